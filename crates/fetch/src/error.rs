@@ -1,0 +1,130 @@
+//! The public error, and the faults of single attempts that it is made from.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use crate::Source;
+
+/// Why a file could not be fetched, or a [`Source`] or [`Check`](crate::Check) could not be made.
+///
+/// The message is complete: it names the file, and each source that was tried with its cause.
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The class of an [`Error`].
+///
+/// When several sources fail, this is the kind they share, or [`Unavailable`](Self::Unavailable) if they differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An address, hash or destination is malformed.
+    InvalidInput,
+    /// The source has no such file, or there is no source.
+    NotFound,
+    /// The source refuses access.
+    Denied,
+    /// The source could not be reached, failed, or broke off.
+    Unavailable,
+    /// The content does not pass the request's check.
+    CheckFailed,
+    /// The file is larger than the request allows.
+    TooLarge,
+    /// The source needs a feature that this build lacks.
+    Unsupported,
+    /// This machine failed: the cache cannot be read, written or locked, or no thread can be started.
+    Io,
+}
+
+impl Error {
+    /// The class of this error, for callers that branch on it.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn invalid(message: String) -> Self {
+        Self { kind: ErrorKind::InvalidInput, message }
+    }
+
+    /// `damage` is why the cached copy was turned down, if there is one.
+    pub(crate) fn fetching(destination: &Path, damage: Option<&str>, failure: Failure) -> Self {
+        let mut causes = Vec::from_iter(damage.map(|why| format!("the cached copy is damaged: {why}")));
+        let kind = match failure {
+            Failure::Local(fault) => {
+                causes.push(fault.message);
+                fault.kind
+            }
+            Failure::Sources(faults) => {
+                causes.extend(faults.iter().map(|(source, fault)| format!("{source}: {fault}")));
+                match faults.first() {
+                    Some((_, first)) if faults.iter().all(|(_, other)| other.kind == first.kind) => {
+                        first.kind
+                    }
+                    Some(_) => ErrorKind::Unavailable,
+                    None => {
+                        causes.push("there is no source to get it from".into());
+                        if damage.is_some() { ErrorKind::CheckFailed } else { ErrorKind::NotFound }
+                    }
+                }
+            }
+        };
+        let gap = if causes.len() == 1 { " " } else { "\n  " };
+        Self { kind, message: format!("cannot fetch {}:{gap}{}", destination.display(), causes.join(gap)) }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Why a whole download ended without the file.
+pub(crate) enum Failure {
+    /// Trouble on this machine, which no other source would cure.
+    Local(Fault),
+    /// Every source, with its last fault.
+    Sources(Vec<(Source, Fault)>),
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Local(fault)
+    }
+}
+
+/// Why one attempt failed.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    pub(crate) kind: ErrorKind,
+    pub(crate) message: String,
+    /// Whether the same request might succeed later.
+    pub(crate) transient: bool,
+}
+
+impl Fault {
+    pub(crate) fn permanent(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), transient: false }
+    }
+
+    pub(crate) fn transient(message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Unavailable, message: message.into(), transient: true }
+    }
+
+    /// For `map_err`: this machine could not `verb` the file at `path`.
+    pub(crate) fn io(verb: &'static str, path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        move |error| {
+            Self::permanent(ErrorKind::Io, format!("cannot {verb} {}: {error}", path.into().display()))
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

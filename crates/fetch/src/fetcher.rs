@@ -1,0 +1,167 @@
+//! The entry point: its options, and the choice between the cache and a download.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, fs, io, panic, thread};
+
+use crate::download::download;
+use crate::error::{Failure, Fault};
+use crate::lock::Lock;
+use crate::progress::Callback;
+use crate::transport::NetworkOptions;
+use crate::{Error, Progress, Request};
+
+/// Carries out [`Request`]s. It holds only options, so it is cheap to make, clone and share between threads.
+///
+/// ```
+/// # use std::time::Duration;
+/// let fetcher = fatwood_fetch::Fetcher::new()
+///     .stall_timeout(Duration::from_secs(120))
+///     .retries(8)
+///     .on_progress(|progress| eprintln!("{}: {} bytes", progress.name, progress.done));
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Fetcher {
+    pub(crate) network: NetworkOptions,
+    pub(crate) retries: u32,
+    pub(crate) backoff: Duration,
+    pub(crate) on_progress: Option<Arc<Callback>>,
+}
+
+impl Fetcher {
+    /// A fetcher with the default options, which each method states.
+    pub fn new() -> Self {
+        let network = NetworkOptions {
+            connect_timeout: Duration::from_secs(10),
+            stall_timeout: Duration::from_secs(30),
+            proxies: true,
+        };
+        Self { network, retries: 3, backoff: Duration::from_millis(500), on_progress: None }
+    }
+
+    /// How long making a connection may take. The default is 10 s.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.network.connect_timeout = timeout;
+        self
+    }
+
+    /// How long to wait for a reply to begin, and then for each next piece. The default is 30 s.
+    ///
+    /// A download as a whole has no time limit.
+    pub fn stall_timeout(mut self, timeout: Duration) -> Self {
+        self.network.stall_timeout = timeout;
+        self
+    }
+
+    /// How often to ask a source again after a network fault or a 5xx status. The default is 3.
+    ///
+    /// A broken download that got further than before resumes at once, and the count starts afresh.
+    /// With 0, no fault is retried.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.retries = retries;
+        self
+    }
+
+    /// The pause before the first retry. Each next one is twice as long, up to a minute. The default is 0.5 s.
+    pub fn backoff(mut self, first_pause: Duration) -> Self {
+        self.backoff = first_pause;
+        self
+    }
+
+    /// Connects directly. By default `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` apply.
+    pub fn ignore_proxies(mut self) -> Self {
+        self.network.proxies = false;
+        self
+    }
+
+    /// Calls `callback` when a transfer starts, for each piece that arrives, and once at the end.
+    ///
+    /// It runs on the download's own thread, and should be quick. A file found in the cache gives no report.
+    pub fn on_progress(mut self, callback: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        self.on_progress = Some(Arc::new(callback));
+        self
+    }
+
+    /// Returns the request's destination, once a file that passes its check is there.
+    ///
+    /// If there is one already, it is only read. Otherwise the folder is created and the sources are tried in
+    /// order. This blocks, also while another thread or process downloads the same file.
+    ///
+    /// # Errors
+    /// If no source gives a file that passes, or the cache cannot be read or written. Whatever was at the
+    /// destination is then still there.
+    pub fn fetch(&self, request: &Request) -> Result<PathBuf, Error> {
+        let destination = &request.destination;
+        if destination.file_name().is_none() || destination.is_dir() {
+            return Err(Error::invalid(format!("cannot fetch to {destination:?}: it does not name a file")));
+        }
+        let (damage, outcome) = match inspect(request) {
+            Ok(Cached::Good) => (None, Ok(())),
+            Ok(Cached::Missing) => (None, self.replace(request)),
+            Ok(Cached::Damaged(why)) => (Some(why), self.replace(request)),
+            Err(fault) => (None, Err(fault.into())),
+        };
+        outcome.map_err(|failure| Error::fetching(destination, damage.as_deref(), failure))?;
+        Ok(destination.clone())
+    }
+
+    fn replace(&self, request: &Request) -> Result<(), Failure> {
+        if request.sources.is_empty() {
+            return Err(Failure::Sources(Vec::new()));
+        }
+        if let Some(folder) = request.destination.parent() {
+            fs::create_dir_all(folder).map_err(Fault::io("create", folder))?;
+        }
+        let lock_path = request.companion("lock");
+        let _lock = Lock::acquire(&lock_path).map_err(Fault::io("lock", &lock_path))?;
+        // Whoever held the lock before may have done the work.
+        match inspect(request)? {
+            Cached::Good => return Ok(()),
+            Cached::Missing => {}
+            Cached::Damaged(why) => {
+                log::warn!("{} is damaged, and is fetched again: {why}", request.destination.display());
+            }
+        }
+        // tokio refuses to run inside another runtime, and the caller's thread may be in one.
+        thread::scope(|scope| {
+            let worker = thread::Builder::new()
+                .name("fatwood-fetch".into())
+                .spawn_scoped(scope, || download(self, request))
+                .map_err(Fault::io("start a thread for", &request.destination))?;
+            worker.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+        })
+    }
+}
+
+impl Default for Fetcher {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Fetcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fetcher")
+            .field("network", &self.network)
+            .field("retries", &self.retries)
+            .field("backoff", &self.backoff)
+            .finish_non_exhaustive()
+    }
+}
+
+enum Cached {
+    Good,
+    Missing,
+    Damaged(String),
+}
+
+fn inspect(request: &Request) -> Result<Cached, Fault> {
+    let path = &request.destination;
+    match path.metadata().and_then(|_| request.check.objection(path, None)) {
+        Ok(objection) => Ok(objection.map_or(Cached::Good, Cached::Damaged)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Cached::Missing),
+        Err(error) => Err(Fault::io("read", path)(error)),
+    }
+}

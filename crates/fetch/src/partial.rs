@@ -1,0 +1,131 @@
+//! An unfinished download on disk: its bytes in `.NAME.part`, and their origin in `.NAME.origin`.
+
+use std::fs::{self, File};
+use std::io::{Seek, Write};
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+
+use crate::error::Fault;
+use crate::transport::{Resume, Version};
+use crate::{Check, Request, Source, check};
+
+/// The bytes so far, hashed as they arrive. The caller must hold the destination's lock.
+///
+/// Dropping it leaves the files on disk only if a later run could go on from them.
+pub(crate) struct Partial<'a> {
+    request: &'a Request,
+    path: PathBuf,
+    file: File,
+    hasher: Sha256,
+    len: u64,
+    origin: Option<Origin>,
+}
+
+/// Which version of which source the bytes belong to.
+struct Origin {
+    /// A hash of the address, which may hold secrets.
+    source: String,
+    version: Version,
+}
+
+impl<'a> Partial<'a> {
+    /// Takes up what an earlier run left, or starts empty.
+    pub(crate) fn open(request: &'a Request) -> Result<Self, Fault> {
+        let path = request.companion("part");
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(&path);
+        let file = file.map_err(Fault::io("create", &path))?;
+        let (hasher, len) = check::hash(&file).map_err(Fault::io("read", &path))?;
+        let origin =
+            fs::read_to_string(request.companion("origin")).ok().and_then(|text| Origin::parse(&text));
+        Ok(Self { request, path, file, hasher, len, origin })
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Where `source` could go on from, if the bytes are its own and that is safe.
+    pub(crate) fn resume(&self, source: &Source) -> Option<Resume> {
+        let origin = self.resumable_origin().filter(|origin| origin.source == fingerprint(source))?;
+        Some(Resume { offset: self.len, version: origin.version.clone() })
+    }
+
+    /// Resuming is safe only if a change of the file would be noticed, by its validator or by the check.
+    fn resumable_origin(&self) -> Option<&Origin> {
+        let guarded =
+            |origin: &&Origin| origin.version.validator.is_some() || self.request.check.is_selective();
+        self.origin.as_ref().filter(guarded).filter(|_| self.len > 0)
+    }
+
+    /// Starts from nothing, for this version of `source`.
+    pub(crate) fn begin(&mut self, source: &Source, version: Version) -> Result<(), Fault> {
+        // Emptied first, so that no crash leaves old bytes under a new origin.
+        self.clear()?;
+        let (origin, path) =
+            (Origin { source: fingerprint(source), version }, self.request.companion("origin"));
+        fs::write(&path, origin.to_text()).map_err(Fault::io("write", &path))?;
+        self.origin = Some(origin);
+        Ok(())
+    }
+
+    pub(crate) fn clear(&mut self) -> Result<(), Fault> {
+        (self.hasher, self.len, self.origin) = (Sha256::new(), 0, None);
+        self.file.set_len(0).and_then(|()| self.file.rewind()).map_err(Fault::io("write", &self.path))
+    }
+
+    pub(crate) fn append(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        self.file.write_all(bytes).map_err(Fault::io("write", &self.path))?;
+        self.hasher.update(bytes);
+        self.len += bytes.len() as u64;
+        Ok(())
+    }
+
+    /// Why these bytes fail `check`, or `None` if they pass.
+    pub(crate) fn objection(&self, check: &Check) -> Result<Option<String>, Fault> {
+        check
+            .objection(&self.path, Some(check::hex(self.hasher.clone())))
+            .map_err(Fault::io("read", &self.path))
+    }
+
+    /// Makes the bytes durable, then gives them the destination's name in one step.
+    pub(crate) fn publish(mut self) -> Result<(), Fault> {
+        self.origin = None;
+        self.file.sync_all().map_err(Fault::io("write", &self.path))?;
+        fs::rename(&self.path, &self.request.destination)
+            .map_err(Fault::io("write", &self.request.destination))
+    }
+}
+
+impl Drop for Partial<'_> {
+    fn drop(&mut self) {
+        if self.resumable_origin().is_none() {
+            // Either may be gone already, and a leftover is overwritten by the next download.
+            let _ = fs::remove_file(self.request.companion("origin"));
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+impl Origin {
+    /// Three lines: source, size and validator. What is unknown is an empty line.
+    fn to_text(&self) -> String {
+        let size = self.version.size.map(|size| size.to_string()).unwrap_or_default();
+        format!("{}\n{size}\n{}\n", self.source, self.version.validator.as_deref().unwrap_or_default())
+    }
+
+    /// `None` for a cut-off or damaged record, whose download then starts over.
+    fn parse(text: &str) -> Option<Self> {
+        let [source, size, validator, ""] = text.split('\n').collect::<Vec<_>>()[..] else { return None };
+        if validator.contains(char::is_control) {
+            return None;
+        }
+        let size = if size.is_empty() { None } else { Some(size.parse().ok()?) };
+        let validator = (!validator.is_empty()).then(|| validator.into());
+        Some(Self { source: source.into(), version: Version { size, validator } })
+    }
+}
+
+fn fingerprint(source: &Source) -> String {
+    check::hex(Sha256::new_with_prefix(source.identity()))
+}
