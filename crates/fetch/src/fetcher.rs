@@ -12,6 +12,9 @@ use crate::progress::Callback;
 use crate::transport::NetworkOptions;
 use crate::{Error, Progress, Request};
 
+/// Stands in for longer timeouts, such as `Duration::MAX`, which would overflow the HTTP client's clock.
+const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
 /// Carries out [`Request`]s. It holds only options, so it is cheap to make, clone and share between threads.
 ///
 /// ```
@@ -43,7 +46,7 @@ impl Fetcher {
 
     /// How long making a connection may take. The default is 10 s.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
-        self.network.connect_timeout = timeout;
+        self.network.connect_timeout = timeout.min(FOREVER);
         self
     }
 
@@ -51,7 +54,7 @@ impl Fetcher {
     ///
     /// A download as a whole has no time limit.
     pub fn stall_timeout(mut self, timeout: Duration) -> Self {
-        self.network.stall_timeout = timeout;
+        self.network.stall_timeout = timeout.min(FOREVER);
         self
     }
 

@@ -52,11 +52,11 @@ impl Network {
         let causes = || iter::successors(Some(error), |&error| cause_of(error));
         let root = causes().last().unwrap_or(error);
         if root.is::<rustls::Error>() {
-            let no_roots = matches!(
+            let unknown_issuer = matches!(
                 root.downcast_ref(),
                 Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer))
             );
-            let hint = if no_roots { " (install ca-certificates, or set SSL_CERT_FILE)" } else { "" };
+            let hint = if unknown_issuer { " (install ca-certificates, or set SSL_CERT_FILE)" } else { "" };
             return Fault::permanent(ErrorKind::Unavailable, format!("TLS failed: {root}{hint}"));
         }
         let NetworkOptions { connect_timeout, stall_timeout, .. } = self.clients.options;
@@ -124,7 +124,12 @@ fn tls() -> Result<ClientConfig, rustls::Error> {
     }
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(found.certs);
-    Ok(ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange; we accept that for its far smaller build"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+    Ok(ClientConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth())

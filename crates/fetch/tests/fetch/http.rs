@@ -1,0 +1,150 @@
+//! Statuses, timeouts, redirects, limits, and falling back between sources.
+
+use std::time::Duration;
+
+use fatwood_fetch::{Check, ErrorKind};
+
+use crate::support::server::{Answer, Server};
+use crate::support::{Cache, DATA, HALF, SIZE, assert_fails, fetcher};
+
+#[test]
+fn only_server_errors_are_retried() {
+    for (status, kind, attempts) in [
+        (204, ErrorKind::Unavailable, 1),
+        (400, ErrorKind::Unavailable, 1),
+        (403, ErrorKind::Denied, 1),
+        (404, ErrorKind::NotFound, 1),
+        (500, ErrorKind::Unavailable, 3),
+        (503, ErrorKind::Unavailable, 3),
+    ] {
+        let (cache, server) = (Cache::new(), Server::new(move |_| Answer::new(status, b"")));
+        assert_fails(fetcher().fetch(&cache.request(server.source())), kind, &[&format!("HTTP {status}")]);
+        assert_eq!(server.asked().len(), attempts, "{status}");
+        assert!(cache.names().is_empty());
+    }
+}
+
+#[test]
+fn a_server_that_recovers_is_used() {
+    let server = Server::new(|asked| Answer::new(if asked.number < 2 { 502 } else { 200 }, &DATA));
+    let cache = Cache::new();
+    fetcher().fetch(&cache.request(server.source())).unwrap();
+    cache.assert_holds_only(&DATA);
+}
+
+#[test]
+fn sources_are_tried_in_order_and_each_failure_is_listed() {
+    let missing = Server::new(|_| Answer::new(404, b""));
+    let portal = Server::new(|_| Answer::new(200, b"\n<!DOCTYPE HTML><title>Sign in</title>"));
+    let cache = Cache::new();
+    let request = cache.request(missing.source()).source(portal.source());
+    let lines = format!(
+        "\n  {}: HTTP 404 Not Found\n  {}: wrong content: it is a web page",
+        missing.url(),
+        portal.url()
+    );
+    assert_fails(fetcher().fetch(&request), ErrorKind::Unavailable, &[&lines]);
+    assert!(cache.names().is_empty());
+
+    let (good, spare) = (Server::good(), Server::good());
+    fetcher().fetch(&request.source(good.source()).source(spare.source())).unwrap();
+    cache.assert_holds_only(&DATA);
+    assert!(spare.asked().is_empty());
+}
+
+#[test]
+fn silence_times_out() {
+    for server in [Server::new(|_| Answer::silence()), Server::new(|_| Answer::new(200, &DATA).stalled())] {
+        let fetcher = fetcher().retries(0).stall_timeout(Duration::from_millis(200));
+        let outcome = fetcher.fetch(&Cache::new().request(server.source()));
+        assert_fails(outcome, ErrorKind::Unavailable, &["timed out: no data for 200ms"]);
+    }
+}
+
+#[test]
+fn a_handshake_that_never_ends_times_out() {
+    // The system completes the TCP handshake, and then nobody answers the TLS one.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let source = format!("https://{}/a", listener.local_addr().unwrap()).parse().unwrap();
+    let fetcher = fetcher().retries(0).connect_timeout(Duration::from_millis(100));
+    assert_fails(
+        fetcher.fetch(&Cache::new().request(source)),
+        ErrorKind::Unavailable,
+        &["no connection within"],
+    );
+}
+
+#[test]
+fn timeouts_may_be_endless() {
+    let (cache, fetcher) =
+        (Cache::new(), fetcher().connect_timeout(Duration::MAX).stall_timeout(Duration::MAX));
+    fetcher.fetch(&cache.request(Server::good().source())).unwrap();
+    cache.assert_holds_only(&DATA);
+}
+
+#[test]
+fn the_size_limit_holds_whether_or_not_a_size_is_announced() {
+    for server in [Server::good(), Server::new(|_| Answer::bare(200, &DATA))] {
+        let cache = Cache::new();
+        let fetch = |limit: usize| fetcher().fetch(&cache.request(server.source()).max_bytes(limit as u64));
+        assert_fails(fetch(SIZE - 1), ErrorKind::TooLarge, &["limit of 299999"]);
+        assert!(cache.names().is_empty());
+        fetch(SIZE).unwrap();
+        assert_eq!(server.asked().len(), 2);
+    }
+}
+
+#[test]
+fn a_cut_off_file_is_refused_even_with_no_check() {
+    let chunks = [format!("{HALF:x}\r\n").as_bytes(), &DATA[..HALF], b"\r\n"].concat();
+    for server in [
+        Server::new(|_| Answer::new(200, &DATA).halved()),
+        Server::new(move |_| Answer::bare(200, &chunks).header("Transfer-Encoding", "chunked")),
+    ] {
+        let cache = Cache::new();
+        let outcome = fetcher().fetch(&cache.request(server.source()).check(Check::none()));
+        assert_fails(outcome, ErrorKind::Unavailable, &["cut off at", "after 3 attempts"]);
+        assert!(cache.names().is_empty());
+    }
+}
+
+#[test]
+fn a_gzip_encoded_body_is_stored_as_sent() {
+    let (cache, server) =
+        (Cache::new(), Server::new(|_| Answer::new(200, &DATA).header("Content-Encoding", "gzip")));
+    fetcher().fetch(&cache.request(server.source())).unwrap();
+    cache.assert_holds_only(&DATA);
+}
+
+#[test]
+fn secrets_reach_only_their_own_host() {
+    let (cache, store) = (Cache::new(), Server::good());
+    let target = store.url();
+    let front = Server::new(move |_| Answer::new(302, b"").header("Location", &target));
+    let source = format!("http://me:secret@{}/a?token=secret", front.address).parse().unwrap();
+    fetcher().fetch(&cache.request(source)).unwrap();
+
+    assert_eq!(front.asked()[0].header("authorization"), Some("Basic bWU6c2VjcmV0"));
+    assert_eq!(front.asked()[0].target, "/a?token=secret");
+    let passed_on = &store.asked()[0];
+    assert_eq!((passed_on.header("authorization"), passed_on.header("referer")), (None, None));
+}
+
+#[test]
+fn secrets_stay_out_of_messages_and_files() {
+    let scripts: [(fn(&_) -> _, _); 4] = [
+        (|_| Answer::new(401, b""), "HTTP 401"),
+        (|_| Answer::new(200, &DATA).halved(), "cut off"),
+        (|_| Answer::new(302, b"").header("Location", "/a?token=secret"), "redirect"),
+        (|_| Answer::new(302, b"").header("Location", "ftp://me:secret@127.0.0.1/a?secret"), "scheme"),
+    ];
+    for (script, says) in scripts {
+        let (cache, server) = (Cache::new(), Server::new(script));
+        let request =
+            cache.request(format!("http://me:secret@{}/a?token=secret", server.address).parse().unwrap());
+        let error = fetcher().fetch(&request).unwrap_err();
+        let origin = std::fs::read_to_string(cache.folder().join(".data.bin.origin")).unwrap_or_default();
+        let shown = format!("{error} {error:?} {request:?} {origin}");
+        assert!(shown.contains(says) && !shown.contains("secret"), "{shown}");
+    }
+}
