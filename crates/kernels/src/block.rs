@@ -1,0 +1,48 @@
+//! Fixed-size groups of channels. A loop over a whole block compiles to straight vector code on every
+//! instruction set, where a loop over a short slice would spend its time in the scalar remainder.
+
+/// Floats in a block: one cache line, and one AVX-512 register.
+pub(crate) const BLOCK: usize = 16;
+
+pub(crate) type Block<T = f32> = [T; BLOCK];
+
+/// `len` rounded up to whole blocks.
+pub(crate) fn padded(len: usize) -> usize {
+    len.next_multiple_of(BLOCK)
+}
+
+/// Calls `visit(start, len)` for each block of `0..count`; `len` is a constant in all calls but the last.
+#[inline(always)]
+pub(crate) fn each_block(count: usize, mut visit: impl FnMut(usize, usize)) {
+    for block in 0..count / BLOCK {
+        visit(block * BLOCK, BLOCK);
+    }
+    if !count.is_multiple_of(BLOCK) {
+        visit(count - count % BLOCK, count % BLOCK);
+    }
+}
+
+/// `len` values from `start`, followed by zeros.
+#[inline(always)]
+pub(crate) fn load<T: Copy + Default>(values: &[T], start: usize, len: usize) -> Block<T> {
+    let mut block = [T::default(); BLOCK];
+    block[..len].copy_from_slice(&values[start..start + len]);
+    block
+}
+
+/// Writes the first `len` values of `block` from `start` on.
+#[inline(always)]
+pub(crate) fn store<T: Copy>(values: &mut [T], start: usize, len: usize, block: Block<T>) {
+    values[start..start + len].copy_from_slice(&block[..len]);
+}
+
+/// The block whose lane `i` is `lane(i)`. Unlike `array::from_fn`, this always inlines, and so takes on its
+/// caller's instruction set.
+#[inline(always)]
+pub(crate) fn lanes<T: Copy + Default>(lane: impl Fn(usize) -> T) -> Block<T> {
+    let mut block = [T::default(); BLOCK];
+    for (i, value) in block.iter_mut().enumerate() {
+        *value = lane(i);
+    }
+    block
+}

@@ -1,0 +1,129 @@
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::shared::Shared;
+use crate::threads::Threads;
+use crate::{Buffer, Isa};
+
+/// Elements in a task of an element-wise kernel: a few microseconds of work.
+pub(crate) const CHUNK: usize = 8192;
+
+/// The threads, instruction set and scratch memory that kernels run on.
+///
+/// Clones share all three, and take turns.
+#[derive(Clone)]
+pub struct Cpu {
+    isa: Isa,
+    threads: usize,
+    crew: Arc<Mutex<Crew>>,
+    workspace: Arc<Mutex<Buffer>>,
+}
+
+struct Crew {
+    threads: Threads,
+    /// One for each thread.
+    scratch: Vec<Buffer>,
+}
+
+impl Cpu {
+    /// The most threads that a `Cpu` starts.
+    pub const MAX_THREADS: usize = 1024;
+
+    /// All the cores that this process may use, and the best instruction set.
+    pub fn new() -> Self {
+        Self::with_threads(std::thread::available_parallelism().map_or(1, NonZeroUsize::get))
+    }
+
+    /// So many threads, counting the caller's: at least one, and at most [`Cpu::MAX_THREADS`].
+    pub fn with_threads(threads: usize) -> Self {
+        let threads = threads.clamp(1, Self::MAX_THREADS);
+        let crew = Crew { threads: Threads::new(threads), scratch: vec![Buffer::default(); threads] };
+        Self { isa: Isa::best(), threads, crew: Arc::new(Mutex::new(crew)), workspace: Arc::default() }
+    }
+
+    /// Uses `isa` instead of the best instruction set.
+    #[must_use]
+    pub fn with_isa(self, isa: Isa) -> Self {
+        Self { isa, ..self }
+    }
+
+    /// The instruction set in use.
+    pub fn isa(&self) -> Isa {
+        self.isa
+    }
+
+    /// The number of threads, counting the caller's.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Calls `work(start, chunk)` in parallel for each chunk of `values`, where `start` is the chunk's offset.
+    ///
+    /// `work` must not use this `Cpu` or a clone of it: it would wait for itself.
+    pub fn for_chunks<T: Send>(&self, values: &mut [T], size: usize, work: impl Fn(usize, &mut [T]) + Sync) {
+        self.for_rows(
+            [values],
+            size,
+            #[inline(always)]
+            |start, [chunk]| work(start, chunk),
+        );
+    }
+
+    /// [`Cpu::for_chunks`] over several rows of one length, with `work` compiled for the instruction set.
+    pub(crate) fn for_rows<T: Send, const N: usize>(
+        &self,
+        rows: [&mut [T]; N],
+        size: usize,
+        work: impl Fn(usize, [&mut [T]; N]) + Sync,
+    ) {
+        let (len, size) = (rows[0].len(), size.max(1));
+        assert!(rows.iter().all(|row| row.len() == len), "rows differ in length");
+        let rows = rows.map(Shared::new);
+        self.run(len.div_ceil(size), 0, |task, _| {
+            let start = task * size;
+            // SAFETY: each task has its own chunk of each row.
+            let chunks = rows.each_ref().map(|row| unsafe { row.part(start, size.min(len - start)) });
+            self.isa.run(
+                #[inline(always)]
+                || work(start, chunks),
+            );
+        });
+    }
+
+    /// Calls `work(task, scratch)` for each task, with `scratch_len` floats left over from earlier tasks.
+    pub(crate) fn run(&self, tasks: usize, scratch_len: usize, work: impl Fn(usize, &mut [f32]) + Sync) {
+        let Crew { threads, scratch } = &mut *lock(&self.crew);
+        for buffer in scratch.iter_mut() {
+            buffer.first(scratch_len);
+        }
+        let scratch = Shared::new(scratch);
+        threads.run(tasks, &|thread, task| {
+            // SAFETY: calls with the same thread number never overlap.
+            let buffer = unsafe { &mut scratch.part(thread, 1)[0] };
+            work(task, &mut buffer[..scratch_len]);
+        });
+    }
+
+    /// Memory that one kernel keeps between its parallel phases.
+    pub(crate) fn workspace(&self) -> MutexGuard<'_, Buffer> {
+        lock(&self.workspace)
+    }
+}
+
+/// Scratch memory has no invariant that a panic could break.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Default for Cpu {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cpu").field("isa", &self.isa.name()).field("threads", &self.threads).finish()
+    }
+}

@@ -1,0 +1,77 @@
+use crate::Cpu;
+use crate::cpu::CHUNK;
+
+/// Sets `y[i] = combine(y[i], x[i])`.
+fn zip(cpu: &Cpu, x: &[f32], y: &mut [f32], combine: impl Fn(f32, f32) -> f32 + Sync) {
+    assert_eq!(x.len(), y.len(), "slices differ in length");
+    cpu.for_chunks(
+        y,
+        CHUNK,
+        #[inline(always)]
+        |start, y| {
+            for (y, &x) in y.iter_mut().zip(&x[start..]) {
+                *y = combine(*y, x);
+            }
+        },
+    );
+}
+
+/// Sets every element to `value`.
+pub fn fill(cpu: &Cpu, values: &mut [f32], value: f32) {
+    cpu.for_chunks(
+        values,
+        CHUNK,
+        #[inline(always)]
+        |_, chunk| chunk.fill(value),
+    );
+}
+
+/// Adds `x` to `y`.
+pub fn add(cpu: &Cpu, x: &[f32], y: &mut [f32]) {
+    zip(cpu, x, y, |y, x| y + x);
+}
+
+/// `y = max(x, 0)`; a NaN stays one.
+pub fn relu(cpu: &Cpu, x: &[f32], y: &mut [f32]) {
+    zip(cpu, x, y, |_, x| if x < 0.0 { 0.0 } else { x });
+}
+
+/// Turns the gradient of a ReLU's output `y` into that of its input.
+pub fn relu_backward(cpu: &Cpu, y: &[f32], gradient: &mut [f32]) {
+    zip(cpu, y, gradient, relu_gradient);
+}
+
+#[inline(always)]
+pub(crate) fn relu_gradient(dy: f32, y: f32) -> f32 {
+    if y <= 0.0 { 0.0 } else { dy }
+}
+
+/// Copies `x` to `y`, zeroing each value with the given probability and scaling the rest to keep the mean.
+///
+/// The choice depends on `seed` and the value's index alone, so the same call on a gradient is the backward pass.
+pub fn dropout(cpu: &Cpu, probability: f32, seed: u64, x: &[f32], y: &mut [f32]) {
+    assert!((0.0..=1.0).contains(&probability), "{probability} is no probability");
+    assert_eq!(x.len(), y.len(), "slices differ in length");
+    let threshold = (f64::from(probability) * 2f64.powi(64)) as u64;
+    let scale = if probability < 1.0 { 1.0 / (1.0 - probability) } else { 0.0 };
+    let key = split_mix(seed, 0);
+    cpu.for_chunks(
+        y,
+        CHUNK,
+        #[inline(always)]
+        |start, y| {
+            for (i, (y, &x)) in y.iter_mut().zip(&x[start..]).enumerate() {
+                *y = x * if split_mix(key, (start + i) as u64) < threshold { 0.0 } else { scale };
+            }
+        },
+    );
+}
+
+/// Draw number `index` of the SplitMix64 generator, which can jump to any draw.
+#[inline(always)]
+fn split_mix(seed: u64, index: u64) -> u64 {
+    let z = seed.wrapping_add((index + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+    let z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    let z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    z ^ (z >> 31)
+}

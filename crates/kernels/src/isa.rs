@@ -1,0 +1,108 @@
+use std::fmt;
+
+use pulp::{Arch, Scalar128b, Simd, WithSimd};
+
+/// An instruction set that this CPU has; no other can be named.
+#[derive(Clone, Copy, Debug)]
+pub struct Isa {
+    arch: Arch,
+}
+
+impl Isa {
+    /// The fastest one.
+    pub fn best() -> Self {
+        Self { arch: Arch::new() }
+    }
+
+    /// All of them, fastest first. The last is `portable`, which is plain Rust.
+    pub fn available() -> Vec<Self> {
+        let mut all = vec![Arch::new()];
+        #[cfg(target_arch = "x86_64")]
+        all.extend(pulp::x86::V3::try_new().map(Arch::V3));
+        all.push(Arch::Scalar);
+        all.dedup_by_key(|arch| std::mem::discriminant(arch));
+        all.into_iter().map(|arch| Self { arch }).collect()
+    }
+
+    /// `avx512`, `avx2`, `neon` or `portable`.
+    pub fn name(self) -> &'static str {
+        match self.arch {
+            #[cfg(target_arch = "x86_64")]
+            Arch::V4(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Arch::V3(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Arch::Neon(_) => "neon",
+            _ => "portable",
+        }
+    }
+
+    /// Runs `work` compiled for this instruction set. Only code that is inlined into `work` gains, so mark a
+    /// closure, and what it calls, `#[inline(always)]`.
+    #[inline(always)]
+    pub(crate) fn run<W: WithSimd>(self, work: W) -> W::Output {
+        match self.arch {
+            #[cfg(target_arch = "x86_64")]
+            Arch::V4(simd) => Simd::vectorize(simd, work),
+            #[cfg(target_arch = "x86_64")]
+            Arch::V3(simd) => Simd::vectorize(simd, work),
+            #[cfg(target_arch = "aarch64")]
+            Arch::Neon(simd) => Simd::vectorize(simd, work),
+            _ => Simd::vectorize(Scalar128b, work),
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub(crate) fn has_avx(self) -> bool {
+        matches!(self.arch, Arch::V3(_) | Arch::V4(_))
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// While this lives, the current thread treats denormal floats as zero.
+///
+/// The moments of a unit that has stopped firing decay into that range and stay there, and many x86 CPUs
+/// take a hundred times longer over each such operation. Other CPUs have no such cost, and are left alone.
+pub(crate) struct FlushDenormals {
+    #[cfg(target_arch = "x86_64")]
+    saved: u32,
+}
+
+#[cfg(target_arch = "x86_64")]
+impl FlushDenormals {
+    pub(crate) fn new() -> Self {
+        const FLUSH_TO_ZERO: u32 = 1 << 15;
+        const DENORMALS_ARE_ZERO: u32 = 1 << 6;
+        let mut saved = 0_u32;
+        // SAFETY: stores the control register, which every x86-64 CPU has, into a live `u32`.
+        unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut saved, options(nostack)) };
+        Self::set(saved | FLUSH_TO_ZERO | DENORMALS_ARE_ZERO);
+        Self { saved }
+    }
+
+    fn set(mode: u32) {
+        // SAFETY: `mode` is the register's own value but for the two denormal bits. They change only the values
+        // of kernels' results, on which no index, length or pointer depends.
+        unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &raw const mode, options(nostack)) };
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Drop for FlushDenormals {
+    fn drop(&mut self) {
+        Self::set(self.saved);
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+impl FlushDenormals {
+    pub(crate) fn new() -> Self {
+        Self {}
+    }
+}

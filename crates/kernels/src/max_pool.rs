@@ -1,0 +1,148 @@
+use crate::block::{BLOCK, each_block, lanes, load, store};
+use crate::shared::Shared;
+use crate::{Cpu, Image, Window};
+
+/// The largest value of each channel under a window. As in PyTorch, the first of equal values wins, and a NaN
+/// beats any number.
+#[derive(Clone, Copy, Debug)]
+pub struct MaxPool {
+    pub(crate) input: Image,
+    pub(crate) output: Image,
+    pub(crate) window: Window,
+}
+
+impl MaxPool {
+    /// `None` if the window does not fit the image, has more than 65,536 positions, or is padded by more than
+    /// half its size.
+    pub fn new(input: Image, window: Window) -> Option<Self> {
+        let Window { size, padding, .. } = window;
+        let valid =
+            size[0].checked_mul(size[1])? <= 1 << 16 && (0..2).all(|axis| padding[axis] <= size[axis] / 2);
+        Some(Self { input, output: window.output(input, input.channels)?, window }).filter(|_| valid)
+    }
+
+    /// The size of each output image.
+    pub fn output(&self) -> Image {
+        self.output
+    }
+
+    /// Overwrites `y`, and `winners` (as long as `y`) with each maximum's position in its window.
+    pub fn forward(&self, cpu: &Cpu, x: &[f32], y: &mut [f32], winners: &mut [u16]) {
+        let (input, output) = (self.input, self.output);
+        let batch = input.batch(x.len(), output, y.len());
+        assert_eq!(winners.len(), y.len(), "each output needs a winner");
+        let (y, winners) = (Shared::new(y), Shared::new(winners));
+        cpu.run(batch * output.height, 0, |task, _| {
+            let x = &x[task / output.height * input.size()..][..input.size()];
+            let to =
+                Pooled { y: &y, winners: &winners, start: task * output.row(), channels: output.channels };
+            // SAFETY: each task has its own row of the output.
+            cpu.isa().run(
+                #[inline(always)]
+                || unsafe { self.pool_row(x, task % output.height, &to) },
+            );
+        });
+    }
+
+    /// Overwrites `dx` with the input's gradient.
+    pub fn backward(&self, cpu: &Cpu, dy: &[f32], winners: &[u16], dx: &mut [f32]) {
+        let Self { input, output, .. } = *self;
+        input.batch(dx.len(), output, dy.len());
+        assert_eq!(winners.len(), dy.len(), "each output needs a winner");
+        cpu.for_chunks(
+            dx,
+            input.size(),
+            #[inline(always)]
+            |start, dx| {
+                dx.fill(0.0);
+                let mut at = start / input.size() * output.size();
+                for row in 0..output.height {
+                    for column in 0..output.width {
+                        each_block(
+                            output.channels,
+                            #[inline(always)]
+                            |channel, len| {
+                                let (dy, winner) =
+                                    (load(dy, at + channel, len), load(winners, at + channel, len));
+                                self.each_position(
+                                    row,
+                                    column,
+                                    #[inline(always)]
+                                    |position, pixel| {
+                                        let sum = load(dx, pixel + channel, len);
+                                        let sum = lanes(|i| {
+                                            sum[i] + if winner[i] == position { dy[i] } else { 0.0 }
+                                        });
+                                        store(dx, pixel + channel, len, sum);
+                                    },
+                                );
+                            },
+                        );
+                        at += output.channels;
+                    }
+                }
+            },
+        );
+    }
+
+    /// Calls `visit` with each position in the window of an output pixel, and the input's offset there.
+    #[inline(always)]
+    pub(crate) fn each_position(&self, row: usize, column: usize, mut visit: impl FnMut(u16, usize)) {
+        let Window { size, stride, padding } = self.window;
+        for i in self.window.inside(0, row, self.input.height) {
+            let line = (row * stride[0] + i - padding[0]) * self.input.row();
+            for j in self.window.inside(1, column, self.input.width) {
+                visit(
+                    (i * size[1] + j) as u16,
+                    line + (column * stride[1] + j - padding[1]) * self.input.channels,
+                );
+            }
+        }
+    }
+
+    /// Computes one row of the output from the image `x`.
+    ///
+    /// # Safety
+    /// Nothing else may touch the values that `to` names.
+    #[inline(always)]
+    pub(crate) unsafe fn pool_row(&self, x: &[f32], row: usize, to: &Pooled) {
+        for column in 0..self.output.width {
+            let start = to.start + column * self.output.channels;
+            // SAFETY: the caller's promise.
+            let (y, winners) =
+                unsafe { (to.y.part(start, to.channels), to.winners.part(start, to.channels)) };
+            let first = self.window.inside(0, row, self.input.height).start * self.window.size[1]
+                + self.window.inside(1, column, self.input.width).start;
+            each_block(
+                to.channels,
+                #[inline(always)]
+                |channel, len| {
+                    let (mut best, mut winner) = ([f32::NEG_INFINITY; BLOCK], [first as u16; BLOCK]);
+                    self.each_position(
+                        row,
+                        column,
+                        #[inline(always)]
+                        |position, pixel| {
+                            let value = load(x, pixel + channel, len);
+                            for i in 0..BLOCK {
+                                let wins = (value[i] > best[i]) | value[i].is_nan();
+                                best[i] = if wins { value[i] } else { best[i] };
+                                winner[i] = if wins { position } else { winner[i] };
+                            }
+                        },
+                    );
+                    store(y, channel, len, best);
+                    store(winners, channel, len, winner);
+                },
+            );
+        }
+    }
+}
+
+/// Where a pooled row goes: `channels` values of each pixel, the first at `start`.
+pub(crate) struct Pooled<'a> {
+    pub y: &'a Shared<'a>,
+    pub winners: &'a Shared<'a, u16>,
+    pub start: usize,
+    pub channels: usize,
+}

@@ -1,0 +1,143 @@
+use fatwood_kernels::{Conv, ConvGradient, Cpu, Image, MaxPool, PackedConv, Window};
+use rand::RngExt;
+
+use crate::max_pool::{Slide, naive_sources, windows};
+use crate::{assert_close, assert_gradient, cpus, pick, poisoned, random, rng, wide};
+
+#[derive(Debug)]
+struct Case {
+    batch: usize,
+    input: Image,
+    outputs: usize,
+    slide: Slide,
+    relu: bool,
+    pool: Option<[usize; 2]>,
+}
+
+impl Case {
+    fn plain(&self) -> Conv {
+        Conv::new(self.input, self.outputs, Window::new(self.slide[0], self.slide[1], self.slide[2])).unwrap()
+    }
+
+    fn conv(&self) -> Conv {
+        let conv = self.plain().relu(self.relu);
+        let pool =
+            self.pool.map(|size| MaxPool::new(conv.output(), Window::new(size, size, [0, 0])).unwrap());
+        pool.map_or(conv, |pool| conv.with_pool(&pool).unwrap())
+    }
+
+    /// Calls `visit` with the indices of the feature, the input and the weight in each multiplication.
+    fn each_product(&self, mut visit: impl FnMut(usize, usize, usize)) {
+        let (inputs, taps) = (self.input.channels, self.slide[0][0] * self.slide[0][1]);
+        for (place, window) in windows(self.batch, self.input, self.slide).into_iter().enumerate() {
+            for (tap, pixel) in window {
+                for (o, i) in (0..self.outputs * inputs).map(|n| (n / inputs, n % inputs)) {
+                    visit(place * self.outputs + o, pixel * inputs + i, (o * inputs + i) * taps + tap);
+                }
+            }
+        }
+    }
+
+    /// The output, and for each of its values the feature that its gradient reaches, if any.
+    fn naive(&self, x: &[f64], weight: &[f64], bias: &[f64]) -> (Vec<f64>, Vec<Option<usize>>) {
+        let image = self.plain().output();
+        let mut features = bias.repeat(self.batch * image.height * image.width);
+        self.each_product(|f, i, w| features[f] += x[i] * weight[w]);
+        let size = self.pool.unwrap_or([1, 1]);
+        let output =
+            |f: usize| if self.relu && features[f] <= 0.0 { (0.0, None) } else { (features[f], Some(f)) };
+        naive_sources(&features, image, [size, size, [0, 0]]).into_iter().map(output).unzip()
+    }
+
+    /// Random input, weight, bias and output gradient.
+    fn values(&self, seed: u64) -> [Vec<f32>; 4] {
+        let weights = self.outputs * self.input.channels * self.slide[0][0] * self.slide[0][1];
+        let rng = &mut rng(seed);
+        [self.batch * self.input.size(), weights, self.outputs, self.batch * self.conv().output().size()]
+            .map(|len| random(rng, len))
+    }
+
+    /// The output, then the gradients of the input, weight and bias; the last two are added to `start`.
+    fn run(&self, cpu: &Cpu, [x, weight, bias, dy]: &[Vec<f32>; 4], start: f32) -> [Vec<f32>; 4] {
+        let (conv, mut packed) = (self.conv(), PackedConv::default());
+        let (mut y, mut winners) = (poisoned(dy.len()), vec![u16::MAX; dy.len()]);
+        conv.pack(cpu, weight, Some(bias), &mut packed);
+        conv.forward(cpu, x, &packed, &mut y, &mut winners);
+        let (mut dx, mut dw, mut db) =
+            (poisoned(x.len()), vec![start; weight.len()], vec![start; bias.len()]);
+        let gradient = ConvGradient::new(dy, &y, &winners);
+        conv.input_gradient(cpu, weight, &gradient, &mut dx);
+        conv.add_weight_gradient(cpu, x, &gradient, &mut dw, Some(&mut db));
+        [y, dx, dw, db]
+    }
+}
+
+fn cases(count: usize) -> Vec<Case> {
+    let rng = &mut rng(4);
+    let mut case = || {
+        let slide: Slide = [1..6, 1..4, 0..4].map(|range| [0; 2].map(|_| rng.random_range(range.clone())));
+        let slide = if rng.random_bool(0.2) { [slide[0], slide[1], [0, 0]] } else { slide };
+        let (channels, outputs) =
+            (pick(rng, &[1, 2, 3, 9, 16, 33, 70]), pick(rng, &[1, 5, 16, 20, 32, 48, 64, 67]));
+        let input = Image { height: rng.random_range(5..11), width: rng.random_range(5..11), channels };
+        let batch = if channels * outputs < 64 { pick(rng, &[0, 1, 5, 37]) } else { rng.random_range(1..3) };
+        let mut case = Case { batch, input, outputs, slide, relu: rng.random(), pool: None };
+        let Image { height, width, .. } = case.plain().output();
+        case.pool = rng.random_bool(0.5).then(|| [height, width].map(|len| rng.random_range(1..=len.min(3))));
+        case
+    };
+    (0..count).map(|_| case()).collect()
+}
+
+/// Large enough to be cut into several bands.
+fn tall(pool: Option<[usize; 2]>) -> Case {
+    let input = Image { height: 101, width: 70, channels: 2 };
+    Case { batch: 2, input, outputs: 20, slide: [[3, 3], [1, 1], [1, 1]], relu: true, pool }
+}
+
+#[test]
+fn matches_the_twin() {
+    let cpus = cpus();
+    for (seed, case) in cases(120).into_iter().chain([tall(None), tall(Some([2, 2]))]).enumerate() {
+        let values = case.values(seed as u64);
+        let [x, weight, bias, dy] = values.each_ref().map(|values| wide(values));
+        let (y, sources) = case.naive(&x, &weight, &bias);
+        let mut features = vec![0.0; case.batch * case.plain().output().size()];
+        sources.iter().zip(dy).filter_map(|(f, dy)| Some(((*f)?, dy))).for_each(|(f, dy)| features[f] = dy);
+        let (mut dx, mut dw, mut db) = (vec![0.0; x.len()], vec![1.0; weight.len()], vec![1.0; bias.len()]);
+        case.each_product(|f, i, w| {
+            dx[i] += features[f] * weight[w];
+            dw[w] += features[f] * x[i];
+        });
+        features.iter().enumerate().for_each(|(f, gradient)| db[f % case.outputs] += gradient);
+
+        for cpu in &cpus {
+            let expected = [("y", &y), ("dx", &dx), ("dw", &dw), ("db", &db)];
+            for (got, (name, want)) in case.run(cpu, &values, 1.0).iter().zip(expected) {
+                assert_close(got, want, &format!("{name} of {case:?} on {cpu:?}"));
+            }
+        }
+    }
+}
+
+#[test]
+fn gradients_match_finite_differences() {
+    let cpu = Cpu::new();
+    for case in cases(25) {
+        let values = case.values(5);
+        let ([x, weight, bias, dy], [_, dx, dw, db]) = (&values, case.run(&cpu, &values, 0.0));
+        let what = format!("{case:?}");
+        assert_gradient(|x| case.naive(x, &wide(weight), &wide(bias)).0, x, dy, &dx, &what);
+        assert_gradient(|weight| case.naive(&wide(x), weight, &wide(bias)).0, weight, dy, &dw, &what);
+        assert_gradient(|bias| case.naive(&wide(x), &wide(weight), bias).0, bias, dy, &db, &what);
+    }
+}
+
+#[test]
+fn the_number_of_threads_changes_no_bit() {
+    let (one, many) = (Cpu::with_threads(1), Cpu::with_threads(5));
+    for case in cases(40).into_iter().chain([tall(None)]) {
+        let values = case.values(6);
+        assert_eq!(case.run(&one, &values, 0.0), case.run(&many, &values, 0.0), "{case:?}");
+    }
+}

@@ -1,0 +1,109 @@
+use fatwood_kernels::{AdamStep, SgdStep, add, dropout, fill, relu, relu_backward, transpose};
+
+use crate::{assert_close, assert_gradient, cpus, poisoned, random, rng, wide};
+
+/// Several tasks, the last of which ends inside a vector.
+const LEN: usize = 20_003;
+
+#[test]
+fn relu_matches_the_twin_and_finite_differences() {
+    let naive = |x: &[f64]| x.iter().map(|x| x.max(0.0)).collect::<Vec<_>>();
+    let [x, dy] = [1, 2].map(|seed| random(&mut rng(seed), LEN));
+    for cpu in cpus() {
+        let (mut y, mut dx) = (poisoned(LEN), dy.clone());
+        relu(&cpu, &x, &mut y);
+        relu_backward(&cpu, &y, &mut dx);
+        assert_close(&y, &naive(&wide(&x)), "relu");
+        assert_gradient(naive, &x, &dy, &dx, "relu");
+    }
+}
+
+#[test]
+fn fill_and_add_reach_every_element() {
+    let x = random(&mut rng(1), LEN);
+    for cpu in cpus() {
+        let mut y = poisoned(LEN);
+        fill(&cpu, &mut y, 2.0);
+        add(&cpu, &x, &mut y);
+        assert_eq!(y, x.iter().map(|x| x + 2.0).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn dropout_drops_its_share_and_is_its_own_backward_pass() {
+    let [x, dy] = [1, 2].map(|seed| random(&mut rng(seed), LEN));
+    for cpu in cpus() {
+        let run = |probability, seed, x: &[f32]| {
+            let mut y = poisoned(LEN);
+            dropout(&cpu, probability, seed, x, &mut y);
+            y
+        };
+        let mask = run(0.25, 7, &[1.0; LEN]);
+        assert!(mask.iter().all(|&m| m == 0.0 || m == 1.0 / 0.75));
+        let share = |count: usize| count as f64 / LEN as f64;
+        assert!((share(mask.iter().filter(|&&m| m == 0.0).count()) - 0.25).abs() < 0.01);
+        let both = mask.iter().zip(run(0.25, 8, &[1.0; LEN])).filter(|&(&a, b)| a == 0.0 && b == 0.0).count();
+        assert!((share(both) - 0.0625).abs() < 0.01, "neighbouring seeds are not independent");
+
+        let naive = |x: &[f64]| x.iter().zip(wide(&mask)).map(|(x, m)| x * m).collect::<Vec<_>>();
+        assert_close(&run(0.25, 7, &x), &naive(&wide(&x)), "dropout");
+        assert_gradient(naive, &x, &dy, &run(0.25, 7, &dy), "dropout");
+        assert_eq!(run(0.0, 7, &x), x);
+        assert_eq!(run(1.0, 7, &x), [0.0; LEN]);
+    }
+}
+
+#[test]
+fn transpose_matches_the_twin() {
+    let sizes = [1, 3, 8, 9, 16, 24, 49];
+    for cpu in cpus() {
+        for (rows, columns) in sizes.into_iter().flat_map(|rows| sizes.map(|columns| (rows, columns))) {
+            let (x, size) = (random(&mut rng(3), 9 * rows * columns), rows * columns);
+            let mut y = poisoned(x.len());
+            transpose(&cpu, rows, columns, &x, &mut y);
+            let want = (0..x.len()).map(|i| x[i / size * size + i % rows * columns + i % size / rows]);
+            assert_eq!(y, want.collect::<Vec<_>>(), "{rows}x{columns} on {cpu:?}");
+        }
+    }
+}
+
+#[test]
+fn sgd_matches_the_twin() {
+    let [start, gradient, moving] = [1, 2, 3].map(|seed| random(&mut rng(seed), LEN));
+    for cpu in cpus() {
+        for (momentum, nesterov) in [(0.0, false), (0.75, false), (0.75, true)] {
+            let mut step = SgdStep::default();
+            (step.rate, step.weight_decay, step.momentum, step.nesterov) = (0.5, 0.25, momentum, nesterov);
+            let mut weights = start.clone();
+            step.apply(&cpu, &mut weights, &gradient, &mut moving.clone());
+            let naive = |i: usize| {
+                let [w, g, v, momentum] = [start[i], gradient[i], moving[i], momentum].map(f64::from);
+                let g = g + 0.25 * w;
+                let v = momentum * v + g;
+                w - 0.5 * if nesterov { g + momentum * v } else { v }
+            };
+            assert_close(&weights, &(0..LEN).map(naive).collect::<Vec<_>>(), &format!("{step:?}"));
+        }
+    }
+}
+
+#[test]
+fn adam_matches_the_twin() {
+    let [start, gradient, first] = [1, 2, 3].map(|seed| random(&mut rng(seed), LEN));
+    for cpu in cpus() {
+        for decoupled in [false, true] {
+            let mut step = AdamStep::default();
+            (step.rate, step.betas, step.epsilon) = (0.5, [0.8, 0.9], 0.01);
+            (step.weight_decay, step.decoupled, step.step) = (0.25, decoupled, 3);
+            let mut weights = start.clone();
+            step.apply(&cpu, &mut weights, &gradient, [&mut first.clone(), &mut vec![0.5; LEN]]);
+            let naive = |i: usize| {
+                let [w, g, m] = [start[i], gradient[i], first[i]].map(f64::from);
+                let (w, g) = if decoupled { (w * (1.0 - 0.5 * 0.25), g) } else { (w, g + 0.25 * w) };
+                let (m, v) = (0.8 * m + 0.2 * g, 0.9 * 0.5 + 0.1 * g * g);
+                w - 0.5 * m / (1.0 - 0.8_f64.powi(3)) / ((v / (1.0 - 0.9_f64.powi(3))).sqrt() + 0.01)
+            };
+            assert_close(&weights, &(0..LEN).map(naive).collect::<Vec<_>>(), &format!("{step:?}"));
+        }
+    }
+}

@@ -1,0 +1,48 @@
+use std::hint::black_box;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Barrier;
+use std::time::Duration;
+
+use fatwood_kernels::Cpu;
+
+#[test]
+fn every_task_runs_once() {
+    let cpu = Cpu::with_threads(4);
+    for job in 0..3000 {
+        let mut counts = vec![0; job % 23];
+        cpu.for_chunks(&mut counts, 1, |start, chunk| chunk[0] += start + 1);
+        assert_eq!(counts, (1..=job % 23).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn sleeping_workers_wake_for_a_job() {
+    let (cpu, barrier) = (Cpu::with_threads(3), Barrier::new(3));
+    for _ in 0..3 {
+        std::thread::sleep(Duration::from_millis(20));
+        let mut threads = [None; 3];
+        cpu.for_chunks(&mut threads, 1, |_, slot| {
+            barrier.wait();
+            slot[0] = Some(std::thread::current().id());
+        });
+        assert!(threads[0] != threads[1] && threads[1] != threads[2] && threads[0] != threads[2]);
+    }
+}
+
+#[test]
+fn a_panic_reaches_the_caller_and_the_pool_lives_on() {
+    let (cpu, mut values) = (Cpu::with_threads(3), [0; 9]);
+    let failing = AssertUnwindSafe(|| cpu.for_chunks(&mut values, 1, |start, _| assert_ne!(start, 8)));
+    assert!(catch_unwind(failing).is_err());
+    cpu.for_chunks(&mut values, 2, |_, chunk| chunk.fill(1));
+    assert_eq!(values, [1; 9]);
+}
+
+#[test]
+fn denormals_are_flushed_only_inside_tasks() {
+    let halve = || (black_box(f32::MIN_POSITIVE) * black_box(0.5)).to_bits();
+    let mut inside = [1; 8];
+    Cpu::with_threads(2).for_chunks(&mut inside, 1, |_, slot| slot[0] = halve());
+    assert_eq!(inside == [0; 8], cfg!(target_arch = "x86_64"));
+    assert_ne!(halve(), 0);
+}
