@@ -9,6 +9,7 @@ use aws_config::profile::ProfileFileRegionProvider;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig};
+use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_s3::config::{
     Credentials, ProvideCredentials, ResponseChecksumValidation, StalledStreamProtectionConfig,
 };
@@ -122,12 +123,16 @@ impl Call<'_> {
     }
 
     async fn find_credentials(&self) -> Result<Credentials, String> {
-        let provider = self.loader().load().await.credentials_provider();
-        let provider = provider.ok_or("no AWS credentials were found")?;
-        provider
-            .provide_credentials()
-            .await
-            .map_err(|error| format!("no AWS credentials were found: {}", self.network.fault(&error)))
+        const NONE: &str =
+            "no AWS credentials were found (set AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret)";
+        let provider = self.loader().load().await.credentials_provider().ok_or(NONE)?;
+        provider.provide_credentials().await.map_err(|error| match error {
+            CredentialsError::CredentialsNotLoaded(_) => {
+                log::info!("{}", self.network.fault(&error));
+                NONE.into()
+            }
+            _ => format!("the AWS credentials cannot be loaded: {}", self.network.fault(&error)),
+        })
     }
 
     fn fault(&self, refusal: &Refusal) -> Fault {
