@@ -1,0 +1,230 @@
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+
+use ndarray::{ArrayView, ArrayViewD, ArrayViewMut, ArrayViewMutD, Dimension, IntoDimension};
+
+use crate::error::{Cause, Error};
+use crate::param::{Owner, Param, Remap};
+use crate::rows::Rows;
+
+const WEIGHTS: usize = 0;
+const GRADIENT: usize = 1;
+
+/// Two rows of `f32`, weights and gradients, divided into named parameters with no gaps.
+#[derive(Clone)]
+pub struct Memory {
+    owner: Owner,
+    rows: Rows,
+    len: usize,
+    params: Vec<(String, Param)>,
+    /// For each name, a row and an index in `params`.
+    names: HashMap<String, (usize, usize)>,
+}
+
+impl Memory {
+    /// An empty memory, which allocates when the first parameter is added.
+    pub fn new() -> Self {
+        Self { owner: Owner::new(), rows: Rows::default(), len: 0, params: Vec::new(), names: HashMap::new() }
+    }
+
+    /// An empty memory with room for at least `capacity` weights.
+    pub fn with_capacity(capacity: usize) -> Result<Self, Error> {
+        let mut memory = Self::new();
+        memory.rows.reserve(0, capacity).ok_or_else(|| Cause::TooLarge(format!("{capacity} weights")))?;
+        Ok(memory)
+    }
+
+    /// The number of weights in all parameters.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no weights.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// How many weights fit before the rows move.
+    pub fn capacity(&self) -> usize {
+        self.rows.capacity()
+    }
+
+    /// Gives the next free range, zeroed, to a new parameter. When the rows are full they double, and keep their
+    /// values.
+    pub fn add<S: IntoDimension>(
+        &mut self,
+        name: impl Into<String>,
+        shape: S,
+    ) -> Result<Param<S::Dim>, Error> {
+        let (name, shape) = (self.unused(name.into())?, shape.into_dimension());
+        // ndarray also bounds the other axes of an empty array.
+        let bound = shape
+            .slice()
+            .iter()
+            .try_fold(1_isize, |size, &len| size.checked_mul(len.max(1).try_into().ok()?));
+        let end = bound.and_then(|_| self.len.checked_add(shape.size()));
+        let end = end
+            .filter(|&end| self.rows.reserve(self.len, end).is_some())
+            .ok_or_else(|| Cause::TooLarge(format!("`{name}`, of shape {:?}", shape.slice())))?;
+        let param = Param { owner: self.owner, start: self.len, shape };
+        self.names.insert(name.clone(), (WEIGHTS, self.params.len()));
+        self.params.push((name, param.clone().into_dyn()));
+        self.len = end;
+        Ok(param)
+    }
+
+    /// Lets [`Memory::get`] find the gradient of the parameter `param_name` as `name`.
+    pub fn add_gradient(&mut self, name: impl Into<String>, param_name: &str) -> Result<(), Error> {
+        let name = self.unused(name.into())?;
+        let Some(&(WEIGHTS, index)) = self.names.get(param_name) else {
+            return Err(Cause::UnknownName(param_name.into()).into());
+        };
+        self.names.insert(name, (GRADIENT, index));
+        Ok(())
+    }
+
+    /// Appends the parameters, values and names of `others`, in order, and returns a [`Remap`] for the handles of
+    /// each. This memory's own handles stay valid.
+    pub fn merge<'a>(&mut self, others: impl IntoIterator<Item = &'a Self>) -> Result<Vec<Remap>, Error> {
+        let others: Vec<&Self> = others.into_iter().collect();
+        let mut seen = HashSet::new();
+        let mut names = others.iter().flat_map(|other| other.names.keys());
+        if let Some(name) = names.find(|name| self.contains(name) || !seen.insert(*name)) {
+            return Err(Cause::DuplicateName(name.clone()).into());
+        }
+        let total = others.iter().fold(self.len, |total, other| total.saturating_add(other.len));
+        self.rows.reserve(self.len, total).ok_or_else(|| Cause::TooLarge(format!("{total} weights")))?;
+        Ok(others.into_iter().map(|other| self.append(other)).collect())
+    }
+
+    fn append(&mut self, other: &Self) -> Remap {
+        let (remap, first) =
+            (Remap { from: other.owner, to: self.owner, offset: self.len }, self.params.len());
+        self.len += other.len;
+        for (to, from) in self.rows.get_mut(self.len).into_iter().zip(other.rows.get(other.len)) {
+            to[remap.offset..].copy_from_slice(from);
+        }
+        self.params
+            .extend(other.params.iter().map(|(name, param)| (name.clone(), remap.apply(param.clone()))));
+        self.names
+            .extend(other.names.iter().map(|(name, &(row, index))| (name.clone(), (row, first + index))));
+        remap
+    }
+
+    fn unused(&self, name: String) -> Result<String, Cause> {
+        if self.contains(&name) { Err(Cause::DuplicateName(name)) } else { Ok(name) }
+    }
+
+    /// All weights, in the order that their parameters were added.
+    pub fn weights(&self) -> &[f32] {
+        self.rows.get(self.len)[WEIGHTS]
+    }
+
+    /// All weights, to change.
+    pub fn weights_mut(&mut self) -> &mut [f32] {
+        self.rows_mut().0
+    }
+
+    /// The gradient of each weight.
+    pub fn gradient(&self) -> &[f32] {
+        self.rows.get(self.len)[GRADIENT]
+    }
+
+    /// The gradient of each weight, to change.
+    pub fn gradient_mut(&mut self) -> &mut [f32] {
+        self.rows_mut().1
+    }
+
+    /// The weights and the gradient together.
+    pub fn rows_mut(&mut self) -> (&mut [f32], &mut [f32]) {
+        self.rows.get_mut(self.len).into()
+    }
+
+    /// Overwrites all weights.
+    pub fn set(&mut self, values: &[f32]) -> Result<(), Error> {
+        if values.len() != self.len {
+            return Err(Cause::WrongLength { given: values.len(), expected: self.len }.into());
+        }
+        self.weights_mut().copy_from_slice(values);
+        Ok(())
+    }
+
+    /// Each parameter's name and handle, in the order of the rows.
+    pub fn params(&self) -> impl ExactSizeIterator<Item = (&str, &Param)> {
+        self.params.iter().map(|(name, param)| (name.as_str(), param))
+    }
+
+    /// Whether a parameter or a gradient has this name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.names.contains_key(name)
+    }
+
+    /// The parameter, or the gradient, with this name.
+    pub fn get(&self, name: &str) -> Option<ArrayViewD<'_, f32>> {
+        let &(row, index) = self.names.get(name)?;
+        Some(self.row_view(row, self.params[index].1.clone()))
+    }
+
+    /// The parameter, or the gradient, with this name, to change.
+    pub fn get_mut(&mut self, name: &str) -> Option<ArrayViewMutD<'_, f32>> {
+        let &(row, index) = self.names.get(name)?;
+        let (weights, gradient) = self.views_mut(self.params[index].1.clone());
+        Some(if row == WEIGHTS { weights } else { gradient })
+    }
+
+    /// A parameter's weights.
+    #[track_caller]
+    pub fn view<D: Dimension>(&self, param: Param<D>) -> ArrayView<'_, f32, D> {
+        self.row_view(WEIGHTS, param)
+    }
+
+    /// A parameter's weights, to change.
+    #[track_caller]
+    pub fn view_mut<D: Dimension>(&mut self, param: Param<D>) -> ArrayViewMut<'_, f32, D> {
+        self.views_mut(param).0
+    }
+
+    /// A parameter's gradient.
+    #[track_caller]
+    pub fn gradient_view<D: Dimension>(&self, param: Param<D>) -> ArrayView<'_, f32, D> {
+        self.row_view(GRADIENT, param)
+    }
+
+    /// A parameter's gradient, to change.
+    #[track_caller]
+    pub fn gradient_view_mut<D: Dimension>(&mut self, param: Param<D>) -> ArrayViewMut<'_, f32, D> {
+        self.views_mut(param).1
+    }
+
+    /// A parameter's weights and its gradient together.
+    #[track_caller]
+    pub fn views_mut<D: Dimension>(
+        &mut self,
+        param: Param<D>,
+    ) -> (ArrayViewMut<'_, f32, D>, ArrayViewMut<'_, f32, D>) {
+        self.owner.check(param.owner);
+        let shaped =
+            |row| ArrayViewMut::from_shape(param.shape.clone(), row).expect("the range fits the shape");
+        self.rows.get_mut(self.len).map(|row| &mut row[param.range()]).map(shaped).into()
+    }
+
+    #[track_caller]
+    fn row_view<D: Dimension>(&self, row: usize, param: Param<D>) -> ArrayView<'_, f32, D> {
+        self.owner.check(param.owner);
+        let values = &self.rows.get(self.len)[row][param.range()];
+        ArrayView::from_shape(param.shape, values).expect("the range fits the shape")
+    }
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Memory ")?;
+        f.debug_map().entries(self.params().map(|(name, param)| (name, param.shape()))).finish()
+    }
+}

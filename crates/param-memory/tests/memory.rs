@@ -1,0 +1,166 @@
+//! `Memory` against a plain list of named vectors.
+
+use fatwood_param_memory::{Error, ErrorKind, Memory, Param};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+#[derive(Clone, Debug)]
+enum Action {
+    Add(u8, Vec<usize>),
+    NameGradient(u8, u8),
+    Write(u8, f32),
+    Set(f32),
+}
+
+fn actions() -> impl Strategy<Value = Vec<Action>> {
+    let action = prop_oneof![
+        3 => (0..24_u8, vec(0..7_usize, 0..4)).prop_map(|(name, shape)| Action::Add(name, shape)),
+        2 => (0..24_u8, 0..24_u8).prop_map(|(name, param)| Action::NameGradient(name, param)),
+        4 => (0..24_u8, -9.0..9.0_f32).prop_map(|(name, value)| Action::Write(name, value)),
+        1 => (-9.0..9.0_f32).prop_map(Action::Set),
+    ];
+    vec(action, 0..50)
+}
+
+struct Entry {
+    name: String,
+    gradient_names: Vec<String>,
+    handle: Param,
+    shape: Vec<usize>,
+    weights: Vec<f32>,
+    gradient: Vec<f32>,
+}
+
+fn kind<T>(result: Result<T, Error>) -> Option<ErrorKind> {
+    result.err().map(|error| error.kind())
+}
+
+fn ramp(first: f32, len: usize) -> Vec<f32> {
+    (0..len).map(|i| first + i as f32).collect()
+}
+
+fn play(capacity: usize, prefix: &str, actions: Vec<Action>) -> (Memory, Vec<Entry>) {
+    let (mut memory, mut plain) = (Memory::with_capacity(capacity).unwrap(), Vec::<Entry>::new());
+    for action in actions {
+        let named = |number: u8| format!("{prefix}{number}");
+        let find =
+            |name: &String| plain.iter().position(|e| e.name == *name || e.gradient_names.contains(name));
+        match action {
+            Action::Add(name, shape) => {
+                let name = named(name);
+                let added = memory.add(&name, shape.clone());
+                if find(&name).is_some() {
+                    assert_eq!(kind(added), Some(ErrorKind::DuplicateName));
+                    continue;
+                }
+                let (handle, zeros) = (added.unwrap(), vec![0.0; shape.iter().product()]);
+                plain.push(Entry {
+                    name,
+                    gradient_names: vec![],
+                    handle,
+                    shape,
+                    weights: zeros.clone(),
+                    gradient: zeros,
+                });
+            }
+            Action::NameGradient(name, param) => {
+                let (name, param) = (named(name), named(param));
+                let fault = kind(memory.add_gradient(&name, &param));
+                match (find(&name), plain.iter_mut().find(|entry| entry.name == param)) {
+                    (Some(_), _) => assert_eq!(fault, Some(ErrorKind::DuplicateName)),
+                    (None, None) => assert_eq!(fault, Some(ErrorKind::UnknownName)),
+                    (None, Some(entry)) => entry.gradient_names.push(name),
+                }
+            }
+            Action::Write(name, first) => {
+                let name = named(name);
+                assert_eq!(memory.contains(&name), find(&name).is_some());
+                let Some(entry) = find(&name).map(|index| &mut plain[index]) else {
+                    assert!(memory.get(&name).is_none() && memory.get_mut(&name).is_none());
+                    continue;
+                };
+                let row = if entry.name == name { &mut entry.weights } else { &mut entry.gradient };
+                *row = ramp(first, row.len());
+                memory.get_mut(&name).unwrap().as_slice_mut().unwrap().copy_from_slice(row);
+            }
+            Action::Set(first) => {
+                plain.iter_mut().for_each(|entry| entry.weights = ramp(first, entry.weights.len()));
+                memory
+                    .set(&plain.iter().flat_map(|entry| entry.weights.clone()).collect::<Vec<_>>())
+                    .unwrap();
+                assert_eq!(kind(memory.set(&ramp(0.0, memory.len() + 1))), Some(ErrorKind::WrongLength));
+            }
+        }
+        assert_same(&memory, &plain);
+    }
+    (memory, plain)
+}
+
+fn assert_same(memory: &Memory, plain: &[Entry]) {
+    assert_eq!(memory.weights(), plain.iter().flat_map(|entry| entry.weights.clone()).collect::<Vec<_>>());
+    assert_eq!(memory.gradient(), plain.iter().flat_map(|entry| entry.gradient.clone()).collect::<Vec<_>>());
+    assert_eq!([memory.weights(), memory.gradient()].map(|row| row.as_ptr().addr() % 64), [0, 0]);
+    assert!(memory.params().eq(plain.iter().map(|entry| (entry.name.as_str(), &entry.handle))));
+    for entry in plain {
+        let (weights, gradient) =
+            (memory.view(entry.handle.clone()), memory.gradient_view(entry.handle.clone()));
+        assert_eq!((weights.shape(), weights.as_slice().unwrap()), (&entry.shape[..], &entry.weights[..]));
+        assert_eq!(gradient.as_slice().unwrap(), entry.gradient);
+        assert_eq!(memory.get(&entry.name).unwrap(), weights);
+        entry.gradient_names.iter().for_each(|name| assert_eq!(memory.get(name).unwrap(), gradient));
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn acts_like_plain_vectors(capacity in 0..40_usize, actions in actions()) {
+        let (memory, plain) = play(capacity, "p", actions);
+        assert_same(&memory.clone(), &plain);
+    }
+
+    #[test]
+    fn merging_concatenates(first in actions(), second in actions(), third in actions()) {
+        let (mut memory, mut plain) = play(0, "a", first);
+        let others = [play(0, "b", second), play(0, "c", third)];
+        let remaps = memory.merge(others.iter().map(|(memory, _)| memory)).unwrap();
+        for ((_, entries), remap) in others.into_iter().zip(remaps) {
+            plain.extend(entries.into_iter().map(|entry| Entry { handle: remap.apply(entry.handle), ..entry }));
+        }
+        assert_same(&memory, &plain);
+    }
+}
+
+#[test]
+fn grows_by_doubling_and_only_when_full() {
+    let mut memory = Memory::with_capacity(128).unwrap();
+    memory.add("exact", [128]).unwrap();
+    assert_eq!(memory.capacity(), 128);
+    memory.add("one more", ()).unwrap();
+    assert_eq!((memory.len(), memory.capacity()), (129, 256));
+}
+
+#[test]
+fn a_refused_change_leaves_no_trace() {
+    let (mut memory, mut other) = (Memory::new(), Memory::new());
+    memory.add("a", [2]).unwrap();
+    other.add("b", [3]).unwrap();
+    for shape in [[usize::MAX, 2, 1], [1 << 31, 1 << 31, 1], [1 << 20, 1 << 20, 1 << 15], [0, usize::MAX, 2]]
+    {
+        assert_eq!(kind(memory.add("huge", shape)), Some(ErrorKind::TooLarge), "{shape:?}");
+    }
+    assert_eq!(kind(Memory::with_capacity(usize::MAX)), Some(ErrorKind::TooLarge));
+    assert_eq!(kind(memory.merge([&other, &other])), Some(ErrorKind::DuplicateName));
+    assert_eq!(format!("{memory:?}"), r#"Memory {"a": [2]}"#);
+    assert!(memory.len() == 2 && !memory.contains("huge") && !memory.contains("b"));
+}
+
+#[test]
+#[should_panic(expected = "another Memory")]
+fn a_foreign_handle_is_caught() {
+    let (mut memory, mut other) = (Memory::new(), Memory::new());
+    memory.add("a", [2]).unwrap();
+    memory.view(other.add("a", [2]).unwrap());
+}
