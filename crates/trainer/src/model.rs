@@ -1,0 +1,41 @@
+use ndarray::ArrayViewD;
+
+use crate::{BoxError, Cpu, Memory};
+
+/// What the loop needs from anything that it trains. The first axis of every array is the batch.
+pub trait Model {
+    /// The weights and their gradient.
+    fn memory(&self) -> &Memory;
+
+    /// The weights and their gradient, to change.
+    fn memory_mut(&mut self) -> &mut Memory;
+
+    /// Computes the outputs, and keeps whatever [`Model::backward`] will need.
+    fn forward(&mut self, inputs: ArrayViewD<'_, f32>, mode: Mode) -> Result<ArrayViewD<'_, f32>, BoxError>;
+
+    /// *Adds* to the memory's gradient, given that of the outputs. The last forward pass was in training mode,
+    /// on the same `inputs`.
+    fn backward(
+        &mut self,
+        inputs: ArrayViewD<'_, f32>,
+        output_gradient: ArrayViewD<'_, f32>,
+    ) -> Result<(), BoxError>;
+
+    /// The threads that the model computes on, for the loop to use as well. Without them it uses one.
+    fn cpu(&self) -> Option<&Cpu> {
+        None
+    }
+}
+
+/// Whether a forward pass is part of training.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// A backward pass may follow.
+    Train {
+        /// The source of any randomness, such as dropout's. It depends only on the trainer's seed and on the
+        /// pass's place in the run.
+        seed: u64,
+    },
+    /// The outputs must depend on the weights and the inputs alone.
+    Eval,
+}

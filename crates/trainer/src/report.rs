@@ -1,0 +1,80 @@
+use crate::{Error, ErrorKind, Progress};
+
+/// How a model did on some samples: means over them, taken before any update that they led to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Score {
+    /// The loss that is minimised, without the penalty.
+    pub loss: f64,
+    /// The trainer's [metric](crate::Trainer::metric); the loss again if it has none.
+    pub metric: f64,
+}
+
+impl Score {
+    /// A score for a [`Ritual`](crate::Ritual) to report.
+    pub fn new(loss: f64, metric: f64) -> Self {
+        Self { loss, metric }
+    }
+
+    pub(crate) fn check(self) -> Result<Self, Error> {
+        finite("loss", self.loss)?;
+        finite("metric", self.metric)?;
+        Ok(self)
+    }
+}
+
+pub(crate) fn finite(name: &str, value: f64) -> Result<f64, Error> {
+    if value.is_finite() {
+        return Ok(value);
+    }
+    let hint = "either the data is not finite, or training diverged and needs a lower learning rate";
+    Err(Error::new(ErrorKind::NotFinite, format!("the {name} is {value}: {hint}")))
+}
+
+/// One finished training batch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Step {
+    /// Where the run stood when the batch began.
+    pub progress: Progress,
+    /// The batch's number of samples.
+    pub samples: usize,
+    /// The learning rate of its update.
+    pub rate: f64,
+    /// Its loss, before the update.
+    pub loss: f64,
+    /// Its metric, before the update.
+    pub metric: f64,
+    /// The regularizers' penalty, before the update.
+    pub penalty: f64,
+}
+
+/// An epoch's means, in which every sample counts the same whatever its batch's size.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The number of samples.
+    pub samples: usize,
+    /// The loss that is minimised, without the penalty.
+    pub loss: f64,
+    /// The trainer's [metric](crate::Trainer::metric); the loss again if it has none.
+    pub metric: f64,
+    /// The regularizers' penalty.
+    pub penalty: f64,
+}
+
+impl Summary {
+    /// Adds a batch to what are sums until [`Summary::into_means`].
+    pub(crate) fn add(&mut self, samples: usize, score: Score, penalty: f64) {
+        self.samples += samples;
+        self.loss += score.loss * samples as f64;
+        self.metric += score.metric * samples as f64;
+        self.penalty += penalty * samples as f64;
+    }
+
+    pub(crate) fn into_means(self) -> Self {
+        let [loss, metric, penalty] =
+            [self.loss, self.metric, self.penalty].map(|sum| sum / self.samples as f64);
+        Self { loss, metric, penalty, ..self }
+    }
+}
