@@ -1,0 +1,6 @@
+//! Single arrays, from bytes. Nothing here knows of images, labels or splits.
+
+pub(crate) mod content;
+pub(crate) mod idx;
+pub(crate) mod npy;
+mod values;

@@ -1,0 +1,156 @@
+//! The way in: a name or a path to a [`Dataset`].
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::formats::{self, Format};
+use crate::named::catalogue::{self, Entry};
+use crate::named::{Named, Places, config, default_data_dir};
+use crate::{Dataset, Error, ErrorKind, Fetcher, Layout, Progress, Result, Source, Split};
+
+/// Loads one split of a named dataset, or of the data at a path, with the default [`Loader`].
+///
+/// # Errors
+///
+/// As for [`Loader::load`].
+pub fn load(name_or_path: impl AsRef<Path>, split: Split) -> Result<Dataset> {
+    Loader::new().load(name_or_path, split)
+}
+
+/// Loads datasets, with options for where they are kept and where they come from.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Loader {
+    data_dir: Option<PathBuf>,
+    sources: Vec<Source>,
+    config: Option<PathBuf>,
+    stored_layout: Option<Layout>,
+    fetcher: Fetcher,
+}
+
+impl Loader {
+    /// A loader with the defaults that each option states.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The folder in which each named dataset has its cache folder. It is created by the first download.
+    ///
+    /// The default is `FATWOOD_DATA_DIR`, or else `fatwood/datasets` in the user's cache.
+    pub fn data_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.data_dir = Some(path.into());
+        self
+    }
+
+    /// Adds a URL, S3 prefix or folder that holds a named dataset's files. Sources are tried in order.
+    ///
+    /// Once there is one, neither the public addresses nor other programs' copies are used.
+    pub fn source(mut self, source: Source) -> Self {
+        self.sources.push(source);
+        self
+    }
+
+    /// A `config.json` whose `public_bucket` holds MNIST under `datasets/image/MNIST`.
+    ///
+    /// For MNIST the bucket counts as a last [`source`](Self::source). Other datasets do not use it.
+    pub fn config(mut self, path: impl Into<PathBuf>) -> Self {
+        self.config = Some(path.into());
+        self
+    }
+
+    /// Says how a file's images of four axes are stored. By default their shape decides.
+    ///
+    /// They are loaded as N,C,H,W either way.
+    pub fn stored_layout(mut self, layout: Layout) -> Self {
+        self.stored_layout = Some(layout);
+        self
+    }
+
+    /// Calls `callback` as downloads advance.
+    pub fn on_progress(mut self, callback: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        self.fetcher = self.fetcher.on_progress(callback);
+        self
+    }
+
+    /// Downloads with this fetcher's timeouts, retries and proxies. It replaces an earlier
+    /// [`on_progress`](Self::on_progress).
+    pub fn fetcher(mut self, fetcher: Fetcher) -> Self {
+        self.fetcher = fetcher;
+        self
+    }
+
+    /// Loads `split`, or all of the data if it has no splits.
+    ///
+    /// One of the [`names`](crate::names), in any letter case, always means that dataset: write `./mnist`
+    /// for a folder. Anything else is a path, whose format is recognised by what it holds.
+    ///
+    /// # Errors
+    ///
+    /// If the data cannot be found, downloaded or read, is damaged, or has only the other split.
+    pub fn load(&self, name_or_path: impl AsRef<Path>, split: Split) -> Result<Dataset> {
+        let path = name_or_path.as_ref();
+        let stored = match resolve(path)? {
+            Target::Name(entry) => self.named(entry)?.read(split)?,
+            Target::Path(format) => format.read(path, split)?,
+        };
+        stored.into_dataset(self.stored_layout)
+    }
+
+    /// Whether the data has samples of its own for `split`. Downloads nothing and reads no images.
+    ///
+    /// It is false for data without splits, where [`load`](Self::load) gives the same samples for each.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such dataset or path, or its format is not known.
+    pub fn has_split(&self, name_or_path: impl AsRef<Path>, split: Split) -> Result<bool> {
+        let path = name_or_path.as_ref();
+        match resolve(path)? {
+            Target::Name(_) => Ok(true),
+            Target::Path(format) => format.has_split(path, split),
+        }
+    }
+
+    /// Makes both splits of a named dataset available without a network, and returns their verified files:
+    /// images then labels, train then test. A good copy elsewhere on the machine is left where it is.
+    ///
+    /// # Errors
+    ///
+    /// If the name is unknown, or no source gives a file with the right hash.
+    pub fn download(&self, name: impl AsRef<str>) -> Result<Vec<PathBuf>> {
+        let name = name.as_ref();
+        let entry = catalogue::find(name).ok_or_else(|| unknown(name.as_ref(), "no such dataset"))?;
+        self.named(entry)?.files()
+    }
+
+    fn named(&self, entry: &'static Entry) -> Result<Named<'_>> {
+        let bucket = self.config.as_deref().map(config::public_bucket).transpose()?;
+        let data_dir = self.data_dir.clone().map_or_else(default_data_dir, Ok)?;
+        let places = Places::new(entry, &data_dir, &self.sources, bucket.as_deref())?;
+        Ok(Named { entry, places, fetcher: &self.fetcher })
+    }
+}
+
+enum Target {
+    Name(&'static Entry),
+    Path(&'static dyn Format),
+}
+
+fn resolve(name_or_path: &Path) -> Result<Target> {
+    if let Some(entry) = name_or_path.to_str().and_then(catalogue::find) {
+        return Ok(Target::Name(entry));
+    }
+    match name_or_path.metadata() {
+        Ok(_) => formats::detect(name_or_path).map(Target::Path),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Err(unknown(name_or_path, "no such dataset, file or folder"))
+        }
+        Err(error) => Err(Error::io(error).at(name_or_path.display())),
+    }
+}
+
+fn unknown(name: &Path, cause: &str) -> Error {
+    let known = catalogue::names().collect::<Vec<_>>().join(", ");
+    Error::new(ErrorKind::NotFound, format_args!("{cause}; the known datasets are {known}"))
+        .at(name.display())
+}

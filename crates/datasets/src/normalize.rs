@@ -1,0 +1,198 @@
+//! Standardising an array over some of its axes.
+//!
+//! A *cell* is the set of values that share one mean and deviation: one position on the axes that are
+//! not reduced. The input is read twice in row order, as *runs* of neighbouring values that lie either
+//! all in one cell or in consecutive cells, so the inner loops are plain loops over slices.
+
+use ndarray::{Array, ArrayView, ArrayViewD, Axis, Dimension, Slice};
+
+use crate::{Error, Result};
+
+/// A run this long hides the cost of finding its cell.
+const LONG_RUN: usize = 512;
+
+/// Independent sums in a run, which lets the compiler use vector instructions.
+const LANES: usize = 8;
+
+/// Computes `(x - mean) / (std + f64::EPSILON)`, with the mean and population deviation taken over `axes`.
+///
+/// The sums are f64. Values that are all equal give exact zeros, and a NaN spreads to the values that
+/// share its mean. The view may have any strides; it is not copied.
+///
+/// ```
+/// use fatwood_datasets::{ndarray::array, normalize};
+///
+/// let rows = array![[0u8, 2], [7, 7]];
+/// assert_eq!(normalize(rows.view(), &[1])?, array![[-1.0, 1.0], [0.0, 0.0]]);
+/// # Ok::<(), fatwood_datasets::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If `axes` is empty, repeats an axis or names one that the array lacks.
+pub fn normalize<T, D>(values: ArrayView<'_, T, D>, axes: &[usize]) -> Result<Array<f32, D>>
+where
+    T: Copy + Into<f64>,
+    D: Dimension,
+{
+    let mut reduced = reduced_axes(values.shape(), axes)?;
+    let dim = values.raw_dim();
+    let mut output = Vec::with_capacity(values.len());
+    if !values.is_empty() {
+        // An axis of length 1 changes no sum, but would cut the runs short.
+        let mut values = values.into_dyn();
+        while let Some(axis) = values.shape().iter().position(|&len| len == 1) {
+            values.index_axis_inplace(Axis(axis), 0);
+            reduced.remove(axis);
+        }
+        normalize_blocks(values, &reduced, &mut Vec::new(), &mut output);
+    }
+    Array::from_shape_vec(dim, output).map_err(Error::invalid_argument)
+}
+
+/// For each axis of `shape`, whether `axes` names it.
+fn reduced_axes(shape: &[usize], axes: &[usize]) -> Result<Vec<bool>> {
+    let refuse = |cause: String| Err(Error::invalid_argument(cause).at("cannot normalize"));
+    if axes.is_empty() {
+        return refuse("no axis is given".into());
+    }
+    let mut reduced = vec![false; shape.len()];
+    for &axis in axes {
+        match reduced.get_mut(axis) {
+            None => return refuse(format!("shape {shape:?} has no axis {axis} (the first is 0)")),
+            Some(true) => return refuse(format!("axis {axis} is given twice")),
+            Some(flag) => *flag = true,
+        }
+    }
+    Ok(reduced)
+}
+
+/// Appends the normalized `values` to `output`. `cells` is scratch space.
+fn normalize_blocks<T: Copy + Into<f64>>(
+    values: ArrayViewD<'_, T>,
+    reduced: &[bool],
+    cells: &mut Vec<Cell>,
+    output: &mut Vec<f32>,
+) {
+    // Blocks along a leading kept axis share nothing, so each is finished while it is in the CPU's cache.
+    if let [false, rest @ ..] = reduced {
+        return values.outer_iter().for_each(|block| normalize_blocks(block, rest, cells, output));
+    }
+
+    let firsts = values
+        .slice_each_axis(|ax| if reduced[ax.axis.index()] { Slice::from(..1) } else { Slice::from(..) });
+    cells.clear();
+    cells.extend(firsts.iter().map(|&first| Cell::starting_at(first.into())));
+    let one_cell_per_run = reduced.last() != Some(&false);
+
+    for_each_run(&values, reduced, |run, cell| {
+        if one_cell_per_run {
+            cells[cell].add_all(run);
+        } else {
+            cells[cell..].iter_mut().zip(run).for_each(|(cell, &x)| cell.add(x.into()));
+        }
+    });
+
+    let count = (values.len() / cells.len()) as f64;
+    cells.iter_mut().for_each(|cell| cell.finish(count));
+
+    for_each_run(&values, reduced, |run, cell| {
+        if one_cell_per_run {
+            let cell = cells[cell];
+            output.extend(run.iter().map(|&x| cell.apply(x.into())));
+        } else {
+            output.extend(cells[cell..].iter().zip(run).map(|(cell, &x)| cell.apply(x.into())));
+        }
+    });
+}
+
+/// Calls `visit` with each run in row order, and the index of the cell that its first value is in.
+fn for_each_run<T: Copy>(values: &ArrayViewD<'_, T>, reduced: &[bool], mut visit: impl FnMut(&[T], usize)) {
+    let shape = values.shape();
+    let (mut outer_axes, mut run_len) = (shape.len(), 1);
+    while outer_axes > 0 && run_len < LONG_RUN && reduced.get(outer_axes - 1) == reduced.last() {
+        outer_axes -= 1;
+        run_len *= shape[outer_axes];
+    }
+    let cells_per_run = if reduced.last() == Some(&false) { run_len } else { 1 };
+
+    let mut position = vec![0; outer_axes];
+    let mut visit_next = |run: &[T]| {
+        let kept_axes = (0..outer_axes).filter(|&axis| !reduced[axis]);
+        visit(run, kept_axes.fold(0, |index, axis| index * shape[axis] + position[axis]) * cells_per_run);
+        for axis in (0..outer_axes).rev() {
+            position[axis] += 1;
+            if position[axis] < shape[axis] {
+                break;
+            }
+            position[axis] = 0;
+        }
+    };
+
+    if let Some(slice) = values.as_slice() {
+        return slice.chunks_exact(run_len).for_each(visit_next);
+    }
+    let mut run = Vec::with_capacity(run_len);
+    values.iter().for_each(|&value| {
+        run.push(value);
+        if run.len() == run_len {
+            visit_next(&run);
+            run.clear();
+        }
+    });
+}
+
+/// The statistics of one cell.
+///
+/// Sums are of distances from the cell's first value. Equal values then sum to exactly zero, and the
+/// variance loses no precision to a large mean, although it takes only one pass.
+#[derive(Clone, Copy)]
+struct Cell {
+    /// The first value; after `finish`, the mean.
+    centre: f64,
+    sum: f64,
+    squares: f64,
+    /// After `finish`, `1 / (std + eps)`.
+    scale: f64,
+}
+
+impl Cell {
+    fn starting_at(first: f64) -> Self {
+        Self { centre: first, sum: 0.0, squares: 0.0, scale: 0.0 }
+    }
+
+    #[inline]
+    fn add(&mut self, value: f64) {
+        let distance = value - self.centre;
+        self.sum += distance;
+        self.squares += distance * distance;
+    }
+
+    fn add_all<T: Copy + Into<f64>>(&mut self, run: &[T]) {
+        let (groups, rest) = run.as_chunks::<LANES>();
+        let (mut sums, mut squares) = ([0.0; LANES], [0.0; LANES]);
+        for group in groups {
+            for lane in 0..LANES {
+                let distance = group[lane].into() - self.centre;
+                sums[lane] += distance;
+                squares[lane] += distance * distance;
+            }
+        }
+        self.sum += sums.iter().sum::<f64>();
+        self.squares += squares.iter().sum::<f64>();
+        rest.iter().for_each(|&value| self.add(value.into()));
+    }
+
+    fn finish(&mut self, count: f64) {
+        let offset = self.sum / count;
+        // Rounding may leave the variance just below zero. Unlike `max`, `clamp` keeps a NaN.
+        let variance = (self.squares / count - offset * offset).clamp(0.0, f64::INFINITY);
+        self.centre += offset;
+        self.scale = 1.0 / (variance.sqrt() + f64::EPSILON);
+    }
+
+    #[inline]
+    fn apply(&self, value: f64) -> f32 {
+        ((value - self.centre) * self.scale) as f32
+    }
+}

@@ -1,0 +1,48 @@
+//! The parts of a dataset.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Error, Result};
+
+/// A part of a dataset. Parses from and prints as `train` or `test`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Split {
+    /// The samples to learn from.
+    Train,
+    /// The samples held out for evaluation.
+    Test,
+}
+
+impl Split {
+    /// The split that a word of a file's or folder's name stands for, as in `t10k-images`.
+    pub(crate) fn mentioned_in(name: &str) -> Option<Self> {
+        name.to_ascii_lowercase().rsplit(|c: char| !c.is_ascii_alphanumeric()).find_map(|word| match word {
+            "train" | "training" => Some(Self::Train),
+            "test" | "testing" | "t10k" => Some(Self::Test),
+            _ => None,
+        })
+    }
+}
+
+impl FromStr for Split {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "train" => Ok(Self::Train),
+            "test" => Ok(Self::Test),
+            _ => Err(Error::invalid_argument(format_args!("unknown split {name:?}: use train or test"))),
+        }
+    }
+}
+
+impl fmt::Display for Split {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Train => "train",
+            Self::Test => "test",
+        })
+    }
+}
