@@ -1,0 +1,94 @@
+//! The crate's one error type.
+
+use std::path::Path;
+use std::{fmt, io};
+
+/// The result of this crate's calls.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why reading or writing failed. The message is one complete line: the file, then the cause.
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    names_file: bool,
+}
+
+/// The class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An option or an array's shape makes no sense.
+    InvalidInput,
+    /// There is no such file, folder or setting.
+    NotFound,
+    /// The destination exists and may not be replaced.
+    AlreadyExists,
+    /// The content is cut off, damaged, or not what the call reads.
+    InvalidData,
+    /// The format is known, but this build does not read or write it.
+    Unsupported,
+    /// An index, range or time lies outside the clip.
+    OutOfRange,
+    /// The frames differ in size, and no resolution was given.
+    MixedSizes,
+    /// A picture is past [`MAX_PIXELS`](crate::MAX_PIXELS), or an array would not fit in memory.
+    TooLarge,
+    /// The operating system refused or failed.
+    Io,
+}
+
+impl Error {
+    /// The class of this error, for callers that branch on it.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
+        // Other libraries' messages may hold line breaks.
+        let message = cause.to_string().trim_end().replace('\n', " ");
+        Self { kind, message, names_file: false }
+    }
+
+    pub(crate) fn input(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidInput, cause)
+    }
+
+    pub(crate) fn data(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidData, cause)
+    }
+
+    pub(crate) fn unsupported(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unsupported, cause)
+    }
+
+    pub(crate) fn io(error: io::Error) -> Self {
+        let kind = match error.kind() {
+            io::ErrorKind::NotFound => ErrorKind::NotFound,
+            io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
+            _ => ErrorKind::Io,
+        };
+        Self::new(kind, error)
+    }
+
+    /// Names the file, unless one is named already: the innermost is the one at fault.
+    pub(crate) fn at(self, path: &Path) -> Self {
+        if self.names_file {
+            return self;
+        }
+        Self { kind: self.kind, message: format!("{}: {}", path.display(), self.message), names_file: true }
+    }
+}
+
+/// Runs `work`, and names `path` in its error.
+pub(crate) fn about<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    work().map_err(|error| error.at(path))
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

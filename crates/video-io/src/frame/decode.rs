@@ -1,0 +1,71 @@
+//! From an image file to upright pixels, at the depth that the file has.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
+
+use super::{MAX_PIXELS, check_size, signature};
+use crate::error::about;
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) fn open(path: &Path) -> Result<DynamicImage> {
+    about(path, || {
+        let (format, bytes) = read(path)?;
+        let fault = |error| explain(format, error);
+        let mut decoder = decoder(format, &bytes)?;
+        let orientation = decoder.orientation().map_err(fault)?;
+        let mut image = DynamicImage::from_decoder(decoder).map_err(fault)?;
+        image.apply_orientation(orientation);
+        Ok(image)
+    })
+}
+
+/// Reads the whole file, once its start shows that it is an image.
+fn read(path: &Path) -> Result<(ImageFormat, Vec<u8>)> {
+    let mut file = File::open(path).map_err(Error::io)?;
+    let mut bytes = Vec::new();
+    file.by_ref().take(signature::HEAD_BYTES).read_to_end(&mut bytes).map_err(Error::io)?;
+    let format = signature::format(&bytes)?;
+    file.read_to_end(&mut bytes).map_err(Error::io)?;
+    if signature::is_cut_off(format, &bytes) {
+        return Err(cut_off(format));
+    }
+    Ok((format, bytes))
+}
+
+/// Parses the headers, and refuses a size past the limit before anything of that size is allocated.
+fn decoder(format: ImageFormat, bytes: &[u8]) -> Result<impl ImageDecoder> {
+    let mut limits = Limits::no_limits();
+    // The largest picture, as 16-bit RGBA.
+    limits.max_alloc = Some(MAX_PIXELS as u64 * 8);
+    let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
+    reader.limits(limits);
+    let decoder = reader.into_decoder().map_err(|error| explain(format, error))?;
+    match decoder.dimensions() {
+        (0, _) | (_, 0) => return Err(Error::data("the picture has no pixels")),
+        (width, height) => check_size([height as usize, width as usize])?,
+    }
+    Ok(decoder)
+}
+
+fn explain(format: ImageFormat, error: ImageError) -> Error {
+    match error {
+        ImageError::IoError(error) if error.kind() == io::ErrorKind::UnexpectedEof => cut_off(format),
+        ImageError::Unsupported(error) => Error::unsupported(error),
+        ImageError::Limits(_) => Error::new(
+            ErrorKind::TooLarge,
+            format_args!("the picture is past the limit of {MAX_PIXELS} pixels"),
+        ),
+        error => Error::data(format_args!("the {} is damaged or cut off: {error}", name(format))),
+    }
+}
+
+fn cut_off(format: ImageFormat) -> Error {
+    Error::data(format_args!("the {} is cut off", name(format)))
+}
+
+fn name(format: ImageFormat) -> String {
+    format.to_mime_type().trim_start_matches("image/").to_uppercase()
+}

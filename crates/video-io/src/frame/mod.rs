@@ -1,0 +1,114 @@
+//! Single pictures, without FFmpeg.
+
+pub(crate) mod decode;
+mod resize;
+mod signature;
+
+use std::fmt;
+use std::path::Path;
+
+use ndarray::{Array3, ArrayView3};
+
+pub use self::resize::Filter;
+use crate::{Error, ErrorKind, Result};
+
+/// The most pixels that one picture may have, read or resized: 2<sup>28</sup>, about 268 million.
+pub const MAX_PIXELS: usize = 1 << 28;
+
+/// An upright picture in 8-bit RGB, at least one pixel high and wide.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Frame {
+    /// H,W,3 in row order.
+    pixels: Array3<u8>,
+}
+
+impl Frame {
+    /// Decodes a JPEG, PNG, WebP, BMP, TIFF or GIF file, whatever its extension says.
+    ///
+    /// The EXIF orientation is applied, 16-bit samples are scaled, alpha is dropped and colour profiles
+    /// are ignored. An animation or a TIFF of several pages gives its first picture.
+    ///
+    /// # Errors
+    /// If the file is unreadable, cut off, in another format, or has more than [`MAX_PIXELS`].
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let image = decode::open(path.as_ref())?.into_rgb8();
+        Self::from_pixels([image.height() as usize, image.width() as usize], image.into_raw())
+    }
+
+    /// Takes an H,W,3 array in any memory order.
+    ///
+    /// # Errors
+    /// If the array has another shape, no pixels, or more than [`MAX_PIXELS`].
+    pub fn from_array(array: Array3<u8>) -> Result<Self> {
+        let (height, width, channels) = array.dim();
+        if channels != 3 {
+            return Err(Error::input(format_args!("a frame's shape is H,W,3, not {:?}", array.shape())));
+        }
+        check_size([height, width])?;
+        let pixels = if array.is_standard_layout() { array } else { array.as_standard_layout().into_owned() };
+        Ok(Self { pixels })
+    }
+
+    pub(crate) fn from_pixels([height, width]: [usize; 2], pixels: Vec<u8>) -> Result<Self> {
+        Self::from_array(Array3::from_shape_vec((height, width, 3), pixels).map_err(Error::input)?)
+    }
+
+    /// The number of rows.
+    pub fn height(&self) -> usize {
+        self.pixels.dim().0
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        self.pixels.dim().1
+    }
+
+    /// The pixels as H,W,3, in row order.
+    pub fn view(&self) -> ArrayView3<'_, u8> {
+        self.pixels.view()
+    }
+
+    /// The pixels as H,W,3, in row order, without a copy.
+    pub fn into_array(self) -> Array3<u8> {
+        self.pixels
+    }
+
+    /// Resizes to `size` with antialiasing, as Pillow does, and keeps the `crop` pixels whose top left
+    /// corner is `origin`. Each pair is `[rows, columns]`.
+    ///
+    /// Only the part that is kept is computed, so `size` may be far larger than memory.
+    ///
+    /// # Errors
+    /// If the crop is empty, has more than [`MAX_PIXELS`], or does not lie within `size`.
+    pub fn resize_and_crop(
+        &self,
+        size: [usize; 2],
+        filter: Filter,
+        origin: [usize; 2],
+        crop: [usize; 2],
+    ) -> Result<Self> {
+        resize::resize_and_crop(self, size, filter, origin, crop)
+    }
+
+    fn bytes(&self) -> &[u8] {
+        self.pixels.as_slice().expect("a frame is in row order")
+    }
+}
+
+impl fmt::Debug for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Frame").field("height", &self.height()).field("width", &self.width()).finish()
+    }
+}
+
+/// Refuses a picture with no pixels or too many.
+pub(crate) fn check_size([height, width]: [usize; 2]) -> Result<()> {
+    match height.checked_mul(width) {
+        Some(0) => Err(Error::input(format_args!("a picture of {height}x{width} has no pixels"))),
+        Some(..=MAX_PIXELS) => Ok(()),
+        _ => Err(Error::new(
+            ErrorKind::TooLarge,
+            format_args!("a picture of {height}x{width} is past the limit of {MAX_PIXELS} pixels"),
+        )),
+    }
+}

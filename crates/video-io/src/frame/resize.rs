@@ -1,0 +1,113 @@
+//! Pillow's antialiased resize, for the part of the result that a crop keeps.
+
+use std::ops::Range;
+
+use fast_image_resize::images::{TypedImage, TypedImageRef};
+use fast_image_resize::pixels::U8x3;
+use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+
+use super::{Frame, MAX_PIXELS, check_size};
+use crate::{Error, Result};
+
+/// How [`Frame::resize_and_crop`] weighs pixels. The names and kernels are Pillow's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Filter {
+    /// The pixel under each centre, with no antialiasing.
+    Nearest,
+    /// A triangle.
+    Bilinear,
+    /// The Catmull-Rom cubic.
+    Bicubic,
+    /// A windowed sinc of three lobes.
+    Lanczos,
+}
+
+impl Filter {
+    fn algorithm(self) -> ResizeAlg {
+        match self {
+            Self::Nearest => ResizeAlg::Nearest,
+            Self::Bilinear => ResizeAlg::Convolution(FilterType::Bilinear),
+            Self::Bicubic => ResizeAlg::Convolution(FilterType::CatmullRom),
+            Self::Lanczos => ResizeAlg::Convolution(FilterType::Lanczos3),
+        }
+    }
+}
+
+/// The radius of the widest kernel, in pixels of the coarser picture.
+const WIDEST_RADIUS: f64 = 3.0;
+
+/// Along one axis: the stretch of source pixels that becomes `pixels` pixels.
+#[derive(Clone, Copy)]
+struct Span {
+    start: f64,
+    end: f64,
+    pixels: usize,
+}
+
+impl Span {
+    fn whole(pixels: usize) -> Self {
+        Self { start: 0.0, end: pixels as f64, pixels }
+    }
+
+    fn cropped(source: usize, resized: usize, origin: usize, pixels: usize) -> Self {
+        let at = |edge: usize| (edge as f64 * source as f64 / resized as f64).min(source as f64);
+        Self { start: at(origin), end: at(origin + pixels), pixels }
+    }
+
+    /// The source pixels that any kernel may touch.
+    fn reach(self, source: usize) -> Range<usize> {
+        let radius = WIDEST_RADIUS * ((self.end - self.start) / self.pixels as f64).max(1.0);
+        (self.start - radius).floor() as usize..((self.end + radius).ceil() as usize).min(source)
+    }
+
+    /// The span's length, such that adding it to the start does not round up past the end.
+    fn len(self) -> f64 {
+        let len = self.end - self.start;
+        if self.start + len > self.end { len.next_down() } else { len }
+    }
+}
+
+pub(super) fn resize_and_crop(
+    frame: &Frame,
+    size: [usize; 2],
+    filter: Filter,
+    origin: [usize; 2],
+    crop: [usize; 2],
+) -> Result<Frame> {
+    check_size(crop)?;
+    if (0..2).any(|axis| origin[axis].checked_add(crop[axis]).is_none_or(|end| end > size[axis])) {
+        return Err(Error::input(format_args!("a crop of {crop:?} at {origin:?} does not fit in {size:?}")));
+    }
+    let (height, width) = (frame.height(), frame.width());
+    let rows = Span::cropped(height, size[0], origin[0], crop[0]);
+    let columns = Span::cropped(width, size[1], origin[1], crop[1]);
+
+    // Rounding between the two passes makes their order matter. Pillow goes across first; left to
+    // itself the resizer goes down first, which is kept for strips too tall to widen.
+    let reach = rows.reach(height);
+    let pixels = if reach.len().saturating_mul(crop[1]) > MAX_PIXELS {
+        resample(frame.bytes(), width, rows, columns, filter)?
+    } else {
+        let band = &frame.bytes()[reach.start * width * 3..reach.end * width * 3];
+        let across = resample(band, width, Span::whole(reach.len()), columns, filter)?;
+        let top = reach.start as f64;
+        let rows = Span { start: rows.start - top, end: rows.end - top, ..rows };
+        resample(&across, crop[1], rows, Span::whole(crop[1]), filter)?
+    };
+    Frame::from_pixels(crop, pixels)
+}
+
+fn resample(source: &[u8], width: usize, rows: Span, columns: Span, filter: Filter) -> Result<Vec<u8>> {
+    // No side is longer than `MAX_PIXELS`, so each fits in 32 bits.
+    let height = source.len() / (width * 3);
+    let source =
+        TypedImageRef::<U8x3>::from_buffer(width as u32, height as u32, source).map_err(Error::input)?;
+    let mut pixels = vec![0; rows.pixels * columns.pixels * 3];
+    let mut target = TypedImage::from_buffer(columns.pixels as u32, rows.pixels as u32, &mut pixels)
+        .map_err(Error::input)?;
+    let options = ResizeOptions::new().resize_alg(filter.algorithm());
+    let options = options.crop(columns.start, rows.start, columns.len(), rows.len());
+    Resizer::new().resize_typed(&source, &mut target, &options).map_err(Error::input)?;
+    Ok(pixels)
+}
