@@ -27,11 +27,14 @@ pub struct Check {
     rules: Vec<Rule>,
 }
 
+pub(crate) const WEB_PAGE: &str = "it is a web page (HTML), perhaps a sign-in or error page";
+
 type Test = dyn Fn(&Path) -> Result<(), String> + Send + Sync;
 
 #[derive(Clone)]
 enum Rule {
     Anything,
+    NotWebPage,
     /// 1 to 64 lower-case hexadecimal digits.
     Sha256(String),
     Custom(Arc<Test>),
@@ -55,6 +58,13 @@ impl Check {
         Self { rules: vec![Rule::Anything] }
     }
 
+    /// Passes every file but a web page, which is known by its first bytes or its `Content-Type`.
+    ///
+    /// This is for files with no known hash: sign-in and error pages often come with the status 200.
+    pub fn not_web_page() -> Self {
+        Self { rules: vec![Rule::NotWebPage] }
+    }
+
     /// Passes a file for which `test` returns `Ok`; the text of an `Err` goes into the error message.
     ///
     /// A fresh download is tested under its temporary name, on another thread. The test should cover all of
@@ -72,7 +82,16 @@ impl Check {
 
     /// Whether wrong content would be noticed.
     pub(crate) fn is_selective(&self) -> bool {
-        !self.rules.iter().any(|rule| matches!(rule, Rule::Anything))
+        !self.rules.iter().any(|rule| matches!(rule, Rule::Anything | Rule::NotWebPage))
+    }
+
+    /// Whether no rule could pass a web page.
+    pub(crate) fn refuses_web_pages(&self) -> bool {
+        self.rules.iter().all(|rule| matches!(rule, Rule::NotWebPage))
+    }
+
+    pub(crate) fn needs_sha256(&self) -> bool {
+        self.rules.iter().any(|rule| matches!(rule, Rule::Sha256(_)))
     }
 
     /// Why the file fails, or `None` if it passes. A known `sha256` saves reading it.
@@ -81,10 +100,12 @@ impl Check {
         for rule in &self.rules {
             match rule {
                 Rule::Anything => return Ok(None),
+                Rule::NotWebPage if is_web_page(path)? => {}
+                Rule::NotWebPage => return Ok(None),
                 Rule::Sha256(wanted) => {
                     let found = match &sha256 {
                         Some(found) => found,
-                        None => sha256.insert(hex(hash(File::open(path)?)?.0)),
+                        None => sha256.insert(hex(hash(File::open(path)?)?)),
                     };
                     if found.starts_with(wanted) {
                         return Ok(None);
@@ -99,7 +120,7 @@ impl Check {
             }
         }
         if is_web_page(path)? {
-            reasons.insert(0, "it is a web page (HTML), perhaps a sign-in or error page".into());
+            reasons.insert(0, WEB_PAGE.into());
         }
         Ok(Some(reasons.join("; ")))
     }
@@ -109,22 +130,20 @@ impl fmt::Debug for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Anything => f.write_str("Anything"),
+            Self::NotWebPage => f.write_str("NotWebPage"),
             Self::Sha256(hex) => write!(f, "Sha256({hex})"),
             Self::Custom(_) => f.write_str("Custom"),
         }
     }
 }
 
-/// A hasher that has taken in all of `reader`, and the number of bytes that was.
-pub(crate) fn hash(mut reader: impl Read) -> io::Result<(Sha256, u64)> {
-    let (mut hasher, mut len, mut buffer) = (Sha256::new(), 0, vec![0; 256 << 10]);
+/// A hasher that has taken in all of `reader`.
+pub(crate) fn hash(mut reader: impl Read) -> io::Result<Sha256> {
+    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 256 << 10]);
     loop {
         match reader.read(&mut buffer) {
-            Ok(0) => return Ok((hasher, len)),
-            Ok(count) => {
-                hasher.update(&buffer[..count]);
-                len += count as u64;
-            }
+            Ok(0) => return Ok(hasher),
+            Ok(count) => hasher.update(&buffer[..count]),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
         }
@@ -139,8 +158,10 @@ pub(crate) fn hex(hasher: Sha256) -> String {
 fn is_web_page(path: &Path) -> io::Result<bool> {
     let mut head = Vec::new();
     File::open(path)?.take(256).read_to_end(&mut head)?;
-    let head = head.trim_ascii_start().to_ascii_lowercase();
-    Ok(head.starts_with(b"<!doctype html") || head.starts_with(b"<html"))
+    let head =
+        head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head).trim_ascii_start().to_ascii_lowercase();
+    let openings = ["<!doctype html", "<html", "<head>", "<body", "<title>", "<meta ", "<script"];
+    Ok(openings.iter().any(|opening| head.starts_with(opening.as_bytes())))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Getting a file that the cache lacks: each source in turn, each with its retries.
 
+use crate::check::WEB_PAGE;
 use crate::error::{Failure, Fault};
 use crate::partial::Partial;
 use crate::progress::Reporter;
@@ -40,7 +41,9 @@ impl Download<'_> {
                 Ok(()) => return Ok(()),
                 Err(fault) if fault.kind == ErrorKind::Io => return Err(Failure::Local(fault)),
                 Err(fault) => {
-                    log::info!("{source}: {fault}");
+                    if faults.len() + 1 < self.request.sources.len() {
+                        log::info!("{source}: {fault}; trying the next source");
+                    }
                     faults.push((source.clone(), fault));
                 }
             }
@@ -53,7 +56,7 @@ impl Download<'_> {
         let mut second_try = false;
         loop {
             let pieced = self.transfer_with_retries(source)?;
-            let Some(objection) = self.partial.objection(&self.request.check)? else { return Ok(()) };
+            let Some(objection) = self.partial.objection()? else { return Ok(()) };
             self.partial.clear()?;
             // The older piece may be the bad one, so the source gets one more chance from the start.
             if !pieced || second_try {
@@ -68,19 +71,12 @@ impl Download<'_> {
     fn transfer_with_retries(&mut self, source: &Source) -> Result<bool, Fault> {
         let held = |partial: &Partial| partial.resume(source).map_or(0, |resume| resume.offset);
         let mut patience = Patience::new(self.fetcher.retries, self.fetcher.backoff, held(&self.partial));
-        let mut attempts = 0u64;
         loop {
-            attempts += 1;
-            let mut fault = match self.transfer(source) {
-                Err(fault) if fault.transient => fault,
-                outcome => return outcome,
+            let fault = match self.transfer(source) {
+                Ok(pieced) => return Ok(pieced),
+                Err(fault) => fault,
             };
-            let Some(pause) = patience.pause(held(&self.partial)) else {
-                if attempts > 1 {
-                    fault.message += &format!(" (after {attempts} attempts)");
-                }
-                return Err(fault);
-            };
+            let pause = patience.after(&fault, held(&self.partial))?;
             log::info!("{source}: {fault}; trying again in {pause:?}");
             std::thread::sleep(pause);
         }
@@ -88,8 +84,11 @@ impl Download<'_> {
 
     /// One attempt. Returns whether it went on from bytes that were already there.
     fn transfer(&mut self, source: &Source) -> Result<bool, Fault> {
-        let Reply { start, version, body } =
+        let Reply { start, version, is_html, body } =
             self.transport.open(source, self.partial.resume(source).as_ref())?;
+        if is_html && self.request.check.refuses_web_pages() {
+            return Err(Fault::permanent(ErrorKind::CheckFailed, format!("wrong content: {WEB_PAGE}")));
+        }
         let (size, limit) = (version.size, self.request.max_bytes);
         if let Some(size) = size.filter(|&size| size > limit) {
             let message = format!("it has {size} bytes, more than the limit of {limit}");
@@ -106,7 +105,7 @@ impl Download<'_> {
                 let message = format!("it sent more than the limit of {limit} bytes");
                 return Err(Fault::permanent(ErrorKind::TooLarge, message));
             }
-            self.partial.append(&chunk)?;
+            self.partial.append(chunk)?;
             self.reporter.report(self.partial.len(), size);
         }
         match size {

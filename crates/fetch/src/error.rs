@@ -1,6 +1,7 @@
 //! The public error, and the faults of single attempts that it is made from.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fmt, io};
 
 use crate::Source;
@@ -11,7 +12,9 @@ use crate::Source;
 #[derive(Debug)]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    /// The file that was wanted, if the call was about one.
+    destination: Option<PathBuf>,
+    causes: Vec<String>,
 }
 
 /// The class of an [`Error`].
@@ -44,8 +47,17 @@ impl Error {
         self.kind
     }
 
+    /// The causes in one line and without the destination, for a caller that names the file its own way.
+    pub fn reason(&self) -> String {
+        self.causes.join("; ")
+    }
+
     pub(crate) fn invalid(message: String) -> Self {
-        Self { kind: ErrorKind::InvalidInput, message }
+        Self { kind: ErrorKind::InvalidInput, destination: None, causes: vec![message] }
+    }
+
+    pub(crate) fn asking(source: &Source, fault: Fault) -> Self {
+        Self { kind: fault.kind, destination: None, causes: vec![format!("{source}: {fault}")] }
     }
 
     /// `damage` is why the cached copy was turned down, if there is one.
@@ -70,14 +82,17 @@ impl Error {
                 }
             }
         };
-        let gap = if causes.len() == 1 { " " } else { "\n  " };
-        Self { kind, message: format!("cannot fetch {}:{gap}{}", destination.display(), causes.join(gap)) }
+        Self { kind, destination: Some(destination.into()), causes }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        let gap = if self.causes.len() == 1 { " " } else { "\n  " };
+        if let Some(destination) = &self.destination {
+            write!(f, "cannot fetch {}:{gap}", destination.display())?;
+        }
+        f.write_str(&self.causes.join(gap))
     }
 }
 
@@ -104,15 +119,17 @@ pub(crate) struct Fault {
     pub(crate) message: String,
     /// Whether the same request might succeed later.
     pub(crate) transient: bool,
+    /// How long the server asked to be left alone.
+    pub(crate) retry_after: Duration,
 }
 
 impl Fault {
     pub(crate) fn permanent(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), transient: false }
+        Self { kind, message: message.into(), transient: false, retry_after: Duration::ZERO }
     }
 
     pub(crate) fn transient(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Unavailable, message: message.into(), transient: true }
+        Self { transient: true, ..Self::permanent(ErrorKind::Unavailable, message) }
     }
 
     /// For `map_err`: this machine could not `verb` the file at `path`.

@@ -10,7 +10,7 @@ use crate::error::{Failure, Fault};
 use crate::lock::Lock;
 use crate::progress::Callback;
 use crate::transport::NetworkOptions;
-use crate::{Error, Progress, Request};
+use crate::{Error, ErrorKind, Head, Progress, Request, Source, head};
 
 /// Stands in for longer timeouts, such as `Duration::MAX`, which would overflow the HTTP client's clock.
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -58,7 +58,7 @@ impl Fetcher {
         self
     }
 
-    /// How often to ask a source again after a network fault or a 5xx status. The default is 3.
+    /// How often to ask a source again after a network fault or the status 408, 429 or 5xx. The default is 3.
     ///
     /// A broken download that got further than before resumes at once, and the count starts afresh.
     /// With 0, no fault is retried.
@@ -68,6 +68,8 @@ impl Fetcher {
     }
 
     /// The pause before the first retry. Each next one is twice as long, up to a minute. The default is 0.5 s.
+    ///
+    /// A longer `Retry-After` is obeyed, up to a minute; beyond that the source is given up.
     pub fn backoff(mut self, first_pause: Duration) -> Self {
         self.backoff = first_pause;
         self
@@ -110,6 +112,14 @@ impl Fetcher {
         Ok(destination.clone())
     }
 
+    /// Sends `HEAD` to an HTTP source and returns the answer, whatever its status. No redirect is followed.
+    ///
+    /// # Errors
+    /// If the source is not HTTP, or the retries end without an answer other than 408, 429 or 5xx.
+    pub fn head(&self, source: &Source) -> Result<Head, Error> {
+        on_own_thread(|| head::ask(self, source)).map_err(|fault| Error::asking(source, fault))
+    }
+
     fn replace(&self, request: &Request) -> Result<(), Failure> {
         if request.sources.is_empty() {
             return Err(Failure::Sources(Vec::new()));
@@ -127,14 +137,7 @@ impl Fetcher {
                 log::warn!("{} is damaged, and is fetched again: {why}", request.destination.display());
             }
         }
-        // tokio refuses to run inside another runtime, and the caller's thread may be in one.
-        thread::scope(|scope| {
-            let worker = thread::Builder::new()
-                .name("fatwood-fetch".into())
-                .spawn_scoped(scope, || download(self, request))
-                .map_err(Fault::io("start a thread for", &request.destination))?;
-            worker.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
-        })
+        on_own_thread(|| download(self, request))
     }
 }
 
@@ -160,7 +163,20 @@ enum Cached {
     Damaged(String),
 }
 
+/// tokio refuses to run inside another runtime, and the caller's thread may be in one.
+fn on_own_thread<T: Send, E: From<Fault> + Send>(work: impl FnOnce() -> Result<T, E> + Send) -> Result<T, E> {
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().name("fatwood-fetch".into()).spawn_scoped(scope, work);
+        let worker = worker
+            .map_err(|error| Fault::permanent(ErrorKind::Io, format!("cannot start a thread: {error}")))?;
+        worker.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
+}
+
 fn inspect(request: &Request) -> Result<Cached, Fault> {
+    if request.refresh {
+        return Ok(Cached::Missing);
+    }
     let path = &request.destination;
     match path.metadata().and_then(|_| request.check.objection(path, None)) {
         Ok(objection) => Ok(objection.map_or(Cached::Good, Cached::Damaged)),

@@ -4,15 +4,23 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// An exclusive lock. The system releases it if the process dies, so it cannot go stale.
-pub(crate) struct Lock {
+/// An exclusive lock across threads and processes, for work around a download such as unpacking it.
+///
+/// It is held until dropped. The system releases it if the process dies, so it cannot go stale.
+#[derive(Debug)]
+#[must_use]
+pub struct Lock {
     path: PathBuf,
     _file: File,
 }
 
 impl Lock {
-    /// Waits for as long as someone else holds the lock.
-    pub(crate) fn acquire(path: &Path) -> io::Result<Self> {
+    /// Creates and locks the file at `path`, waiting for as long as someone else holds it.
+    ///
+    /// # Errors
+    /// If the file cannot be created, or its file system has no locks.
+    pub fn acquire(path: impl AsRef<Path>) -> io::Result<Self> {
+        let path = path.as_ref();
         loop {
             let file = File::options().write(true).create(true).truncate(false).open(path)?;
             match file.try_lock() {
@@ -76,7 +84,7 @@ mod tests {
             for _ in 0..8 {
                 scope.spawn(|| {
                     for _ in 0..100 {
-                        let _lock = Lock::acquire(&folder.path().join("lock")).unwrap();
+                        let _lock = Lock::acquire(folder.path().join("lock")).unwrap();
                         assert!(!held.swap(true, SeqCst));
                         std::thread::yield_now();
                         held.store(false, SeqCst);

@@ -1,23 +1,34 @@
 //! An unfinished download on disk: its bytes in `.NAME.part`, and their origin in `.NAME.origin`.
 
 use std::fs::{self, File};
-use std::io::{Seek, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
+use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
 use crate::error::Fault;
 use crate::transport::{Resume, Version};
-use crate::{Check, Request, Source, check};
+use crate::worker::Worker;
+use crate::{Request, Source, check};
+
+/// Chunks that may wait to be hashed. Each is at most a few hundred KiB.
+const HASH_QUEUE: usize = 16;
+/// Bytes between two requests to write the file to disk.
+const FLUSH_STEP: u64 = 16 << 20;
 
 /// The bytes so far, hashed as they arrive. The caller must hold the destination's lock.
+///
+/// Receiving, hashing and flushing each have a thread, so a download takes as long as the slowest of the three.
 ///
 /// Dropping it leaves the files on disk only if a later run could go on from them.
 pub(crate) struct Partial<'a> {
     request: &'a Request,
     path: PathBuf,
     file: File,
-    hasher: Sha256,
+    /// `None` if the check asks for no hash.
+    hasher: Option<Worker<Sha256, Bytes>>,
+    flusher: Worker<File, ()>,
     len: u64,
     origin: Option<Origin>,
 }
@@ -34,11 +45,15 @@ impl<'a> Partial<'a> {
     pub(crate) fn open(request: &'a Request) -> Result<Self, Fault> {
         let path = request.companion("part");
         let file = File::options().read(true).write(true).create(true).truncate(false).open(&path);
-        let file = file.map_err(Fault::io("create", &path))?;
-        let (hasher, len) = check::hash(&file).map_err(Fault::io("read", &path))?;
+        let mut file = file.map_err(Fault::io("create", &path))?;
+        let hasher = request.check.needs_sha256().then(|| check::hash(&file).map(hasher));
+        let hasher = hasher.transpose().map_err(Fault::io("read", &path))?;
+        let len = file.seek(SeekFrom::End(0)).map_err(Fault::io("read", &path))?;
+        let handle = file.try_clone().map_err(Fault::io("write", &path))?;
+        let flusher = Worker::new(handle, 1, |file, ()| file.sync_data());
         let origin =
             fs::read_to_string(request.companion("origin")).ok().and_then(|text| Origin::parse(&text));
-        Ok(Self { request, path, file, hasher, len, origin })
+        Ok(Self { request, path, file, hasher, flusher, len, origin })
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -70,28 +85,37 @@ impl<'a> Partial<'a> {
     }
 
     pub(crate) fn clear(&mut self) -> Result<(), Fault> {
-        (self.hasher, self.len, self.origin) = (Sha256::new(), 0, None);
+        self.hasher = self.hasher.take().map(|_| hasher(Sha256::new()));
+        (self.len, self.origin) = (0, None);
         self.file.set_len(0).and_then(|()| self.file.rewind()).map_err(Fault::io("write", &self.path))
     }
 
-    pub(crate) fn append(&mut self, bytes: &[u8]) -> Result<(), Fault> {
-        self.file.write_all(bytes).map_err(Fault::io("write", &self.path))?;
-        self.hasher.update(bytes);
-        self.len += bytes.len() as u64;
-        Ok(())
+    pub(crate) fn append(&mut self, bytes: Bytes) -> Result<(), Fault> {
+        self.write(bytes).map_err(Fault::io("write", &self.path))
     }
 
-    /// Why these bytes fail `check`, or `None` if they pass.
-    pub(crate) fn objection(&self, check: &Check) -> Result<Option<String>, Fault> {
-        check
-            .objection(&self.path, Some(check::hex(self.hasher.clone())))
+    fn write(&mut self, bytes: Bytes) -> io::Result<()> {
+        self.file.write_all(&bytes)?;
+        let steps = self.len / FLUSH_STEP;
+        self.len += bytes.len() as u64;
+        if self.len / FLUSH_STEP > steps {
+            self.flusher.offer(())?;
+        }
+        self.hasher.as_mut().map_or(Ok(()), |hasher| hasher.send(bytes))
+    }
+
+    /// Why these bytes fail the request's check, or `None` if they pass.
+    pub(crate) fn objection(&mut self) -> Result<Option<String>, Fault> {
+        let sha256 = self.hasher.as_mut().map(|hasher| hasher.settle().cloned().map(check::hex)).transpose();
+        sha256
+            .and_then(|sha256| self.request.check.objection(&self.path, sha256))
             .map_err(Fault::io("read", &self.path))
     }
 
     /// Makes the bytes durable, then gives them the destination's name in one step.
     pub(crate) fn publish(mut self) -> Result<(), Fault> {
         self.origin = None;
-        self.file.sync_all().map_err(Fault::io("write", &self.path))?;
+        self.flusher.settle().and_then(File::sync_all).map_err(Fault::io("write", &self.path))?;
         fs::rename(&self.path, &self.request.destination)
             .map_err(Fault::io("write", &self.request.destination))
     }
@@ -124,6 +148,13 @@ impl Origin {
         let validator = (!validator.is_empty()).then(|| validator.into());
         Some(Self { source: source.into(), version: Version { size, validator } })
     }
+}
+
+fn hasher(so_far: Sha256) -> Worker<Sha256, Bytes> {
+    Worker::new(so_far, HASH_QUEUE, |hasher, bytes| {
+        hasher.update(bytes);
+        Ok(())
+    })
 }
 
 fn fingerprint(source: &Source) -> String {

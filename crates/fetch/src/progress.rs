@@ -4,7 +4,7 @@
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// The destination's file name.
+    /// The request's label, or else the destination's file name.
     pub name: String,
     /// Bytes held so far, resumed ones included. It falls when a download has to start over.
     pub done: u64,

@@ -12,6 +12,8 @@ pub struct Request {
     pub(crate) sources: Vec<Source>,
     pub(crate) check: Check,
     pub(crate) max_bytes: u64,
+    pub(crate) refresh: bool,
+    label: Option<String>,
 }
 
 impl Request {
@@ -22,6 +24,8 @@ impl Request {
             sources: Vec::new(),
             check: Check::none(),
             max_bytes: u64::MAX,
+            refresh: false,
+            label: None,
         }
     }
 
@@ -43,9 +47,21 @@ impl Request {
         self
     }
 
-    /// The destination's last part, for progress and warnings.
+    /// Downloads the file even if the cache has a good one, which stays until the new one has passed.
+    pub fn refresh(mut self, refresh: bool) -> Self {
+        self.refresh = refresh;
+        self
+    }
+
+    /// Names the file in progress reports. The default is the destination's file name.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.label = Some(label.into());
+        self
+    }
+
     pub(crate) fn name(&self) -> String {
-        self.destination.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        let file_name = || self.destination.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        self.label.clone().unwrap_or_else(file_name)
     }
 
     /// The hidden file `.NAME.extension` beside the destination.

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::error::Fault;
+
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// The patience left for one source.
@@ -13,15 +15,33 @@ pub(crate) struct Patience {
     /// The most bytes ever held. Only passing it counts as advancing, so a server that always breaks off
     /// at the same place is given up on.
     furthest: u64,
+    attempts: u64,
 }
 
 impl Patience {
     pub(crate) fn new(retries: u32, backoff: Duration, held: u64) -> Self {
-        Self { retries, backoff, pauses: 0, furthest: held }
+        Self { retries, backoff, pauses: 0, furthest: held, attempts: 0 }
+    }
+
+    /// How long to wait after an attempt that failed with `fault`, or else the fault to give up with.
+    pub(crate) fn after(&mut self, fault: &Fault, held: u64) -> Result<Duration, Fault> {
+        self.attempts += 1;
+        let remark = if !fault.transient {
+            String::new()
+        } else if fault.retry_after > LONGEST_PAUSE {
+            format!(" (the server asks to wait {:?})", fault.retry_after)
+        } else if let Some(pause) = self.pause(held) {
+            return Ok(pause.max(fault.retry_after));
+        } else if self.attempts > 1 {
+            format!(" (after {} attempts)", self.attempts)
+        } else {
+            String::new()
+        };
+        Err(Fault::permanent(fault.kind, format!("{fault}{remark}")))
     }
 
     /// How long to wait after a transient fault that left `held` resumable bytes; `None` to give up.
-    pub(crate) fn pause(&mut self, held: u64) -> Option<Duration> {
+    fn pause(&mut self, held: u64) -> Option<Duration> {
         if held > self.furthest && self.retries > 0 {
             (self.furthest, self.pauses) = (held, 0);
             return Some(Duration::ZERO);
@@ -52,6 +72,17 @@ mod tests {
     #[test]
     fn only_new_ground_restores_patience() {
         assert_eq!(seconds(2, &[0, 5, 2, 5, 5]), [Some(1), Some(0), Some(1), Some(2), None]);
+    }
+
+    #[test]
+    fn a_server_may_ask_for_a_longer_pause_within_reason() {
+        let after = |seconds| {
+            let fault = Fault { retry_after: Duration::from_secs(seconds), ..Fault::transient("busy") };
+            let pause = Patience::new(1, Duration::from_secs(2), 0).after(&fault, 0);
+            pause.map(|pause| pause.as_secs()).map_err(|fault| fault.message)
+        };
+        assert_eq!([after(1), after(7)], [Ok(2), Ok(7)]);
+        assert_eq!(after(3600), Err("busy (the server asks to wait 3600s)".into()));
     }
 
     #[test]

@@ -21,7 +21,10 @@ use crate::Error;
 /// # Ok::<(), fatwood_fetch::Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Source(pub(crate) Place);
+pub struct Source {
+    pub(crate) place: Place,
+    pub(crate) token: Option<String>,
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Place {
@@ -33,7 +36,21 @@ pub(crate) enum Place {
 impl Source {
     /// A folder or file on this machine.
     pub fn folder(path: impl Into<PathBuf>) -> Self {
-        Self(Place::Local(path.into()))
+        Self { place: Place::Local(path.into()), token: None }
+    }
+
+    /// Sends `token` as `Authorization: Bearer`, to this URL's scheme, host and port only.
+    ///
+    /// A redirect to anywhere else drops it for the rest of the way. Sources other than HTTP ignore it.
+    ///
+    /// # Errors
+    /// Unless the token is visible ASCII with no spaces.
+    pub fn bearer(self, token: impl Into<String>) -> Result<Self, Error> {
+        let token = token.into();
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Error::invalid("an access token must be visible ASCII with no spaces".into()));
+        }
+        Ok(Self { token: Some(token), ..self })
     }
 
     /// The address of `file_name` inside this folder, prefix or base URL, whose query is kept.
@@ -46,7 +63,7 @@ impl Source {
             Component::Normal(part) => part.to_str(),
             _ => None,
         });
-        let mut place = self.0.clone();
+        let mut place = self.place.clone();
         match &mut place {
             Place::Http(url) => {
                 if let Ok(mut path) = url.path_segments_mut() {
@@ -63,12 +80,23 @@ impl Source {
             }
             Place::Local(path) => path.extend(parts),
         }
-        Self(place)
+        Self { place, token: self.token.clone() }
+    }
+
+    /// Where a `Location` header leads from here. Credentials come along only within one origin.
+    pub(crate) fn redirected(&self, location: &str) -> Option<Self> {
+        let Place::Http(from) = &self.place else { return None };
+        let mut to = from.join(location).ok().filter(|to| matches!(to.scheme(), "http" | "https"))?;
+        let same_origin = to.origin() == from.origin();
+        if same_origin && to.username().is_empty() && to.password().is_none() {
+            to.set_username(from.username()).and_then(|()| to.set_password(from.password())).ok()?;
+        }
+        Some(Self { place: Place::Http(to), token: self.token.clone().filter(|_| same_origin) })
     }
 
     /// The whole address, secrets included: for telling sources apart, never for showing.
     pub(crate) fn identity(&self) -> String {
-        match &self.0 {
+        match &self.place {
             Place::Http(url) => url.to_string(),
             _ => self.to_string(),
         }
@@ -94,7 +122,7 @@ impl FromStr for Source {
             }),
             _ => Err("use http://, https://, s3://, file:// or a path".into()),
         };
-        place.map(Self).map_err(|why| {
+        place.map(|place| Self { place, token: None }).map_err(|why| {
             Error::invalid(format!("{scheme}://{} is not a valid source: {why}", censor(rest)))
         })
     }
@@ -117,7 +145,7 @@ fn censor(rest: &str) -> &str {
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
+        match &self.place {
             Place::Http(url) => {
                 let query = if url.query().is_some() { "?..." } else { "" };
                 write!(f, "{}{}{query}", url.origin().ascii_serialization(), url.path())

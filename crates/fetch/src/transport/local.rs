@@ -25,6 +25,7 @@ pub(super) fn open(path: &Path) -> Result<Reply<'static>, Fault> {
     Ok(Reply {
         start: 0,
         version: Version { size: Some(metadata.len()), validator: None },
+        is_html: false,
         body: Box::new(body),
     })
 }

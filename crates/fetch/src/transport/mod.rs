@@ -16,15 +16,17 @@ use bytes::Bytes;
 use self::network::Network;
 pub(crate) use self::network::NetworkOptions;
 pub(crate) use self::resume::{Resume, Version};
-use crate::Source;
 use crate::error::Fault;
 use crate::source::Place;
+use crate::{Head, Source};
 
 /// A source's answer, with its content still to be read.
 pub(crate) struct Reply<'a> {
     /// Where in the file `body` starts.
     pub(crate) start: u64,
     pub(crate) version: Version,
+    /// Whether the server calls the content a web page.
+    pub(crate) is_html: bool,
     pub(crate) body: Box<dyn Iterator<Item = Result<Bytes, Fault>> + 'a>,
 }
 
@@ -56,9 +58,9 @@ impl Transport {
 
     /// `None` if the source turns the range down, or answers with one that makes no sense.
     fn ask(&self, source: &Source, resume: Option<&Resume>) -> Result<Option<Reply<'_>>, Fault> {
-        match &source.0 {
+        match &source.place {
             Place::Local(path) => local::open(path).map(Some),
-            Place::Http(url) => http::open(self.network()?, url, resume),
+            Place::Http(_) => http::open(self.network()?, source, resume),
             #[cfg(feature = "s3")]
             Place::S3 { bucket, key } => s3::open(self.network()?, bucket, key, resume),
             #[cfg(not(feature = "s3"))]
@@ -67,6 +69,10 @@ impl Transport {
                 "this build cannot read s3:// sources; turn on the Cargo feature `s3`",
             )),
         }
+    }
+
+    pub(crate) fn head(&self, source: &Source) -> Result<Head, Fault> {
+        http::head(self.network()?, source)
     }
 
     fn network(&self) -> Result<&Network, Fault> {

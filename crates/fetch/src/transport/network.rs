@@ -110,7 +110,7 @@ pub(super) fn status_fault(status: StatusCode) -> Fault {
     match status.as_u16() {
         404 | 410 => Fault::permanent(ErrorKind::NotFound, message),
         401 | 403 | 407 => Fault::permanent(ErrorKind::Denied, message),
-        500.. => Fault::transient(message),
+        408 | 429 | 500.. => Fault::transient(message),
         _ => Fault::permanent(ErrorKind::Unavailable, message),
     }
 }

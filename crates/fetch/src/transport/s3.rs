@@ -48,7 +48,7 @@ pub(super) fn open<'a>(
     let body = std::iter::from_fn(move || {
         network.block_on(object.body.try_next()).map_err(|error| network.fault(&error)).transpose()
     });
-    Ok(Some(Reply { start, version, body: Box::new(body) }))
+    Ok(Some(Reply { start, version, is_html: false, body: Box::new(body) }))
 }
 
 /// A `GetObject`, with what the server's refusals have taught so far.

@@ -1,0 +1,55 @@
+//! Asking a server about a file without downloading it.
+
+use reqwest::header::HeaderMap;
+
+use crate::error::Fault;
+use crate::retry::Patience;
+use crate::transport::Transport;
+use crate::{Fetcher, Source};
+
+/// A server's answer to [`Fetcher::head`].
+#[derive(Clone)]
+pub struct Head {
+    pub(crate) status: u16,
+    pub(crate) headers: HeaderMap,
+    pub(crate) redirect: Option<Source>,
+}
+
+impl Head {
+    /// The HTTP status.
+    pub fn status(&self) -> u16 {
+        self.status
+    }
+
+    /// The value of a header, if it is there and is ASCII. The name's case does not matter.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// Where a redirect leads. It carries the credentials only if scheme, host and port are the same.
+    pub fn redirect(&self) -> Option<&Source> {
+        self.redirect.as_ref()
+    }
+}
+
+impl std::fmt::Debug for Head {
+    // Headers may hold cookies and signed addresses.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Head").field("status", &self.status).finish_non_exhaustive()
+    }
+}
+
+/// The caller must be on a thread that runs no async runtime.
+pub(crate) fn ask(fetcher: &Fetcher, source: &Source) -> Result<Head, Fault> {
+    let transport = Transport::new(fetcher.network);
+    let mut patience = Patience::new(fetcher.retries, fetcher.backoff, 0);
+    loop {
+        let fault = match transport.head(source) {
+            Ok(head) => return Ok(head),
+            Err(fault) => fault,
+        };
+        let pause = patience.after(&fault, 0)?;
+        log::info!("{source}: {fault}; trying again in {pause:?}");
+        std::thread::sleep(pause);
+    }
+}
