@@ -1,0 +1,172 @@
+//! The entry point: its options, and one method for each job.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+use crate::settings::Settings;
+use crate::{Download, Error, Fetcher, HfModel, Progress, Weights, checkpoint, hubconf, repo};
+
+/// Gets repositories, checkpoints and Hugging Face models, through the caches that Python uses.
+///
+/// It holds only options: it is cheap to clone, and any number of hubs, threads and processes may share a cache.
+/// Every call blocks, and none makes a request for something that is cached.
+#[derive(Clone)]
+#[must_use]
+pub struct Hub {
+    pub(crate) settings: Settings,
+    pub(crate) fetcher: Fetcher,
+    pub(crate) offline: bool,
+    pub(crate) force_reload: bool,
+    /// URL prefixes and their replacements.
+    pub(crate) mirrors: Vec<(String, String)>,
+}
+
+impl Hub {
+    /// A hub set up by the environment: `TORCH_HOME`, `HF_HOME`, `HF_TOKEN` and their like.
+    pub fn new() -> Self {
+        Self::with_settings(Settings::read(env::home_dir(), |name| env::var_os(name)))
+    }
+
+    /// A hub set up by these variables in place of the environment's. The home folder is `HOME`.
+    ///
+    /// Proxies and certificates are the [`fetcher`](Self::fetcher)'s matter, and still follow the environment.
+    pub fn from_variables<K: Into<String>, V: Into<OsString>>(
+        variables: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        let variables: HashMap<String, OsString> =
+            variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let variable = |name: &str| variables.get(name).cloned();
+        Self::with_settings(Settings::read(variable("HOME").map(PathBuf::from), variable))
+    }
+
+    fn with_settings(settings: Settings) -> Self {
+        Self { settings, fetcher: Fetcher::new(), offline: false, force_reload: false, mirrors: Vec::new() }
+    }
+
+    /// Keeps repositories and checkpoints in `folder`, like `torch.hub.set_dir`. `TORCH_HOME` is then not used.
+    pub fn dir(mut self, folder: impl AsRef<Path>) -> Self {
+        self.settings.hub_dir = Some(self.settings.expand(folder.as_ref().into()));
+        self.settings.old_checkpoints = None;
+        self
+    }
+
+    /// Keeps Hugging Face models in `folder`, like `HF_HUB_CACHE`.
+    pub fn hf_cache(mut self, folder: impl AsRef<Path>) -> Self {
+        self.settings.hf_cache = Some(self.settings.expand(folder.as_ref().into()));
+        self
+    }
+
+    /// Asks this server for Hugging Face models, like `HF_ENDPOINT`. It is given the Hugging Face token.
+    pub fn hf_endpoint(mut self, url: impl Into<String>) -> Self {
+        self.settings.hf.url = url.into();
+        self
+    }
+
+    /// Makes no request at all, so that what is not cached is an error. This overrules `HF_HUB_OFFLINE`.
+    pub fn offline(mut self, offline: bool) -> Self {
+        (self.offline, self.settings.hf_offline) = (offline, offline);
+        self
+    }
+
+    /// Asks the server again for what is cached. The old copy stays unless the new one arrives whole.
+    pub fn force_reload(mut self, force_reload: bool) -> Self {
+        self.force_reload = force_reload;
+        self
+    }
+
+    /// Calls `callback` as downloads advance, on their own thread. A cached file gives no report.
+    pub fn on_progress(mut self, callback: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
+        self.fetcher = self.fetcher.on_progress(callback);
+        self
+    }
+
+    /// Sets timeouts, retries and proxies. This replaces an earlier [`on_progress`](Self::on_progress).
+    pub fn fetcher(mut self, fetcher: Fetcher) -> Self {
+        self.fetcher = fetcher;
+        self
+    }
+
+    /// Makes [`download`](Self::download) get the URLs under `url_prefix` from under `replacement`.
+    ///
+    /// The prefix must end where a host or a path segment does, and the longest that matches wins. The cache
+    /// entry is the same as without the mirror.
+    pub fn mirror(mut self, url_prefix: impl AsRef<str>, replacement: impl AsRef<str>) -> Self {
+        let trim = |url: &str| url.trim_end_matches('/').to_owned();
+        self.mirrors.push((trim(url_prefix.as_ref()), trim(replacement.as_ref())));
+        self
+    }
+
+    /// The folder of `repo`, which is a local folder or GitHub's `owner/name[:ref]`, fetched if need be.
+    ///
+    /// # Errors
+    /// If the name is malformed, or the archive cannot be fetched or unpacked.
+    pub fn repo(&self, repo: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        repo::locate(self, repo.as_ref())
+    }
+
+    /// The public callables of the repository's `hubconf.py`, sorted. The file is read, never run.
+    ///
+    /// Names that only running it would settle are left out, with a note in the log.
+    ///
+    /// # Errors
+    /// As [`repo`](Self::repo), or if `hubconf.py` is missing, or it or a file it needs is not valid Python.
+    pub fn list(&self, repo: impl AsRef<Path>) -> Result<Vec<String>, Error> {
+        let entries = hubconf::read(&self.repo(repo)?)?;
+        entries.log_gaps();
+        Ok(entries.public().map(String::from).collect())
+    }
+
+    /// The docstring of an entry point with its indentation removed, or `None` if it has none.
+    ///
+    /// # Errors
+    /// As [`list`](Self::list), or if there is no such entry point.
+    pub fn help(&self, repo: impl AsRef<Path>, entry: impl AsRef<str>) -> Result<Option<String>, Error> {
+        hubconf::read(&self.repo(repo)?)?.doc(entry.as_ref())
+    }
+
+    /// The path of a checkpoint, downloaded if need be. Give a URL, or a [`Download`] with options.
+    ///
+    /// A name like `resnet18-5c106cde.pth` carries the start of a SHA-256, which is checked on every call.
+    ///
+    /// # Errors
+    /// If the URL is malformed, the download fails, or it gives a web page or the wrong hash.
+    pub fn download(&self, download: impl Into<Download>) -> Result<PathBuf, Error> {
+        checkpoint::get(self, &download.into())
+    }
+
+    /// The tensors of a checkpoint, [downloaded](Self::download) if need be.
+    ///
+    /// # Errors
+    /// As [`download`](Self::download), or if the file holds no weights.
+    pub fn load_state_dict_from_url(&self, download: impl Into<Download>) -> Result<Weights, Error> {
+        Weights::open(self.download(download)?).map_err(Error::weights)
+    }
+
+    /// The Hugging Face model `[hf:]owner/name[@revision]`. No request is made until a file is wanted.
+    ///
+    /// # Errors
+    /// If the name is malformed.
+    pub fn hf_model(&self, model: impl AsRef<str>) -> Result<HfModel, Error> {
+        HfModel::new(self, model.as_ref())
+    }
+}
+
+impl Default for Hub {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Hub {
+    // Without the mirrors, whose addresses may hold passwords.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hub")
+            .field("settings", &self.settings)
+            .field("fetcher", &self.fetcher)
+            .field("offline", &self.offline)
+            .field("force_reload", &self.force_reload)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,122 @@
+//! What reading can know about a Python value.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use ruff_python_ast::{Expr, Stmt};
+
+/// Longer strings and sequences are not followed. Without a limit, `a = a + a` would double on each line.
+const MAX_LEN: usize = 1 << 16;
+
+#[derive(Clone)]
+pub(super) enum Value {
+    Callable(Rc<Callable>),
+    /// A module of the repository, by its index.
+    Module(usize),
+    /// Something from outside the repository, by its dotted name.
+    Foreign(Rc<str>),
+    /// A module from outside the repository: like `Foreign`, but surely not callable.
+    ForeignModule(Rc<str>),
+    /// A string, or a path.
+    Text(Rc<str>),
+    /// An integer or a truth value.
+    Int(i64),
+    None,
+    /// A list or tuple.
+    Sequence(Rc<[Value]>),
+    /// Anything else that is surely not callable.
+    Data,
+    Unknown,
+}
+
+/// A function or class.
+pub(super) struct Callable {
+    /// Shared by all aliases, since `f.__doc__ = …` changes it for all.
+    pub(super) doc: RefCell<Option<Rc<str>>>,
+    pub(super) methods: HashMap<String, Value>,
+}
+
+impl Value {
+    pub(super) fn function(body: &[Stmt]) -> Self {
+        Self::documented(docstring(body))
+    }
+
+    pub(super) fn documented(doc: Option<Rc<str>>) -> Self {
+        Self::Callable(Rc::new(Callable { doc: doc.into(), methods: HashMap::new() }))
+    }
+
+    pub(super) fn class(body: &[Stmt]) -> Self {
+        let methods = body.iter().filter_map(Stmt::as_function_def_stmt);
+        let methods = methods.map(|method| (method.name.to_string(), Self::function(&method.body))).collect();
+        Self::Callable(Rc::new(Callable { doc: docstring(body).into(), methods }))
+    }
+
+    pub(super) fn text(text: &str) -> Self {
+        if text.len() > MAX_LEN { Self::Data } else { Self::Text(text.into()) }
+    }
+
+    /// Keeps two levels of nesting, so that no value is deep.
+    pub(super) fn sequence(mut items: Vec<Self>) -> Self {
+        let is_sequence = |item: &Self| matches!(item, Self::Sequence(_));
+        for item in &mut items {
+            if matches!(item, Self::Sequence(inner) if inner.len() > 64 || inner.iter().any(is_sequence)) {
+                *item = Self::Data;
+            }
+        }
+        if items.len() > MAX_LEN { Self::Data } else { Self::Sequence(items.into()) }
+    }
+
+    pub(super) fn from_truth(truth: Option<bool>) -> Self {
+        truth.map_or(Self::Data, |truth| Self::Int(truth.into()))
+    }
+
+    /// `None` if reading cannot tell. A list may have been changed in ways that are not followed.
+    pub(super) fn truth(&self) -> Option<bool> {
+        match self {
+            Self::Callable(_) | Self::Module(_) => Some(true),
+            Self::Text(text) => Some(!text.is_empty()),
+            Self::Int(number) => Some(*number != 0),
+            Self::None => Some(false),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_undecided(&self) -> bool {
+        matches!(self, Self::Foreign(_) | Self::Unknown)
+    }
+
+    pub(super) fn as_text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    /// What is known of a value that is one of these two. A callable wins, and `self` before `other`.
+    pub(super) fn or(self, other: Self) -> Self {
+        match (self, other) {
+            (found @ Self::Callable(_), _) | (_, found @ Self::Callable(_)) => found,
+            (found @ Self::Module(_), _) | (_, found @ Self::Module(_)) => found,
+            (first, second) if first.is_undecided() || second.is_undecided() => Self::Unknown,
+            // The longer one, for an `__all__` that grows under a condition.
+            (Self::Sequence(first), Self::Sequence(second)) => {
+                Self::Sequence(if first.len() < second.len() { second } else { first })
+            }
+            _ => Self::Data,
+        }
+    }
+
+    /// The work of copying its contents.
+    pub(super) fn cost(&self) -> usize {
+        match self {
+            Self::Text(text) | Self::Foreign(text) => text.len() / 16,
+            Self::Sequence(items) => items.len(),
+            _ => 0,
+        }
+    }
+}
+
+fn docstring(body: &[Stmt]) -> Option<Rc<str>> {
+    match &*body.first()?.as_expr_stmt()?.value {
+        Expr::StringLiteral(literal) => Some(literal.value.to_str().into()),
+        _ => None,
+    }
+}

@@ -1,0 +1,176 @@
+//! What the environment says, by the rules of `torch.hub` and `huggingface_hub`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
+
+use fatwood_fetch::Source;
+use url::Url;
+
+use crate::error::{Error, Result};
+
+/// A folder is `None` if nothing names it and there is no home folder.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    home: Option<PathBuf>,
+    pub(crate) hub_dir: Option<PathBuf>,
+    /// Where PyTorch before 1.6 kept checkpoints.
+    pub(crate) old_checkpoints: Option<PathBuf>,
+    pub(crate) github: Service,
+    pub(crate) hf_cache: Option<PathBuf>,
+    pub(crate) hf: Service,
+    pub(crate) hf_offline: bool,
+}
+
+impl Settings {
+    /// An empty variable counts as unset.
+    pub(crate) fn read(home: Option<PathBuf>, variable: impl Fn(&str) -> Option<OsString>) -> Self {
+        let variable = |name: &str| variable(name).filter(|value| !value.is_empty());
+        let text = |name: &str| variable(name).map(|value| value.to_string_lossy().trim().to_owned());
+        let path = |name: &str| variable(name).map(|value| expand(home.as_deref(), value.into()));
+        let is_on = |name: &str| {
+            text(name).is_some_and(|value| ["1", "ON", "YES", "TRUE"].contains(&&*value.to_uppercase()))
+        };
+        let inside = |folder: &Option<PathBuf>, name: &str| folder.as_ref().map(|folder| folder.join(name));
+
+        for name in ["TORCH_HUB", "TORCH_MODEL_ZOO"] {
+            if variable(name).is_some() {
+                log::warn!("{name} is deprecated and has no effect; set TORCH_HOME instead");
+            }
+        }
+        let caches = path("XDG_CACHE_HOME").or_else(|| inside(&home, ".cache"));
+        let torch_home = path("TORCH_HOME").or_else(|| inside(&caches, "torch"));
+        let hf_home = path("HF_HOME").or_else(|| inside(&caches, "huggingface"));
+        let token = |name| text(name).map(|token| Token::Variable(name, token));
+        let hf_token = token("HF_TOKEN")
+            .or_else(|| token("HUGGING_FACE_HUB_TOKEN"))
+            .or_else(|| path("HF_TOKEN_PATH").or_else(|| inside(&hf_home, "token")).map(Token::File));
+        Self {
+            hub_dir: inside(&torch_home, "hub"),
+            old_checkpoints: inside(&torch_home, "checkpoints"),
+            github: Service {
+                url: text("FATWOOD_GITHUB_URL").unwrap_or_else(|| "https://github.com".into()),
+                name: "the address of GitHub (FATWOOD_GITHUB_URL)",
+                token: token("GITHUB_TOKEN"),
+            },
+            hf_cache: path("HF_HUB_CACHE")
+                .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
+                .or_else(|| inside(&hf_home, "hub")),
+            hf: Service {
+                url: text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
+                name: "the Hugging Face endpoint (HF_ENDPOINT)",
+                token: hf_token.filter(|_| !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
+            },
+            hf_offline: is_on("HF_HUB_OFFLINE") || is_on("TRANSFORMERS_OFFLINE"),
+            home,
+        }
+    }
+
+    /// Replaces a leading `~` by the home folder.
+    pub(crate) fn expand(&self, path: PathBuf) -> PathBuf {
+        expand(self.home.as_deref(), path)
+    }
+
+    pub(crate) fn hub_dir(&self) -> Result<&Path> {
+        self.hub_dir.as_deref().ok_or_else(|| Error::invalid("there is no home folder; set TORCH_HOME"))
+    }
+
+    pub(crate) fn hf_cache(&self) -> Result<&Path> {
+        self.hf_cache.as_deref().ok_or_else(|| Error::invalid("there is no home folder; set HF_HOME"))
+    }
+}
+
+fn expand(home: Option<&Path>, path: PathBuf) -> PathBuf {
+    match (home, path.strip_prefix("~")) {
+        (Some(home), Ok(rest)) => home.join(rest),
+        _ => path,
+    }
+}
+
+/// A server and its token. Only here does a token meet an address, so it cannot go to another server.
+#[derive(Clone)]
+pub(crate) struct Service {
+    pub(crate) url: String,
+    name: &'static str,
+    token: Option<Token>,
+}
+
+#[derive(Clone)]
+enum Token {
+    /// A variable's name and value.
+    Variable(&'static str, String),
+    /// Read only when a request is made. It need not exist.
+    File(PathBuf),
+}
+
+impl Service {
+    /// The address of a path on this server. Each segment is plain text, `/` included.
+    pub(crate) fn source<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> Result<Source> {
+        let malformed = || Error::invalid(format!("{} is not an http:// or https:// URL", self.name));
+        let url = Url::parse(&self.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = url.ok_or_else(malformed)?;
+        url.path_segments_mut().map_err(|()| malformed())?.pop_if_empty().extend(segments);
+        let source: Source = url.as_str().parse().map_err(Error::fetch)?;
+
+        let (origin, token) = match &self.token {
+            None => return Ok(source),
+            Some(Token::Variable(name, token)) => (name.to_string(), token.clone()),
+            Some(Token::File(path)) => match fs::read_to_string(path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(source),
+                token => (path.display().to_string(), token.map_err(Error::io("read", path))?),
+            },
+        };
+        match token.trim() {
+            "" => Ok(source),
+            token => source.bearer(token).map_err(|error| Error::fetch(error).context(origin)),
+        }
+    }
+}
+
+impl fmt::Debug for Service {
+    // A `Source` shows no password, query or token.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Service").field(&self.url.parse::<Source>().ok()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(variables: &[(&str, &str)]) -> Settings {
+        let variable = |name: &str| variables.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into());
+        Settings::read(Some("/me".into()), variable)
+    }
+
+    #[test]
+    fn folders_follow_the_python_libraries() {
+        for (variables, torch, hf) in [
+            (&[][..], "/me/.cache/torch/hub", "/me/.cache/huggingface/hub"),
+            (&[("XDG_CACHE_HOME", "/x"), ("TORCH_HOME", "")], "/x/torch/hub", "/x/huggingface/hub"),
+            (&[("XDG_CACHE_HOME", "/x"), ("TORCH_HOME", "~/t"), ("HF_HOME", "~")], "/me/t/hub", "/me/hub"),
+            (&[("TORCH_HOME", "~t"), ("HF_HOME", "/h"), ("HF_HUB_CACHE", "/c")], "~t/hub", "/c"),
+        ] {
+            let settings = read(variables);
+            assert_eq!(settings.hub_dir().unwrap(), Path::new(torch));
+            assert_eq!(settings.hf_cache().unwrap(), Path::new(hf));
+        }
+        let homeless = Settings::read(None, |_| None);
+        assert!(homeless.hub_dir().unwrap_err().to_string().contains("TORCH_HOME"));
+    }
+
+    #[test]
+    fn switches_take_the_usual_words() {
+        for (value, on) in [("1", true), ("true", true), ("Yes", true), ("0", false), ("off", false)] {
+            assert_eq!(read(&[("HF_HUB_OFFLINE", value)]).hf_offline, on, "{value}");
+        }
+    }
+
+    #[test]
+    fn secrets_are_never_shown() {
+        let settings = read(&[("GITHUB_TOKEN", "secret\r\nX: y"), ("HF_ENDPOINT", "http://me:secret@h")]);
+        let error = settings.github.source([]).unwrap_err().to_string();
+        assert!(error.starts_with("GITHUB_TOKEN: "), "{error}");
+        assert!(!format!("{settings:?} {error}").contains("secret"));
+    }
+}
