@@ -98,9 +98,11 @@ impl Error {
         self
     }
 
-    /// Names the tensor, unless one is named already.
+    /// Names the tensor, unless the error has been traced to a tensor or a file already.
     pub(crate) fn in_tensor(mut self, name: &str) -> Self {
-        self.0.tensor.get_or_insert_with(|| name.to_owned());
+        if self.0.file.is_none() {
+            self.0.tensor.get_or_insert_with(|| name.to_owned());
+        }
         self
     }
 }

@@ -3,7 +3,7 @@
 use crate::{DType, Error, Result, limits};
 
 /// A shape with strides, checked so that no arithmetic on them overflows.
-#[derive(Debug)]
+#[derive(Clone)]
 pub(crate) struct Layout {
     dtype: DType,
     shape: Box<[usize]>,

@@ -12,6 +12,7 @@ mod formats;
 mod info;
 mod layout;
 mod limits;
+mod pickle;
 mod save;
 mod storage;
 mod stored;

@@ -8,6 +8,7 @@ use crate::storage::{CHUNK, Sink, Storage};
 use crate::{Error, Result};
 
 /// A tensor that is known to lie within its storage.
+#[derive(Clone)]
 pub(crate) struct Stored {
     pub(crate) layout: Layout,
     pub(crate) device: Box<str>,
@@ -44,6 +45,10 @@ impl Stored {
         }
         let span = window.start + start..window.start + end;
         Ok(Self { layout, device: "cpu".into(), pending: Pending::default(), storage, span })
+    }
+
+    pub(crate) fn saved_from(self, device: &[u8]) -> Self {
+        Self { device: String::from_utf8_lossy(device).into(), ..self }
     }
 
     /// The bytes from the first element to the last, if they can be used as they are.

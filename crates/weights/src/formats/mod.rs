@@ -4,6 +4,7 @@ mod json;
 pub(crate) mod safetensors;
 mod shards;
 mod sniff;
+mod torch;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -70,11 +71,12 @@ impl Contents {
     }
 }
 
-/// How a file was reached. Only the first may lead to others, so none can lead back to itself.
+/// How a file was reached. Each role can only lead to a later one, so no file can lead back to itself.
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Opened,
-    Inner,
+    Shard,
+    Unzipped,
 }
 
 pub(crate) fn open(path: &Path) -> Result<Contents> {
@@ -100,11 +102,13 @@ fn open_as(path: &Path, role: Role) -> Result<Contents> {
 }
 
 /// `file_len` is the length on disk, which is less than `source`'s if that was unpacked.
-fn read(source: &Arc<Source>, _file_len: usize, role: Role) -> Result<Contents> {
+fn read(source: &Arc<Source>, file_len: usize, role: Role) -> Result<Contents> {
     match sniff::format(source.bytes())? {
         Format::Safetensors => safetensors::read(source),
+        Format::TorchZip => torch::zip::read(source, file_len, role),
+        Format::TorchLegacy => torch::legacy::read(source),
+        Format::TorchTar => torch::tar::read(source),
         Format::Sharded if role == Role::Opened => shards::read(source),
         Format::Sharded => Err(Error::not_weights("it holds JSON where tensors are due")),
-        format => Err(Error::unsupported(format)),
     }
 }
