@@ -100,7 +100,11 @@ fn play(capacity: usize, prefix: &str, actions: Vec<Action>) -> (Memory, Vec<Ent
 fn assert_same(memory: &Memory, plain: &[Entry]) {
     assert_eq!(memory.weights(), plain.iter().flat_map(|entry| entry.weights.clone()).collect::<Vec<_>>());
     assert_eq!(memory.gradient(), plain.iter().flat_map(|entry| entry.gradient.clone()).collect::<Vec<_>>());
-    assert_eq!([memory.weights(), memory.gradient()].map(|row| row.as_ptr().addr() % 64), [0, 0]);
+    assert!(
+        [memory.weights(), memory.gradient()]
+            .iter()
+            .all(|row| row.is_empty() || row.as_ptr().addr() % 64 == 0)
+    );
     assert!(memory.params().eq(plain.iter().map(|entry| (entry.name.as_str(), &entry.handle))));
     for entry in plain {
         let (weights, gradient) =
