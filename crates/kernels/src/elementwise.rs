@@ -31,9 +31,29 @@ pub fn add(cpu: &Cpu, x: &[f32], y: &mut [f32]) {
     zip(cpu, x, y, |y, x| y + x);
 }
 
+/// `y = a + b`, through ReLU if asked.
+pub fn sum(cpu: &Cpu, [a, b]: [&[f32]; 2], relu: bool, y: &mut [f32]) {
+    assert!(a.len() == y.len() && b.len() == y.len(), "slices differ in length");
+    cpu.for_chunks(
+        y,
+        CHUNK,
+        #[inline(always)]
+        move |start, y| {
+            for ((y, a), b) in y.iter_mut().zip(&a[start..]).zip(&b[start..]) {
+                *y = if relu { rectify(a + b) } else { a + b };
+            }
+        },
+    );
+}
+
+#[inline(always)]
+pub(crate) fn rectify(x: f32) -> f32 {
+    if x < 0.0 { 0.0 } else { x }
+}
+
 /// `y = max(x, 0)`; a NaN stays one.
 pub fn relu(cpu: &Cpu, x: &[f32], y: &mut [f32]) {
-    zip(cpu, x, y, |_, x| if x < 0.0 { 0.0 } else { x });
+    zip(cpu, x, y, |_, x| rectify(x));
 }
 
 /// Turns the gradient of a ReLU's output `y` into that of its input.

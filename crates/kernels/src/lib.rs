@@ -1,5 +1,7 @@
 #![doc = include_str!("../README.md")]
 
+mod average_pool;
+mod batch_norm;
 mod block;
 mod buffer;
 mod conv;
@@ -15,10 +17,12 @@ mod threads;
 mod transpose;
 mod window;
 
+pub use average_pool::AveragePool;
+pub use batch_norm::BatchNorm;
 pub use buffer::Buffer;
 pub use conv::{Conv, ConvGradient, PackedConv};
 pub use cpu::Cpu;
-pub use elementwise::{add, dropout, fill, relu, relu_backward};
+pub use elementwise::{add, dropout, fill, relu, relu_backward, sum};
 pub use isa::Isa;
 pub use linear::Linear;
 pub use max_pool::MaxPool;

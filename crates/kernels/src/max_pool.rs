@@ -1,34 +1,28 @@
 use crate::block::{BLOCK, each_block, lanes, load, store};
 use crate::shared::Shared;
+use crate::window::Pooling;
 use crate::{Cpu, Image, Window};
 
 /// The largest value of each channel under a window. As in PyTorch, the first of equal values wins, and a NaN
 /// beats any number.
 #[derive(Clone, Copy, Debug)]
-pub struct MaxPool {
-    pub(crate) input: Image,
-    pub(crate) output: Image,
-    pub(crate) window: Window,
-}
+pub struct MaxPool(pub(crate) Pooling);
 
 impl MaxPool {
     /// `None` if the window does not fit the image, has more than 65,536 positions, or is padded by more than
     /// half its size.
     pub fn new(input: Image, window: Window) -> Option<Self> {
-        let Window { size, padding, .. } = window;
-        let valid =
-            size[0].checked_mul(size[1])? <= 1 << 16 && (0..2).all(|axis| padding[axis] <= size[axis] / 2);
-        Some(Self { input, output: window.output(input, input.channels)?, window }).filter(|_| valid)
+        Pooling::new(input, window).filter(|_| window.size[0] * window.size[1] <= 1 << 16).map(Self)
     }
 
     /// The size of each output image.
     pub fn output(&self) -> Image {
-        self.output
+        self.0.output
     }
 
     /// Overwrites `y`, and `winners` (as long as `y`) with each maximum's position in its window.
     pub fn forward(&self, cpu: &Cpu, x: &[f32], y: &mut [f32], winners: &mut [u16]) {
-        let (input, output) = (self.input, self.output);
+        let (input, output) = (self.0.input, self.0.output);
         let batch = input.batch(x.len(), output, y.len());
         assert_eq!(winners.len(), y.len(), "each output needs a winner");
         let (y, winners) = (Shared::new(y), Shared::new(winners));
@@ -46,7 +40,7 @@ impl MaxPool {
 
     /// Overwrites `dx` with the input's gradient.
     pub fn backward(&self, cpu: &Cpu, dy: &[f32], winners: &[u16], dx: &mut [f32]) {
-        let Self { input, output, .. } = *self;
+        let Pooling { input, output, .. } = self.0;
         input.batch(dx.len(), output, dy.len());
         assert_eq!(winners.len(), dy.len(), "each output needs a winner");
         cpu.for_chunks(
@@ -64,14 +58,14 @@ impl MaxPool {
                             |channel, len| {
                                 let (dy, winner) =
                                     (load(dy, at + channel, len), load(winners, at + channel, len));
-                                self.each_position(
+                                self.0.each_position(
                                     row,
                                     column,
                                     #[inline(always)]
                                     |position, pixel| {
                                         let sum = load(dx, pixel + channel, len);
                                         let sum = lanes(|i| {
-                                            sum[i] + if winner[i] == position { dy[i] } else { 0.0 }
+                                            sum[i] + if winner[i] == position as u16 { dy[i] } else { 0.0 }
                                         });
                                         store(dx, pixel + channel, len, sum);
                                     },
@@ -85,40 +79,25 @@ impl MaxPool {
         );
     }
 
-    /// Calls `visit` with each position in the window of an output pixel, and the input's offset there.
-    #[inline(always)]
-    pub(crate) fn each_position(&self, row: usize, column: usize, mut visit: impl FnMut(u16, usize)) {
-        let Window { size, stride, padding } = self.window;
-        for i in self.window.inside(0, row, self.input.height) {
-            let line = (row * stride[0] + i - padding[0]) * self.input.row();
-            for j in self.window.inside(1, column, self.input.width) {
-                visit(
-                    (i * size[1] + j) as u16,
-                    line + (column * stride[1] + j - padding[1]) * self.input.channels,
-                );
-            }
-        }
-    }
-
     /// Computes one row of the output from the image `x`.
     ///
     /// # Safety
     /// Nothing else may touch the values that `to` names.
     #[inline(always)]
     pub(crate) unsafe fn pool_row(&self, x: &[f32], row: usize, to: &Pooled) {
-        for column in 0..self.output.width {
-            let start = to.start + column * self.output.channels;
+        for column in 0..self.0.output.width {
+            let start = to.start + column * self.0.output.channels;
             // SAFETY: the caller's promise.
             let (y, winners) =
                 unsafe { (to.y.part(start, to.channels), to.winners.part(start, to.channels)) };
-            let first = self.window.inside(0, row, self.input.height).start * self.window.size[1]
-                + self.window.inside(1, column, self.input.width).start;
+            let first = self.0.window.inside(0, row, self.0.input.height).start * self.0.window.size[1]
+                + self.0.window.inside(1, column, self.0.input.width).start;
             each_block(
                 to.channels,
                 #[inline(always)]
                 |channel, len| {
                     let (mut best, mut winner) = ([f32::NEG_INFINITY; BLOCK], [first as u16; BLOCK]);
-                    self.each_position(
+                    self.0.each_position(
                         row,
                         column,
                         #[inline(always)]
@@ -127,7 +106,7 @@ impl MaxPool {
                             for i in 0..BLOCK {
                                 let wins = (value[i] > best[i]) | value[i].is_nan();
                                 best[i] = if wins { value[i] } else { best[i] };
-                                winner[i] = if wins { position } else { winner[i] };
+                                winner[i] = if wins { position as u16 } else { winner[i] };
                             }
                         },
                     );

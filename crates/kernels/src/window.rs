@@ -70,3 +70,35 @@ impl Window {
         padding.saturating_sub(start)..self.size[axis].min((len + padding).saturating_sub(start))
     }
 }
+
+/// A window over each channel by itself.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pooling {
+    pub input: Image,
+    pub output: Image,
+    pub window: Window,
+}
+
+impl Pooling {
+    /// `None` unless the window fits, and covers part of the image wherever it stands.
+    pub(crate) fn new(input: Image, window: Window) -> Option<Self> {
+        let output = window.output(input, input.channels)?;
+        (0..2).all(|axis| window.padding[axis] <= window.size[axis] / 2).then_some(Self {
+            input,
+            output,
+            window,
+        })
+    }
+
+    /// Calls `visit` with each position in the window of an output pixel, and the input's offset there.
+    #[inline(always)]
+    pub(crate) fn each_position(&self, row: usize, column: usize, mut visit: impl FnMut(usize, usize)) {
+        let Window { size, stride, padding } = self.window;
+        for i in self.window.inside(0, row, self.input.height) {
+            let line = (row * stride[0] + i - padding[0]) * self.input.row();
+            for j in self.window.inside(1, column, self.input.width) {
+                visit(i * size[1] + j, line + (column * stride[1] + j - padding[1]) * self.input.channels);
+            }
+        }
+    }
+}

@@ -4,6 +4,7 @@ use crate::max_pool::Pooled;
 use crate::product::{PANEL, Product, Start, Walk, panel_columns, start_row};
 use crate::shared::Shared;
 use crate::transpose::transpose_into;
+use crate::window::Pooling;
 use crate::{Buffer, Cpu, Image, MaxPool, Window};
 
 /// A convolution's weight and bias in the order that [`Conv::forward`] reads them. Fill it with [`Conv::pack`],
@@ -20,9 +21,18 @@ impl Conv {
         PANEL + self.depth() * padded(self.features.channels.min(PANEL))
     }
 
-    /// Prepares `weight` and `bias` for [`Conv::forward`].
-    pub fn pack(&self, cpu: &Cpu, weight: &[f32], bias: Option<&[f32]>, packed: &mut PackedConv) {
+    /// Prepares `weight` and `bias` for [`Conv::forward`]. `scale` multiplies the weights of each output channel,
+    /// which is how a batch normalization is folded in.
+    pub fn pack(
+        &self,
+        cpu: &Cpu,
+        weight: &[f32],
+        scale: Option<&[f32]>,
+        bias: Option<&[f32]>,
+        packed: &mut PackedConv,
+    ) {
         self.check_weight(weight, bias);
+        self.check_weight(weight, scale);
         let (taps, depth, len) = (self.taps(), self.depth(), self.panel_len());
         let values = packed.values.first(self.features.channels.div_ceil(PANEL) * len);
         cpu.for_chunks(values, len, |start, values| {
@@ -38,6 +48,11 @@ impl Conv {
                 rest,
                 place,
             );
+            if let Some(scale) = scale {
+                for row in rest.chunks_exact_mut(padded(channels.len())).take(depth) {
+                    row.iter_mut().zip(&scale[channels.clone()]).for_each(|(weight, scale)| *weight *= scale);
+                }
+            }
         });
     }
 
@@ -77,7 +92,7 @@ impl Conv {
             };
             product.write_padded(cpu.isa(), unpooled);
             let input = Image { height: rows.len(), width: features.width, channels: padded(channels.len()) };
-            let pool = MaxPool { input, output, window: Window::new(size, size, [0, 0]) };
+            let pool = MaxPool(Pooling { input, output, window: Window::new(size, size, [0, 0]) });
             cpu.isa().run(
                 #[inline(always)]
                 || {

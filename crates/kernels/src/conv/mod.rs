@@ -47,6 +47,7 @@ impl Conv {
     /// This convolution followed by `pool`. `None` unless that takes this output and tiles it with no overlap,
     /// gap or padding.
     pub fn with_pool(self, pool: &MaxPool) -> Option<Self> {
+        let MaxPool(pool) = pool;
         let Window { size, stride, padding } = pool.window;
         let fits = self.pool.is_none() && pool.input == self.features && size == stride && padding == [0, 0];
         fits.then(|| {
@@ -61,9 +62,9 @@ impl Conv {
         Image { height: self.features.height / down, width: self.features.width / across, ..self.features }
     }
 
-    /// Whether the output is pooled, and so needs winners.
-    pub fn is_pooled(&self) -> bool {
-        self.pool.is_some()
+    /// The winners that pooling records for each sample: one for each output, or none.
+    pub fn winners(&self) -> usize {
+        self.pool.map_or(0, |_| self.output().size())
     }
 
     fn pool_size(&self) -> [usize; 2] {

@@ -61,7 +61,7 @@ impl Case {
     fn run(&self, cpu: &Cpu, [x, weight, bias, dy]: &[Vec<f32>; 4], start: f32) -> [Vec<f32>; 4] {
         let (conv, mut packed) = (self.conv(), PackedConv::default());
         let (mut y, mut winners) = (poisoned(dy.len()), vec![u16::MAX; dy.len()]);
-        conv.pack(cpu, weight, Some(bias), &mut packed);
+        conv.pack(cpu, weight, None, Some(bias), &mut packed);
         conv.forward(cpu, x, &packed, &mut y, &mut winners);
         let (mut dx, mut dw, mut db) =
             (poisoned(x.len()), vec![start; weight.len()], vec![start; bias.len()]);

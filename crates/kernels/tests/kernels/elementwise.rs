@@ -1,4 +1,4 @@
-use fatwood_kernels::{AdamStep, SgdStep, add, dropout, fill, relu, relu_backward, transpose};
+use fatwood_kernels::{AdamStep, SgdStep, add, dropout, fill, relu, relu_backward, sum, transpose};
 
 use crate::{assert_close, assert_gradient, cpus, poisoned, random, rng, wide};
 
@@ -19,13 +19,17 @@ fn relu_matches_the_twin_and_finite_differences() {
 }
 
 #[test]
-fn fill_and_add_reach_every_element() {
+fn fill_add_and_sum_reach_every_element() {
     let x = random(&mut rng(1), LEN);
     for cpu in cpus() {
         let mut y = poisoned(LEN);
         fill(&cpu, &mut y, 2.0);
         add(&cpu, &x, &mut y);
         assert_eq!(y, x.iter().map(|x| x + 2.0).collect::<Vec<_>>());
+        for (relu, floor) in [(false, f32::MIN), (true, 0.0)] {
+            sum(&cpu, [&x, &[0.5; LEN]], relu, &mut y);
+            assert_eq!(y, x.iter().map(|x| floor.max(x + 0.5)).collect::<Vec<_>>());
+        }
     }
 }
 

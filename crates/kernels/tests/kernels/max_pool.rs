@@ -1,5 +1,6 @@
 use fatwood_kernels::{Image, MaxPool, Window};
 use rand::RngExt;
+use rand::rngs::ChaCha8Rng;
 
 use crate::{assert_close, assert_gradient, cpus, pick, poisoned, random, rng, wide};
 
@@ -40,15 +41,20 @@ pub(crate) fn naive_sources(x: &[f64], input: Image, slide: Slide) -> Vec<usize>
     sources
 }
 
+pub(crate) fn random_pooling(rng: &mut ChaCha8Rng) -> (Image, Slide) {
+    let size = [0; 2].map(|_| rng.random_range(1..5));
+    let slide =
+        [size, [0; 2].map(|_| rng.random_range(1..4)), size.map(|size| rng.random_range(0..=size / 2))];
+    let channels = pick(rng, &[1, 3, 16, 17, 40]);
+    let input = Image { height: rng.random_range(4..10), width: rng.random_range(4..10), channels };
+    (input, slide)
+}
+
 #[test]
 fn matches_the_twin_and_finite_differences() {
     let (rng, cpus) = (&mut rng(3), cpus());
     for case in 0..60 {
-        let size = [0; 2].map(|_| rng.random_range(1..5));
-        let slide =
-            [size, [0; 2].map(|_| rng.random_range(1..4)), size.map(|size| rng.random_range(0..=size / 2))];
-        let channels = pick(rng, &[1, 3, 16, 17, 40]);
-        let input = Image { height: rng.random_range(4..10), width: rng.random_range(4..10), channels };
+        let (input, slide) = random_pooling(rng);
         let pool = MaxPool::new(input, Window::new(slide[0], slide[1], slide[2])).unwrap();
         let (mut x, ties) = (random(rng, 2 * input.size()), case % 2 == 0);
         if ties {
