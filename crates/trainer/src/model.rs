@@ -27,6 +27,33 @@ pub trait Model {
     }
 }
 
+/// A trainer can borrow its model.
+impl<M: Model + ?Sized> Model for &mut M {
+    fn memory(&self) -> &Memory {
+        (**self).memory()
+    }
+
+    fn memory_mut(&mut self) -> &mut Memory {
+        (**self).memory_mut()
+    }
+
+    fn forward(&mut self, inputs: ArrayViewD<'_, f32>, mode: Mode) -> Result<ArrayViewD<'_, f32>, BoxError> {
+        (**self).forward(inputs, mode)
+    }
+
+    fn backward(
+        &mut self,
+        inputs: ArrayViewD<'_, f32>,
+        output_gradient: ArrayViewD<'_, f32>,
+    ) -> Result<(), BoxError> {
+        (**self).backward(inputs, output_gradient)
+    }
+
+    fn cpu(&self) -> Option<&Cpu> {
+        (**self).cpu()
+    }
+}
+
 /// Whether a forward pass is part of training.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {

@@ -1,0 +1,102 @@
+use std::mem::{swap, take};
+
+use fatwood_kernels::{self as kernels, ConvGradient};
+
+use super::forward::step_seed;
+use super::plan::Op;
+use super::{Context, Engine};
+
+impl Engine {
+    /// Adds to the memory's gradient. The arguments fit the last forward pass, which was a training pass.
+    pub(crate) fn backward(&mut self, context: &mut Context, inputs: &[f32], output_gradient: &[f32]) {
+        let Some((batch, seed)) = self.last else { return };
+        let output = self.plan.values[self.plan.steps.len()];
+        self.gradients[output.slot][..output_gradient.len()].copy_from_slice(output_gradient);
+
+        for index in (0..self.plan.steps.len()).rev() {
+            let (input, output) =
+                (self.plan.values[self.plan.steps[index].input], self.plan.values[index + 1]);
+            if !output.learned {
+                continue;
+            }
+            let (mut dy_buffer, mut dx_buffer) =
+                (take(&mut self.gradients[output.slot]), take(&mut self.spare));
+            // The first gradient of a value goes straight to its slot. Any other passes through the spare buffer.
+            let direct = input.learned && input.last_use == index;
+            if direct {
+                swap(&mut dx_buffer, &mut self.gradients[input.slot]);
+            }
+            let needed = input.learned || matches!(self.plan.steps[index].op, Op::Norm(_));
+            let (dy, dx) =
+                (&mut dy_buffer[..batch * output.size], needed.then(|| dx_buffer.first(batch * input.size)));
+            self.step_back(context, index, [inputs, self.read(index + 1, batch, inputs)], seed, dy, dx);
+            if direct {
+                swap(&mut dx_buffer, &mut self.gradients[input.slot]);
+            } else if input.learned {
+                let len = batch * input.size;
+                kernels::add(&context.cpu, &dx_buffer[..len], &mut self.gradients[input.slot][..len]);
+            }
+
+            let step = &self.plan.steps[index];
+            if let Op::Sum(other) = step.op
+                && self.plan.values[other].learned
+            {
+                let to = &mut self.gradients[self.plan.values[other].slot][..dy.len()];
+                match self.plan.values[other].last_use == index && other != step.input {
+                    true => to.copy_from_slice(dy),
+                    false => kernels::add(&context.cpu, dy, to),
+                }
+            }
+            (self.gradients[output.slot], self.spare) = (dy_buffer, dx_buffer);
+        }
+    }
+
+    /// One step's gradients: adds those of its parameters, and overwrites `dx` if that is wanted.
+    fn step_back(
+        &self,
+        context: &mut Context,
+        index: usize,
+        [inputs, y]: [&[f32]; 2],
+        seed: u64,
+        dy: &mut [f32],
+        dx: Option<&mut [f32]>,
+    ) {
+        let (step, kept, cpu) = (&self.plan.steps[index], &self.kept[index], &context.cpu);
+        let batch = inputs.len() / self.plan.values[0].size;
+        let (x, (weights, gradient)) = (self.read(step.input, batch, inputs), context.memory.rows_mut());
+        // A convolution applies the mask itself, on its way back through the pooling.
+        if step.relu && !matches!(step.op, Op::Conv(..)) {
+            kernels::relu_backward(cpu, y, dy);
+        }
+        match (&step.op, dx) {
+            (Op::Linear(linear, params), dx) => {
+                let (dw, db) = params.of_mut(gradient);
+                linear.add_weight_gradient(cpu, x, dy, dw, db);
+                if let Some(dx) = dx {
+                    linear.input_gradient(cpu, params.of(weights).0, dy, dx);
+                }
+            }
+            (Op::Conv(conv, params, _), dx) => {
+                let (dw, db) = params.of_mut(gradient);
+                let dy = ConvGradient::new(dy, y, &kept.winners[..batch * conv.winners()]);
+                conv.add_weight_gradient(cpu, x, &dy, dw, db);
+                if let Some(dx) = dx {
+                    conv.input_gradient(cpu, params.of(weights).0, &dy, dx);
+                }
+            }
+            (_, None) => {}
+            (Op::Norm(norm), Some(dx)) => {
+                let ((dw, db), [mean, variance]) = (norm.params.of_mut(gradient), &kept.channels);
+                let gradients = [dw, db.unwrap_or_default(), dx];
+                norm.kernel.backward(cpu, [x, dy], [mean, variance], norm.params.of(weights).0, gradients);
+            }
+            (Op::MaxPool(pool), Some(dx)) => pool.backward(cpu, dy, &kept.winners[..dy.len()], dx),
+            (Op::AveragePool(pool), Some(dx)) => pool.backward(cpu, dy, dx),
+            (&Op::Dropout(probability), Some(dx)) => {
+                kernels::dropout(cpu, probability, step_seed(seed, index), dy, dx)
+            }
+            (&Op::Transpose(rows, columns), Some(dx)) => kernels::transpose(cpu, columns, rows, dy, dx),
+            (Op::Sum(_) | Op::Copy, Some(dx)) => dx.copy_from_slice(dy),
+        }
+    }
+}

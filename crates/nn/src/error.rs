@@ -1,0 +1,49 @@
+use std::path::PathBuf;
+
+/// Why a network could not be built, run, loaded or saved. The message names the layer or tensor.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(#[from] Cause);
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A layer has an impossible setting, or does not fit its input.
+    Layer,
+    /// The inputs or the output's gradient have the wrong shape, or a backward pass has no forward pass.
+    Input,
+    /// A file's tensors are missing, extra or misshapen.
+    Mismatch,
+    /// A file could not be read or written.
+    File,
+    /// There is not enough memory.
+    TooLarge,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error("layer `{name}` {fault}")]
+    Layer { name: String, fault: String },
+    #[error("{0}")]
+    Input(String),
+    #[error("{}: {fault}", path.display())]
+    Mismatch { path: PathBuf, fault: String },
+    #[error(transparent)]
+    File(#[from] fatwood_weights::Error),
+    #[error("there is not enough memory for {0}")]
+    TooLarge(String),
+}
+
+impl Error {
+    /// What went wrong, for a caller to branch on.
+    pub fn kind(&self) -> ErrorKind {
+        match self.0 {
+            Cause::Layer { .. } => ErrorKind::Layer,
+            Cause::Input(_) => ErrorKind::Input,
+            Cause::Mismatch { .. } => ErrorKind::Mismatch,
+            Cause::File(_) => ErrorKind::File,
+            Cause::TooLarge(_) => ErrorKind::TooLarge,
+        }
+    }
+}

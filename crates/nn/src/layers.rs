@@ -1,0 +1,202 @@
+//! What users describe a network with. Sizes that follow from the input are left out, and worked out later.
+
+use fatwood_kernels::Window;
+
+use crate::Init;
+
+/// A vertical and a horizontal size: `3` or `(3, 5)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pair([usize; 2]);
+
+impl From<usize> for Pair {
+    fn from(size: usize) -> Self {
+        Self([size, size])
+    }
+}
+
+impl From<(usize, usize)> for Pair {
+    fn from(sizes: (usize, usize)) -> Self {
+        Self(sizes.into())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slide {
+    size: Pair,
+    stride: Pair,
+    padding: Pair,
+}
+
+impl Slide {
+    fn new(size: Pair, stride: Pair) -> Self {
+        Self { size, stride, padding: 0.into() }
+    }
+
+    pub(crate) fn size(self) -> [usize; 2] {
+        self.size.0
+    }
+
+    pub(crate) fn window(self) -> Window {
+        Window::new(self.size.0, self.stride.0, self.padding.0)
+    }
+
+    pub(crate) fn describe(self) -> String {
+        let [size, stride, padding] =
+            [self.size, self.stride, self.padding].map(|Pair([y, x])| format!("{y}x{x}"));
+        format!("a {size} window with stride {stride} and padding {padding}")
+    }
+}
+
+/// Adds the options that every sliding layer has.
+macro_rules! sliding {
+    ($($layer:ident),*) => {$(
+        impl $layer {
+            /// Moves the window by this much.
+            #[must_use]
+            pub fn stride(mut self, stride: impl Into<Pair>) -> Self {
+                self.slide.stride = stride.into();
+                self
+            }
+
+            /// Pads both sides of the image by this much.
+            #[must_use]
+            pub fn padding(mut self, padding: impl Into<Pair>) -> Self {
+                self.slide.padding = padding.into();
+                self
+            }
+        }
+    )*};
+}
+
+sliding!(Conv2d, MaxPool2d, AvgPool2d);
+
+/// A fully connected layer on flat samples, as `torch.nn.Linear`.
+#[derive(Clone, Copy, Debug)]
+pub struct Linear {
+    pub(crate) outputs: usize,
+    pub(crate) bias: bool,
+}
+
+impl Linear {
+    /// A layer with so many outputs, and a bias.
+    pub fn new(outputs: usize) -> Self {
+        Self { outputs, bias: true }
+    }
+
+    /// Whether to add a bias.
+    #[must_use]
+    pub fn bias(self, bias: bool) -> Self {
+        Self { bias, ..self }
+    }
+}
+
+/// A convolution with zero padding, as `torch.nn.Conv2d`.
+#[derive(Clone, Copy, Debug)]
+pub struct Conv2d {
+    pub(crate) channels: usize,
+    pub(crate) slide: Slide,
+    pub(crate) bias: bool,
+    pub(crate) init: Init,
+}
+
+impl Conv2d {
+    /// So many output channels from a kernel of this size, with stride 1, no padding and a bias.
+    pub fn new(channels: usize, kernel: impl Into<Pair>) -> Self {
+        Self { channels, slide: Slide::new(kernel.into(), 1.into()), bias: true, init: Init::default() }
+    }
+
+    /// Whether to add a bias.
+    #[must_use]
+    pub fn bias(self, bias: bool) -> Self {
+        Self { bias, ..self }
+    }
+
+    /// Draws the first weights in this way.
+    #[must_use]
+    pub fn init(self, init: Init) -> Self {
+        Self { init, ..self }
+    }
+}
+
+/// The largest value under a window, as `torch.nn.MaxPool2d`.
+#[derive(Clone, Copy, Debug)]
+pub struct MaxPool2d {
+    pub(crate) slide: Slide,
+}
+
+impl MaxPool2d {
+    /// A window of this size that moves by its size, with no padding.
+    pub fn new(size: impl Into<Pair> + Copy) -> Self {
+        Self { slide: Slide::new(size.into(), size.into()) }
+    }
+}
+
+/// The mean under a window, as `torch.nn.AvgPool2d`.
+#[derive(Clone, Copy, Debug)]
+pub struct AvgPool2d {
+    pub(crate) slide: Slide,
+}
+
+impl AvgPool2d {
+    /// A window of this size that moves by its size, with no padding.
+    pub fn new(size: impl Into<Pair> + Copy) -> Self {
+        Self { slide: Slide::new(size.into(), size.into()) }
+    }
+}
+
+/// The mean of each channel over the whole image, as `torch.nn.AdaptiveAvgPool2d(1)`.
+#[derive(Clone, Copy, Debug)]
+pub struct GlobalAvgPool;
+
+/// `max(x, 0)`, as `torch.nn.ReLU`.
+#[derive(Clone, Copy, Debug)]
+pub struct Relu;
+
+/// Makes each sample one row, in PyTorch's order, as `torch.nn.Flatten`.
+#[derive(Clone, Copy, Debug)]
+pub struct Flatten;
+
+/// Zeroes values at random while training, and scales the rest, as `torch.nn.Dropout`.
+#[derive(Clone, Copy, Debug)]
+pub struct Dropout {
+    pub(crate) probability: f32,
+}
+
+impl Dropout {
+    /// Zeroes each value with this probability.
+    pub fn new(probability: f32) -> Self {
+        Self { probability }
+    }
+}
+
+/// Batch normalization: `torch.nn.BatchNorm2d` on images, and `BatchNorm1d` on flat samples.
+#[derive(Clone, Copy, Debug)]
+pub struct BatchNorm {
+    pub(crate) epsilon: f32,
+    pub(crate) momentum: f32,
+}
+
+impl BatchNorm {
+    /// An epsilon of 1e-5 and a momentum of 0.1.
+    pub fn new() -> Self {
+        Self { epsilon: 1e-5, momentum: 0.1 }
+    }
+
+    /// Adds this to each variance.
+    #[must_use]
+    pub fn epsilon(self, epsilon: f32) -> Self {
+        Self { epsilon, ..self }
+    }
+
+    /// Moves the running statistics this share of the way to each batch's.
+    #[must_use]
+    pub fn momentum(self, momentum: f32) -> Self {
+        Self { momentum, ..self }
+    }
+}
+
+impl Default for BatchNorm {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,21 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod compose;
+mod engine;
+mod error;
+mod layers;
+mod network;
+mod params;
+mod state;
+
+pub use compose::{Layer, Residual, Sequential};
+pub use error::{Error, ErrorKind};
+pub use fatwood_trainer::{Cpu, Isa};
+pub use fatwood_weights::Weights;
+pub use layers::{
+    AvgPool2d, BatchNorm, Conv2d, Dropout, Flatten, GlobalAvgPool, Linear, MaxPool2d, Pair, Relu,
+};
+pub use ndarray;
+pub use network::Network;
+pub use params::Init;

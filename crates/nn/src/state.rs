@@ -1,0 +1,148 @@
+//! A network's tensors to and from files, under the keys of PyTorch's `state_dict`.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use fatwood_weights::{Tensor, Weights};
+
+use crate::Network;
+use crate::compose::join;
+use crate::engine::Context;
+use crate::error::{Cause, Error};
+
+const MEAN: &str = "running_mean";
+const VARIANCE: &str = "running_var";
+/// Files from before PyTorch 0.4.1 lack this one, so it may be missing.
+const BATCHES: &str = "num_batches_tracked";
+
+impl Network {
+    /// Writes all weights and running statistics as safetensors, for `load_state_dict` in PyTorch. The file appears
+    /// only when it is complete.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let tensors = self.tensors().map_err(Cause::File)?;
+        Ok(fatwood_weights::save(path, tensors).map_err(Cause::File)?)
+    }
+
+    /// Whether every weight and running statistic is finite.
+    pub fn is_finite(&self) -> bool {
+        let statistics =
+            self.context.running.iter().flat_map(|running| running.mean.iter().chain(&running.variance));
+        self.context.memory.weights().iter().chain(statistics).all(|value| value.is_finite())
+    }
+
+    /// Takes all weights and running statistics from a file, converting them to `f32`.
+    ///
+    /// The keys may share a prefix, such as `module.` or a training checkpoint's `model.`; other keys are then
+    /// ignored. A missing, extra or misshapen tensor is an error that names it, and leaves the network as it was.
+    pub fn load(&mut self, weights: &Weights) -> Result<(), Error> {
+        self.load_except(weights, &[])
+    }
+
+    /// [`Network::load`], but the named layers keep their values, whatever the file holds for them. This is how a
+    /// pretrained network gets a new head.
+    pub fn load_except(&mut self, weights: &Weights, layers: &[&str]) -> Result<(), Error> {
+        let skipped = |key: &str| {
+            layers.iter().any(|layer| key.strip_prefix(layer).is_some_and(|end| end.starts_with('.')))
+        };
+        let tensors = self.tensors().map_err(Cause::File)?;
+        let wanted = tensors
+            .iter()
+            .filter(|(key, _)| !skipped(key))
+            .map(|(key, tensor)| (key.as_str(), tensor.shape()));
+        let prefix = check(weights, &wanted.collect::<Vec<_>>(), skipped)
+            .map_err(|fault| Cause::Mismatch { path: weights.path().into(), fault })?;
+        drop(tensors);
+
+        let find = |key: String| weights.get(&format!("{prefix}{key}")).filter(|_| !skipped(&key));
+        let read = |key, to: &mut [f32]| find(key).map_or(Ok(()), |tensor| tensor.read_f32_into(to));
+        let Context { cpu, memory, running, version } = &mut self.context;
+        *version += 1;
+        let params: Vec<_> =
+            memory.params().map(|(key, param)| (key.to_owned(), param.range().len())).collect();
+        let (mut rest, mut jobs) = (memory.weights_mut(), Vec::new());
+        for (key, len) in params {
+            jobs.push((key, rest.split_off_mut(..len).expect("the parameters fill the row"), Ok(())));
+        }
+        cpu.for_chunks(&mut jobs, 1, |_, jobs| {
+            jobs.iter_mut().for_each(|(key, to, result)| *result = read(std::mem::take(key), to));
+        });
+        jobs.into_iter().try_for_each(|(.., result)| result).map_err(Cause::File)?;
+
+        for running in running {
+            read(join(&running.name, MEAN), &mut running.mean).map_err(Cause::File)?;
+            read(join(&running.name, VARIANCE), &mut running.variance).map_err(Cause::File)?;
+            // A count that was saved as a float has been rounded already, and nothing depends on it.
+            let batches = find(join(&running.name, BATCHES)).and_then(|tensor| tensor.to_array::<i64>().ok());
+            running.batches = batches.and_then(|batches| batches.first().copied()).unwrap_or(running.batches);
+        }
+        Ok(())
+    }
+
+    fn tensors(&self) -> Result<Vec<(String, Tensor<'_>)>, fatwood_weights::Error> {
+        let Context { memory, running, .. } = &self.context;
+        let mut tensors = Vec::new();
+        for (key, param) in memory.params() {
+            tensors.push((key.into(), Tensor::from_slice(param.shape(), &memory.weights()[param.range()])?));
+        }
+        for running in running {
+            for (key, values) in [(MEAN, &running.mean), (VARIANCE, &running.variance)] {
+                tensors.push((join(&running.name, key), Tensor::from_slice(&[values.len()], values)?));
+            }
+            let batches = Tensor::from_slice(&[], std::slice::from_ref(&running.batches))?;
+            tensors.push((join(&running.name, BATCHES), batches));
+        }
+        Ok(tensors)
+    }
+}
+
+/// Finds the prefix under which the file has exactly the wanted keys and shapes, or says what is wrong.
+fn check(
+    weights: &Weights,
+    wanted: &[(&str, &[usize])],
+    skipped: impl Fn(&str) -> bool,
+) -> Result<String, String> {
+    let required = || wanted.iter().filter(|(key, _)| !key.ends_with(BATCHES));
+    let prefix = prefix(weights, &required().map(|&(key, _)| key).collect::<Vec<_>>())?;
+    let find = |key: &str| weights.get(&format!("{prefix}{key}"));
+
+    let known: HashSet<&str> = wanted.iter().map(|&(key, _)| key).collect();
+    let missing: Vec<_> = required().map(|&(key, _)| key).filter(|key| find(key).is_none()).collect();
+    let keys = weights.iter().filter_map(|(key, _)| key.strip_prefix(prefix));
+    let extra: Vec<_> = keys.filter(|key| !known.contains(key) && !skipped(key)).collect();
+    let mut faults = Vec::new();
+    faults.extend(list(&missing).map(|keys| format!("the file lacks {keys}")));
+    faults.extend(list(&extra).map(|keys| format!("the model has no place for {keys}")));
+    faults.extend(required().find_map(|&(key, shape)| {
+        let tensor = find(key).filter(|tensor| tensor.shape() != shape)?;
+        Some(format!("{key} is {:?}, but the model needs {shape:?}", tensor.shape()))
+    }));
+    if faults.is_empty() { Ok(prefix.into()) } else { Err(faults.join("; ")) }
+}
+
+/// The prefix under which the file has most of `keys`.
+fn prefix<'a>(weights: &'a Weights, keys: &[&str]) -> Result<&'a str, String> {
+    let found =
+        |prefix: &str| keys.iter().filter(|key| weights.get(&format!("{prefix}{key}")).is_some()).count();
+    let Some(first) = keys.first().filter(|_| found("") < keys.len()) else { return Ok("") };
+    let prefixes =
+        weights.iter().filter_map(|(key, _)| key.strip_suffix(first)).filter(|prefix| prefix.ends_with('.'));
+    let counts: Vec<_> = prefixes.chain([""]).map(|prefix| (found(prefix), prefix)).collect();
+    let whole: Vec<_> =
+        counts.iter().filter(|&&(count, _)| count == keys.len()).map(|&(_, prefix)| prefix).collect();
+    match list(&whole) {
+        Some(prefixes) if whole.len() > 1 => {
+            Err(format!("the file holds the model more than once, under {prefixes}"))
+        }
+        _ => Ok(counts.iter().max_by_key(|(count, _)| count).map_or("", |(_, prefix)| prefix)),
+    }
+}
+
+/// The first few of `keys`, if there are any.
+fn list(keys: &[&str]) -> Option<String> {
+    const SHOWN: usize = 3;
+    match keys.len() {
+        0 => None,
+        1..=SHOWN => Some(keys.join(", ")),
+        count => Some(format!("{} and {} more", keys[..SHOWN].join(", "), count - SHOWN)),
+    }
+}
