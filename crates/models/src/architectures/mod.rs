@@ -1,0 +1,102 @@
+//! Networks by name, built from the public layers alone.
+
+mod resnet;
+mod small;
+
+use std::fmt;
+use std::str::FromStr;
+
+use fatwood_nn::{Sequential, Weights};
+pub(crate) use resnet::{Block, Keys, ResNet};
+pub use small::{convnet, mlp};
+
+use crate::error::{Error, ErrorKind};
+
+/// A network that can be built by name. It fits any image size, number of channels and number of classes.
+#[derive(Clone, Copy, Debug)]
+pub struct Architecture {
+    name: &'static str,
+    head: &'static str,
+    layers: fn(usize) -> Sequential,
+}
+
+const ALL: &[Architecture] = &[
+    Architecture { name: "mlp", head: "5", layers: mlp },
+    Architecture { name: "convnet", head: "9", layers: convnet },
+    Architecture {
+        name: "resnet18",
+        head: "fc",
+        layers: |n| ResNet::new(Block::Basic, [2, 2, 2, 2]).layers(n),
+    },
+    Architecture {
+        name: "resnet34",
+        head: "fc",
+        layers: |n| ResNet::new(Block::Basic, [3, 4, 6, 3]).layers(n),
+    },
+    Architecture {
+        name: "resnet50",
+        head: "fc",
+        layers: |n| ResNet::new(Block::Bottleneck, [3, 4, 6, 3]).layers(n),
+    },
+    Architecture {
+        name: "resnet101",
+        head: "fc",
+        layers: |n| ResNet::new(Block::Bottleneck, [3, 4, 23, 3]).layers(n),
+    },
+    Architecture {
+        name: "resnet152",
+        head: "fc",
+        layers: |n| ResNet::new(Block::Bottleneck, [3, 8, 36, 3]).layers(n),
+    },
+];
+
+impl Architecture {
+    /// Every architecture.
+    pub fn all() -> impl Iterator<Item = Self> {
+        ALL.iter().copied()
+    }
+
+    /// The name that [`str::parse`] takes, in any letter case.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The name of the last layer, whose size is the number of classes.
+    pub fn head(&self) -> &'static str {
+        self.head
+    }
+
+    /// The number of classes that a file of this architecture's weights has, if it has the last layer.
+    pub fn classes_in(&self, weights: &Weights) -> Option<usize> {
+        let head = format!("{}.weight", self.head);
+        let is_head = |key: &str| {
+            key.strip_suffix(&head).is_some_and(|prefix| prefix.is_empty() || prefix.ends_with('.'))
+        };
+        weights.iter().find(|(key, _)| is_head(key))?.1.shape().first().copied()
+    }
+
+    /// The layers, for [`Network::new`](fatwood_nn::Network::new). ResNets have torchvision's and timm's keys.
+    pub fn layers(&self, classes: usize) -> Sequential {
+        (self.layers)(classes)
+    }
+}
+
+impl FromStr for Architecture {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::all().find(|known| known.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let known = Self::all().map(|known| known.name).collect::<Vec<_>>().join(", ");
+            Error::new(
+                ErrorKind::Unsupported,
+                format!("there is no architecture `{name}`; there are {known}"),
+            )
+        })
+    }
+}
+
+impl fmt::Display for Architecture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}

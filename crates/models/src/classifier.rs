@@ -1,0 +1,109 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use fatwood_hub::Hub;
+use fatwood_nn::{Cpu, Network};
+use fatwood_video_io::Frame;
+use ndarray::{ArrayView4, Axis, Ix2};
+
+use crate::error::{Error, ErrorKind};
+use crate::{Prediction, Preprocess, pretrained};
+
+/// A network with the preprocessing that it expects and the names of its classes.
+#[derive(Clone, Debug)]
+pub struct Classifier {
+    network: Network,
+    preprocess: Preprocess,
+    labels: Arc<[String]>,
+}
+
+impl Classifier {
+    /// Opens `hf:owner/name[@revision]`, or a folder that timm or transformers saved.
+    ///
+    /// A Hugging Face model is downloaded once, into the cache that Python uses.
+    pub fn open(model: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::open_with(model, &Hub::new())
+    }
+
+    /// [`Classifier::open`] with this hub's cache, endpoint and progress callback.
+    pub fn open_with(model: impl AsRef<Path>, hub: &Hub) -> Result<Self, Error> {
+        pretrained::open(model.as_ref(), hub)
+    }
+
+    /// Classes that `labels` does not name are called by their numbers.
+    pub(crate) fn new(network: Network, preprocess: Preprocess, labels: Vec<String>) -> Self {
+        let numbers = (labels.len()..).map(|index| index.to_string());
+        let labels = labels.into_iter().chain(numbers).take(network.output_shape()[0]).collect();
+        Self { network, preprocess, labels }
+    }
+
+    /// Computes on `cpu`, instead of on all cores with the best instruction set.
+    #[must_use]
+    pub fn with_cpu(self, cpu: Cpu) -> Self {
+        Self { network: self.network.with_cpu(cpu), ..self }
+    }
+
+    /// Renames the classes, as after fine-tuning. There must be a name for each.
+    pub fn with_labels(self, labels: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, Error> {
+        let labels: Arc<[String]> = labels.into_iter().map(Into::into).collect();
+        if labels.len() != self.labels.len() {
+            let fault = format!("got {} names for {} classes", labels.len(), self.labels.len());
+            return Err(Error::new(ErrorKind::Config, fault));
+        }
+        Ok(Self { labels, ..self })
+    }
+
+    /// The network, to save or inspect.
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// The network, to run or to give to a `Trainer`.
+    pub fn network_mut(&mut self) -> &mut Network {
+        &mut self.network
+    }
+
+    /// The network alone.
+    pub fn into_network(self) -> Network {
+        self.network
+    }
+
+    /// What is done to a picture before the network sees it.
+    pub fn preprocess(&self) -> &Preprocess {
+        &self.preprocess
+    }
+
+    /// The name of each class.
+    pub fn labels(&self) -> &[String] {
+        &self.labels
+    }
+
+    /// Labels an image file.
+    pub fn label_file(&mut self, path: impl AsRef<Path>) -> Result<Prediction, Error> {
+        self.label_frame(&Frame::open(path)?)
+    }
+
+    /// Labels a picture.
+    pub fn label_frame(&mut self, frame: &Frame) -> Result<Prediction, Error> {
+        let input = self.preprocess.apply(frame)?.insert_axis(Axis(0));
+        Ok(self.label_batch(input.view())?.remove(0))
+    }
+
+    /// Labels N,C,H,W inputs that are already [preprocessed](Preprocess::apply).
+    pub fn label_batch(&mut self, inputs: ArrayView4<'_, f32>) -> Result<Vec<Prediction>, Error> {
+        let logits = self.network.predict(inputs)?.into_dimensionality::<Ix2>().ok();
+        let logits = logits.filter(|logits| logits.ncols() == self.labels.len());
+        let logits = logits
+            .ok_or_else(|| Error::new(ErrorKind::Network, "the network gives no score for each class"))?;
+        if !logits.iter().all(|logit| logit.is_finite()) {
+            return Err(Error::new(
+                ErrorKind::Network,
+                "the network's output is not finite; are its weights damaged?",
+            ));
+        }
+        Ok(logits
+            .outer_iter()
+            .map(|logits| Prediction::from_logits(logits, Arc::clone(&self.labels)))
+            .collect())
+    }
+}

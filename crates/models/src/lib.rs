@@ -1,0 +1,16 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod architectures;
+mod classifier;
+mod error;
+mod prediction;
+mod preprocess;
+mod pretrained;
+
+pub use architectures::{Architecture, convnet, mlp};
+pub use classifier::Classifier;
+pub use error::{Error, ErrorKind};
+pub use prediction::{Guess, Prediction};
+pub use preprocess::Preprocess;
+pub use pretrained::torchvision::{Load, load};

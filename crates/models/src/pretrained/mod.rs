@@ -1,0 +1,109 @@
+//! From a model's published files to a [`Classifier`].
+
+mod timm;
+pub(crate) mod torchvision;
+mod transformers;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use fatwood_hub::{HfModel, Hub};
+use fatwood_nn::{Network, Sequential, Weights};
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, ErrorKind};
+use crate::{Classifier, Preprocess};
+
+/// Configurations hold class names, so they reach a few megabytes.
+const MAX_CONFIG_BYTES: u64 = 32 << 20;
+/// The most classes that a configuration may claim.
+const MAX_CLASSES: usize = 1 << 20;
+
+/// What a model's configuration says, before any weights are fetched.
+struct Recipe {
+    layers: Sequential,
+    preprocess: Preprocess,
+    labels: Vec<String>,
+}
+
+enum Files {
+    Hub(HfModel),
+    Folder(PathBuf),
+}
+
+impl Files {
+    fn path(&self, name: &str) -> Result<PathBuf, Error> {
+        match self {
+            Self::Hub(model) => Ok(model.file(name)?),
+            Self::Folder(folder) => Ok(folder.join(name)),
+        }
+    }
+
+    fn weights(&self) -> Result<Weights, Error> {
+        let folder = match self {
+            Self::Hub(model) => return Ok(model.weights()?),
+            Self::Folder(folder) => folder,
+        };
+        let names = [
+            "model.safetensors",
+            "model.safetensors.index.json",
+            "pytorch_model.bin",
+            "pytorch_model.bin.index.json",
+        ];
+        let found = names.iter().map(|name| folder.join(name)).find(|path| path.exists());
+        Ok(Weights::open(found.unwrap_or_else(|| folder.join(names[0])))?)
+    }
+
+    /// Reads a JSON file and makes something of it. An error names the file.
+    fn config<T: DeserializeOwned, R>(
+        &self,
+        name: &str,
+        apply: impl FnOnce(T) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        let (path, mut bytes) = (self.path(name)?, Vec::new());
+        let read = File::open(&path).and_then(|file| file.take(MAX_CONFIG_BYTES + 1).read_to_end(&mut bytes));
+        let parsed = match read {
+            Err(error) => Err(wrong(error)),
+            Ok(len) if len as u64 > MAX_CONFIG_BYTES => {
+                Err(wrong(format!("is over {MAX_CONFIG_BYTES} bytes")))
+            }
+            Ok(_) => serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0).map_err(wrong),
+        };
+        parsed.and_then(apply).map_err(|error| error.at(path.display()))
+    }
+}
+
+fn wrong(cause: impl Into<fatwood_trainer::BoxError>) -> Error {
+    Error::new(ErrorKind::Config, cause)
+}
+
+fn unsupported(what: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Unsupported, format!("{what} is not supported"))
+}
+
+/// The names of ImageNet-1k's classes.
+fn imagenet_labels() -> Vec<String> {
+    include_str!("imagenet.txt").lines().map(String::from).collect()
+}
+
+pub(crate) fn open(model: &Path, hub: &Hub) -> Result<Classifier, Error> {
+    let files = match model.to_str() {
+        Some(name) if name.starts_with("hf:") => Files::Hub(hub.hf_model(name)?),
+        _ if model.is_dir() => Files::Folder(model.into()),
+        _ => {
+            let fault = "a model is `hf:owner/name`, or a folder with config.json and weights";
+            return Err(Error::new(ErrorKind::Files, fault).at(model.display()));
+        }
+    };
+    let from_transformers =
+        files.config("config.json", |config: serde_json::Value| Ok(config.get("model_type").is_some()))?;
+    let recipe = if from_transformers {
+        transformers::recipe(&files)
+    } else {
+        files.config("config.json", timm::recipe)
+    };
+    let Recipe { layers, preprocess, labels } = recipe?;
+    let network = Network::from_weights(layers, &preprocess.shape(), &files.weights()?)?;
+    Ok(Classifier::new(network, preprocess, labels))
+}

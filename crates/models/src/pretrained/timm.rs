@@ -1,0 +1,136 @@
+//! timm's `config.json`.
+
+use std::collections::HashMap;
+
+use fatwood_video_io::Filter;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{MAX_CLASSES, Recipe, imagenet_labels, unsupported, wrong};
+use crate::preprocess::{IMAGENET_MEAN, IMAGENET_STD, Resize, Rounding};
+use crate::{Architecture, Error, Preprocess};
+
+/// The keys that matter, with timm's defaults.
+#[derive(Deserialize)]
+#[serde(default)]
+struct Config {
+    architecture: Option<String>,
+    global_pool: String,
+    model_args: Option<Map<String, Value>>,
+    num_classes: usize,
+    #[serde(alias = "labels")]
+    label_names: Option<Names>,
+    label_descriptions: Option<HashMap<String, String>>,
+    input_size: [usize; 3],
+    interpolation: String,
+    crop_pct: f64,
+    crop_mode: String,
+    mean: [f32; 3],
+    std: [f32; 3],
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Names {
+    List(Vec<String>),
+    ByIndex(HashMap<String, String>),
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            architecture: None,
+            global_pool: "avg".into(),
+            model_args: None,
+            num_classes: 1000,
+            label_names: None,
+            label_descriptions: None,
+            input_size: [3, 224, 224],
+            interpolation: "bicubic".into(),
+            crop_pct: 0.875,
+            crop_mode: "center".into(),
+            mean: IMAGENET_MEAN,
+            std: IMAGENET_STD,
+        }
+    }
+}
+
+pub(super) fn recipe(mut top: Map<String, Value>) -> Result<Recipe, Error> {
+    // Older files have everything at the top. In newer ones the top overrules `pretrained_cfg`.
+    let mut merged =
+        if let Some(Value::Object(inner)) = top.remove("pretrained_cfg") { inner } else { Map::new() };
+    merged.append(&mut top);
+    let config: Config = serde_json::from_value(merged.into()).map_err(wrong)?;
+
+    let name = config.architecture.as_deref();
+    let name =
+        name.ok_or_else(|| wrong("has neither timm's `architecture` nor transformers' `model_type`"))?;
+    let native = || Architecture::all().filter(|known| known.name().starts_with("resnet"));
+    let architecture = native().find(|known| known.name() == name).ok_or_else(|| {
+        let native = native().map(|known| known.name()).collect::<Vec<_>>().join(", ");
+        unsupported(format_args!("only {native} run natively, so the architecture `{name}`"))
+    })?;
+    let harmless =
+        |key: &&String| key.starts_with("drop_") || ["num_classes", "zero_init_last"].contains(&key.as_str());
+    if let Some(key) = config.model_args.iter().flat_map(Map::keys).find(|key| !harmless(key)) {
+        return Err(unsupported(format_args!("`{key}` in model_args")));
+    }
+    if config.global_pool != "avg" {
+        return Err(unsupported(format_args!("the global_pool `{}`", config.global_pool)));
+    }
+    if !(1..=MAX_CLASSES).contains(&config.num_classes) {
+        return Err(wrong(format!(
+            "num_classes must be from 1 to {MAX_CLASSES}, not {}",
+            config.num_classes
+        )));
+    }
+    Ok(Recipe {
+        layers: architecture.layers(config.num_classes),
+        preprocess: config.preprocess()?,
+        labels: config.labels(),
+    })
+}
+
+impl Config {
+    fn preprocess(&self) -> Result<Preprocess, Error> {
+        let [3, height, width] = self.input_size else {
+            return Err(unsupported(format_args!("an input of {} channels", self.input_size[0])));
+        };
+        let size = [height, width].map(|side| (side as f64 / self.crop_pct) as usize);
+        let resize = match self.crop_mode.as_str() {
+            "center" if height == width => Resize::ShortSide(size[0]),
+            "squash" => Resize::Exact(size),
+            mode => {
+                return Err(unsupported(format_args!(
+                    "the crop_mode `{mode}` for an input of {height}x{width}"
+                )));
+            }
+        };
+        let filter = match self.interpolation.as_str() {
+            "nearest" => Filter::Nearest,
+            "bilinear" => Filter::Bilinear,
+            "bicubic" => Filter::Bicubic,
+            "lanczos" => Filter::Lanczos,
+            other => return Err(unsupported(format_args!("the interpolation `{other}`"))),
+        };
+        let (crop, rounding) = ([height, width], Rounding::TiesToEven);
+        Preprocess { resize, filter, crop, rounding, scale: 1.0 / 255.0, mean: self.mean, std: self.std }
+            .checked()
+    }
+
+    fn labels(&self) -> Vec<String> {
+        let names = match &self.label_names {
+            Some(Names::List(names)) => names.clone(),
+            Some(Names::ByIndex(names)) => {
+                let name = |index: String| names.get(&index).cloned().unwrap_or(index);
+                (0..self.num_classes).map(|index| name(index.to_string())).collect()
+            }
+            None if self.num_classes == 1000 => imagenet_labels(),
+            None => Vec::new(),
+        };
+        let describe = |name: String| {
+            self.label_descriptions.as_ref().and_then(|all| all.get(&name)).cloned().unwrap_or(name)
+        };
+        names.into_iter().map(describe).collect()
+    }
+}
