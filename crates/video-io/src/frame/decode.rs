@@ -4,10 +4,13 @@ use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
+use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
+use ndarray::ArrayView3;
 
 use super::{MAX_PIXELS, check_size, signature};
 use crate::error::about;
+use crate::pixels::Picture;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) fn open(path: &Path) -> Result<DynamicImage> {
@@ -19,6 +22,36 @@ pub(crate) fn open(path: &Path) -> Result<DynamicImage> {
         let mut image = DynamicImage::from_decoder(decoder).map_err(fault)?;
         image.apply_orientation(orientation);
         Ok(image)
+    })
+}
+
+/// Lends `work` the file's picture as RGB, of 8 bits, 16 bits or floats.
+pub(crate) fn with_picture<R>(path: &Path, work: impl FnOnce(Picture<'_>) -> Result<R>) -> Result<R> {
+    fn view<S>(shape: [usize; 3], samples: &[S]) -> Result<ArrayView3<'_, S>> {
+        ArrayView3::from_shape(shape, samples).map_err(Error::data)
+    }
+
+    let image = open(path)?;
+    let shape = [image.height() as usize, image.width() as usize, 3];
+    about(path, || match image.color().bytes_per_pixel() / image.color().channel_count() {
+        1 => work(Picture::U8(view(shape, &image.into_rgb8())?)),
+        2 => work(Picture::U16(view(shape, &image.into_rgb16())?)),
+        _ => work(Picture::F32(view(shape, &image.into_rgb32f())?)),
+    })
+}
+
+/// The upright height and width, without decoding.
+pub(crate) fn size(path: &Path) -> Result<[usize; 2]> {
+    use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
+
+    about(path, || {
+        let (format, bytes) = read(path)?;
+        let mut decoder = decoder(format, &bytes)?;
+        let (width, height) = decoder.dimensions();
+        Ok(match decoder.orientation().map_err(|error| explain(format, error))? {
+            Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH => [width as usize, height as usize],
+            _ => [height as usize, width as usize],
+        })
     })
 }
 

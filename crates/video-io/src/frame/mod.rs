@@ -1,8 +1,9 @@
 //! Single pictures, without FFmpeg.
 
 pub(crate) mod decode;
+pub(crate) mod encode;
 mod resize;
-mod signature;
+pub(crate) mod signature;
 
 use std::fmt;
 use std::path::Path;

@@ -59,7 +59,7 @@ pub(super) fn is_cut_off(format: ImageFormat, bytes: &[u8]) -> bool {
 
 /// The offset past a JPEG's end marker. Segments are stepped over whole, so an embedded thumbnail's
 /// marker is not mistaken for it.
-pub(crate) fn jpeg_end(bytes: &[u8]) -> Option<usize> {
+fn jpeg_end(bytes: &[u8]) -> Option<usize> {
     let mut at = 2;
     loop {
         at += memchr::memchr(0xff, bytes.get(at..)?)? + 1;

@@ -1,0 +1,82 @@
+//! A clip that is stored as an array of four axes.
+
+use std::path::Path;
+
+use ndarray::{Array4, ArrayView3, Axis};
+
+use super::{NpyFile, Number};
+use crate::pixels::{Picture, frame_size, with_rgb};
+use crate::{Channels, Error, Result, memory};
+
+pub(crate) struct ArrayClip {
+    pub(crate) len: usize,
+    pub(crate) size: [usize; 2],
+    channels: Channels,
+    frames: AnyFrames,
+}
+
+enum AnyFrames {
+    U8(Frames<u8>),
+    U16(Frames<u16>),
+    F32(Frames<f32>),
+}
+
+enum Frames<T> {
+    /// In row order a frame is one stretch of the file.
+    InFile { file: NpyFile, shape: [usize; 3], frame: Vec<T> },
+    /// In column order every frame is spread over all of it.
+    Held(Array4<T>),
+}
+
+impl ArrayClip {
+    pub(crate) fn open(path: &Path, channels: Channels) -> Result<Self> {
+        let file = NpyFile::open(path)?;
+        let [len @ (1..), a, b, c] = file.shape[..] else {
+            return Err(Error::data(format_args!(
+                "a clip is T,C,H,W or T,H,W,C with at least one frame, but the shape is {:?}",
+                file.shape
+            )));
+        };
+        let shape = [a, b, c];
+        let size = frame_size(shape, channels)?;
+        let frames = match (file.element.kind, file.element.bytes()) {
+            (b'u', 1) => AnyFrames::U8(Frames::new(file, shape)?),
+            (b'u', 2) => AnyFrames::U16(Frames::new(file, shape)?),
+            (b'f' | b'b', _) => AnyFrames::F32(Frames::new(file, shape)?),
+            _ => return Err(Error::unsupported("pixels must be uint8, uint16, or floats in 0..1")),
+        };
+        Ok(Self { len, size, channels, frames })
+    }
+
+    pub(crate) fn with_picture<R>(
+        &mut self,
+        index: usize,
+        work: impl FnOnce(Picture<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let channels = self.channels;
+        match &mut self.frames {
+            AnyFrames::U8(frames) => with_rgb(frames.get(index)?, channels, |rgb| work(Picture::U8(rgb))),
+            AnyFrames::U16(frames) => with_rgb(frames.get(index)?, channels, |rgb| work(Picture::U16(rgb))),
+            AnyFrames::F32(frames) => with_rgb(frames.get(index)?, channels, |rgb| work(Picture::F32(rgb))),
+        }
+    }
+}
+
+impl<T: Number> Frames<T> {
+    fn new(mut file: NpyFile, shape: [usize; 3]) -> Result<Self> {
+        if file.fortran_order {
+            return file.read_all()?.into_dimensionality().map(Self::Held).map_err(Error::data);
+        }
+        Ok(Self::InFile { file, shape, frame: memory::zeroed(&shape)? })
+    }
+
+    fn get(&mut self, index: usize) -> Result<ArrayView3<'_, T>> {
+        match self {
+            Self::Held(clip) => Ok(clip.index_axis(Axis(0), index)),
+            Self::InFile { file, shape, frame } => {
+                file.read(index * frame.len(), frame)?;
+                ArrayView3::from_shape(*shape, frame).map_err(Error::data)
+            }
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Writing arrays as videos, folders and images.
+
+mod options;
+
+use std::fmt;
+use std::io::Write;
+use std::path::{self, Path, PathBuf};
+
+use ndarray::{ArrayRef3, ArrayRef4};
+
+pub(crate) use self::options::check_fps;
+pub use self::options::{DEFAULT_FPS, WriteOptions};
+use crate::error::about;
+use crate::folder::FolderWriter;
+use crate::frame::encode::Encoding;
+use crate::pixels::{Picture, with_rgb};
+#[cfg(feature = "video")]
+use crate::video::VideoWriter;
+use crate::{Channels, Error, ErrorKind, Result, Sample, staged};
+
+/// Writes a whole clip as a video file or a folder of frames.
+///
+/// # Errors
+/// As the calls of [`Writer`].
+pub fn write_video<T: Sample>(
+    path: impl AsRef<Path>,
+    video: &ArrayRef4<T>,
+    options: &WriteOptions,
+) -> Result<()> {
+    let mut writer = Writer::create(path, options)?;
+    video.outer_iter().try_for_each(|frame| writer.push(&frame))?;
+    writer.finish()
+}
+
+/// Writes one image, as its extension says: png, jpg, webp, bmp or tiff. Parent folders are created.
+///
+/// `f32` samples are scaled by 255, rounded and clipped. Grey is repeated and alpha is dropped.
+///
+/// # Errors
+/// If the frame does not have 1, 3 or 4 channels where `channels` says, or the file cannot be written.
+pub fn write_frame<T: Sample>(
+    path: impl AsRef<Path>,
+    frame: &ArrayRef3<T>,
+    channels: Channels,
+) -> Result<()> {
+    let path = path.as_ref();
+    staged::write_file(path, |file| {
+        let encoding = Encoding::for_extension(path.extension().unwrap_or_default())?;
+        let frame = with_rgb(frame.view(), channels, |rgb| T::picture(rgb).to_array(None, Channels::Last))?;
+        file.write_all(&encoding.encode(&frame)?).map_err(Error::io)
+    })
+}
+
+/// Writes a clip a frame at a time. Nothing appears until [`finish`](Self::finish); a writer that is
+/// dropped before that leaves nothing behind.
+#[must_use = "nothing is written until `finish` is called"]
+pub struct Writer {
+    path: PathBuf,
+    channels: Channels,
+    /// Of the first frame.
+    size: Option<[usize; 2]>,
+    /// Gone after a failure, so that a clip with a hole cannot be finished.
+    sink: Option<Sink>,
+}
+
+enum Sink {
+    Folder(FolderWriter),
+    #[cfg(feature = "video")]
+    Video(VideoWriter),
+}
+
+impl Writer {
+    /// Starts a video file, or a folder if `path` is one, has no extension or ends in a slash.
+    ///
+    /// A file that exists is replaced at the end. Parent folders are created at the end.
+    ///
+    /// # Errors
+    /// If the extension or codec is unknown, the place is not writable, or the folder holds images already.
+    pub fn create(path: impl AsRef<Path>, options: &WriteOptions) -> Result<Self> {
+        let path = path.as_ref();
+        options.fps.map_or(Ok(()), check_fps)?;
+        let sink = about(path, || Sink::create(path, options))?;
+        Ok(Self { path: path.to_owned(), channels: options.channels, size: None, sink: Some(sink) })
+    }
+
+    /// Adds a frame. `f32` samples are scaled by 255, rounded and clipped. Grey is repeated and alpha is
+    /// dropped.
+    ///
+    /// # Errors
+    /// If the frame's shape is wrong or differs from the first, or encoding fails. The clip is then discarded.
+    pub fn push<T: Sample>(&mut self, frame: &ArrayRef3<T>) -> Result<()> {
+        about(&self.path, || {
+            let mut sink = self.sink.take().ok_or_else(discarded)?;
+            with_rgb(frame.view(), self.channels, |rgb| {
+                let picture = T::picture(rgb);
+                let (size, first) = (picture.size(), *self.size.get_or_insert(picture.size()));
+                if size != first {
+                    let cause = format_args!("a frame of size {size:?} follows frames of size {first:?}");
+                    return Err(Error::new(ErrorKind::MixedSizes, cause));
+                }
+                sink.push(picture)
+            })?;
+            self.sink = Some(sink);
+            Ok(())
+        })
+    }
+
+    /// Completes the clip and puts it in its place.
+    ///
+    /// # Errors
+    /// If there are no frames, one of them failed, or the output cannot be written.
+    pub fn finish(self) -> Result<()> {
+        about(&self.path, || match self.sink.ok_or_else(discarded)? {
+            _ if self.size.is_none() => Err(Error::input("there are no frames to write")),
+            Sink::Folder(folder) => folder.finish(),
+            #[cfg(feature = "video")]
+            Sink::Video(video) => video.finish(),
+        })
+    }
+}
+
+fn discarded() -> Error {
+    Error::input("the clip was discarded after an earlier error")
+}
+
+impl Sink {
+    fn create(path: &Path, options: &WriteOptions) -> Result<Self> {
+        if path.is_dir() || path.extension().is_none() || path.to_string_lossy().ends_with(path::is_separator)
+        {
+            return FolderWriter::create(path, options).map(Self::Folder);
+        }
+        #[cfg(feature = "video")]
+        return VideoWriter::create(path, options).map(Self::Video);
+        #[cfg(not(feature = "video"))]
+        Err(Error::unsupported("video files need the `video` feature; end the name with / for a folder"))
+    }
+
+    fn push(&mut self, picture: Picture<'_>) -> Result<()> {
+        match self {
+            Self::Folder(folder) => folder.push(picture),
+            #[cfg(feature = "video")]
+            Self::Video(video) => video.push(picture),
+        }
+    }
+}
+
+impl fmt::Debug for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Writer").field("path", &self.path).field("size", &self.size).finish_non_exhaustive()
+    }
+}
