@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::formats::safetensors::Plan;
 use crate::storage::CHUNK;
-use crate::{Error, Result, Tensor, Weights};
+use crate::{Error, ErrorKind, Result, Tensor, Weights};
 
 /// Writes tensors as a safetensors file, creating its parent folders.
 ///
@@ -64,7 +64,8 @@ fn write(path: &Path, plan: &Plan<'_>) -> Result<()> {
 fn write_in(folder: &Path, path: &Path, plan: &Plan<'_>) -> Result<()> {
     // Names the output itself, or a full disk would be blamed on the tensor that was being read.
     let failed = |error: io::Error| Error::writing(error).in_file(path);
-    fs::create_dir_all(folder).map_err(failed)?;
+    fs::create_dir_all(folder)
+        .map_err(|error| Error::new(ErrorKind::Io, format_args!("cannot create its folder: {error}")))?;
     // `File::create_new` gives the usual permissions, where tempfile's own are private to the user.
     let temporary = tempfile::Builder::new()
         .prefix(".weights-")
