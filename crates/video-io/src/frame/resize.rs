@@ -13,7 +13,8 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Filter {
-    /// The pixel under each centre, with no antialiasing.
+    /// The pixel under each centre, with no antialiasing. A centre on an edge may go the other way than
+    /// in Pillow.
     Nearest,
     /// A triangle.
     Bilinear,

@@ -13,6 +13,7 @@ pub(super) fn check(format: &str, file: impl Read + Seek, len: u64) -> Result<bo
         Some("matroska") => elements(&mut file, len),
         Some("avi") => riff_chunks(&mut file, len),
         Some("mpegts") => transport_packets(&mut file, len),
+        Some("ogg") => ogg_pages(&mut file, len),
         Some("gif") => walk_gif(file, || true),
         _ => return Ok(false),
     };
@@ -106,6 +107,21 @@ fn riff_chunks(file: &mut (impl Read + Seek), len: u64) -> io::Result<()> {
         at = end_within(at + 8, size.into(), len)?.next_multiple_of(2);
     }
     Ok(())
+}
+
+/// Ogg, whose last page says that it is the last.
+fn ogg_pages(file: &mut BufReader<impl Read + Seek>, len: u64) -> io::Result<()> {
+    let (mut at, mut ended) = (0, false);
+    while at + 27 <= len {
+        let [b'O', b'g', b'g', b'S', _, flags, .., segments] = bytes::<27>(file)? else { break };
+        let mut sizes = vec![0; segments.into()];
+        file.read_exact(&mut sizes)?;
+        let size: u64 = sizes.into_iter().map(u64::from).sum();
+        at = end_within(at + 27 + u64::from(segments), size, len)?;
+        ended = flags & 4 != 0;
+        file.seek_relative(size.cast_signed())?;
+    }
+    if ended { Ok(()) } else { Err(ErrorKind::UnexpectedEof.into()) }
 }
 
 /// A transport stream states no length, but its packets all have one size.

@@ -115,10 +115,11 @@ impl Track {
         setup.set_color_primaries(Primaries::BT709);
         setup.set_color_transfer_characteristic(TransferCharacteristic::BT709);
         setup.set_threading(threading::Config::kind(threading::Type::Frame));
-        let mut flags = codec::Flags::empty();
-        flags
-            .set(codec::Flags::GLOBAL_HEADER, output.format().flags().contains(format::Flags::GLOBAL_HEADER));
-        setup.set_flags(flags);
+        if output.format().flags().contains(format::Flags::GLOBAL_HEADER) {
+            // SAFETY: the context is ours and not yet open. `set_flags` would clear the encoder's own
+            // defaults, among them closed groups of pictures.
+            unsafe { (*setup.as_mut_ptr()).flags |= ffi::AV_CODEC_FLAG_GLOBAL_HEADER as i32 };
+        }
         let quality = set_options(&mut setup, codec, options)?;
 
         let refused = |what: &str, error| {
@@ -209,10 +210,10 @@ fn find_encoder(name: &str) -> Result<Codec> {
 fn choose_coding(codec: Codec, size: [usize; 2]) -> Coding {
     let offered: Vec<Pixel> =
         codec.video().ok().and_then(|video| video.formats()).into_iter().flatten().collect();
-    let mut liked = [Pixel::YUVJ420P, Pixel::YUV420P, Pixel::YUVJ444P, Pixel::YUV444P];
-    if codec.id() != codec::Id::MJPEG {
-        liked = [Pixel::YUV420P, Pixel::YUVJ420P, Pixel::YUV444P, Pixel::YUVJ444P];
-    }
+    let mut liked = match codec.id() {
+        codec::Id::MJPEG => [Pixel::YUVJ420P, Pixel::YUV420P, Pixel::YUVJ444P, Pixel::YUV444P],
+        _ => [Pixel::YUV420P, Pixel::YUVJ420P, Pixel::YUV444P, Pixel::YUVJ444P],
+    };
     if size.iter().any(|side| side % 2 == 1) {
         liked.rotate_left(2);
     }

@@ -1,0 +1,10 @@
+//! The crate through its public interface, on inputs that the tests make.
+
+mod arrays;
+mod folders;
+mod photos;
+mod support;
+#[cfg(feature = "video")]
+mod video_faults;
+#[cfg(feature = "video")]
+mod videos;
