@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
+use ring::digest::{Context, SHA256};
 
 use crate::Error;
 
@@ -138,8 +138,8 @@ impl fmt::Debug for Rule {
 }
 
 /// A hasher that has taken in all of `reader`.
-pub(crate) fn hash(mut reader: impl Read) -> io::Result<Sha256> {
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 256 << 10]);
+pub(crate) fn hash(mut reader: impl Read) -> io::Result<Context> {
+    let (mut hasher, mut buffer) = (Context::new(&SHA256), vec![0; 256 << 10]);
     loop {
         match reader.read(&mut buffer) {
             Ok(0) => return Ok(hasher),
@@ -151,8 +151,8 @@ pub(crate) fn hash(mut reader: impl Read) -> io::Result<Sha256> {
 }
 
 /// The digest in lower-case hexadecimal.
-pub(crate) fn hex(hasher: Sha256) -> String {
-    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+pub(crate) fn hex(hasher: Context) -> String {
+    hasher.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn is_web_page(path: &Path) -> io::Result<bool> {

@@ -5,7 +5,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
 use bytes::Bytes;
-use sha2::{Digest, Sha256};
+use ring::digest::{Context, SHA256};
 
 use crate::error::Fault;
 use crate::transport::{Resume, Version};
@@ -27,7 +27,7 @@ pub(crate) struct Partial<'a> {
     path: PathBuf,
     file: File,
     /// `None` if the check asks for no hash.
-    hasher: Option<Worker<Sha256, Bytes>>,
+    hasher: Option<Worker<Context, Bytes>>,
     flusher: Worker<File, ()>,
     len: u64,
     origin: Option<Origin>,
@@ -85,7 +85,7 @@ impl<'a> Partial<'a> {
     }
 
     pub(crate) fn clear(&mut self) -> Result<(), Fault> {
-        self.hasher = self.hasher.take().map(|_| hasher(Sha256::new()));
+        self.hasher = self.hasher.take().map(|_| hasher(Context::new(&SHA256)));
         (self.len, self.origin) = (0, None);
         self.file.set_len(0).and_then(|()| self.file.rewind()).map_err(Fault::io("write", &self.path))
     }
@@ -150,13 +150,15 @@ impl Origin {
     }
 }
 
-fn hasher(so_far: Sha256) -> Worker<Sha256, Bytes> {
-    Worker::new(so_far, HASH_QUEUE, |hasher, bytes| {
-        hasher.update(bytes);
+fn hasher(so_far: Context) -> Worker<Context, Bytes> {
+    Worker::new(so_far, HASH_QUEUE, |hasher, bytes: Bytes| {
+        hasher.update(&bytes);
         Ok(())
     })
 }
 
 fn fingerprint(source: &Source) -> String {
-    check::hex(Sha256::new_with_prefix(source.identity()))
+    let mut hasher = Context::new(&SHA256);
+    hasher.update(source.identity().as_bytes());
+    check::hex(hasher)
 }

@@ -104,9 +104,10 @@ fn redirect(from: &Source, response: &Response) -> Result<Option<Source>, Fault>
     let Some(location) = response.headers().get(LOCATION).filter(|_| is_redirect) else { return Ok(None) };
     match from.redirected(&String::from_utf8_lossy(location.as_bytes())) {
         Some(next) => Ok(Some(next)),
-        None => {
-            Err(Fault::permanent(ErrorKind::Unavailable, "it redirects to something that is no HTTP address"))
-        }
+        None => Err(Fault::permanent(
+            ErrorKind::Unavailable,
+            "it redirects to a malformed address or another scheme",
+        )),
     }
 }
 

@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use fatwood_fetch::{Check, ErrorKind};
+use fatwood_fetch::{Check, ErrorKind, Source};
 
 use crate::support::server::{Answer, Server};
 use crate::support::{Cache, DATA, HALF, SIZE, assert_fails, fetcher};
 
 #[test]
-fn only_server_errors_are_retried() {
+fn only_passing_troubles_are_retried() {
     for (status, kind, attempts) in [
         (204, ErrorKind::Unavailable, 1),
         (400, ErrorKind::Unavailable, 1),
         (403, ErrorKind::Denied, 1),
         (404, ErrorKind::NotFound, 1),
+        (429, ErrorKind::Unavailable, 3),
         (500, ErrorKind::Unavailable, 3),
         (503, ErrorKind::Unavailable, 3),
     ] {
@@ -128,6 +129,80 @@ fn secrets_reach_only_their_own_host() {
     assert_eq!(front.asked()[0].target, "/a?token=secret");
     let passed_on = &store.asked()[0];
     assert_eq!((passed_on.header("authorization"), passed_on.header("referer")), (None, None));
+}
+
+#[test]
+fn credentials_follow_redirects_within_their_origin_and_no_further() {
+    let store = Server::new(|asked| match &*asked.target {
+        "/data.bin" => Answer::new(302, b"").header("Location", "/again"),
+        _ => Answer::new(200, &DATA),
+    });
+    for (user, sent) in [("", "Bearer secret"), ("me:secret@", "Basic bWU6c2VjcmV0")] {
+        let target = store.url();
+        let front = Server::new(move |asked| match asked.number {
+            0 => Answer::new(301, b"")
+                .header("Location", &format!("http://{}/b", asked.header("host").unwrap())),
+            _ => Answer::new(302, b"").header("Location", &target),
+        });
+        let source: Source = format!("http://{user}{}/a", front.address).parse().unwrap();
+        let cache = Cache::new();
+        let request = cache.request(source.bearer("secret").unwrap());
+        fetcher().fetch(&request).unwrap();
+
+        let at_home = front.asked();
+        assert_eq!(
+            Vec::from_iter(at_home.iter().map(|asked| asked.header("authorization"))),
+            [Some(sent); 2]
+        );
+        assert!(!format!("{request:?}").contains("secret"));
+    }
+    assert_eq!(Vec::from_iter(store.asked().iter().map(|asked| asked.header("authorization"))), [None; 4]);
+}
+
+#[test]
+fn head_retries_and_reports_a_redirect_without_following_it() {
+    let server = Server::new(|asked| match asked.number {
+        0 => Answer::new(503, b""),
+        _ => Answer::new(302, b"").header("Location", "/b").header("X-Commit", "abc"),
+    });
+    let head = fetcher().head(&server.source()).unwrap();
+    assert_eq!((head.status(), head.header("x-commit"), server.asked().len()), (302, Some("abc"), 2));
+    assert_eq!(head.redirect().unwrap().to_string(), format!("{}/b", server.origin()));
+    assert_eq!(fetcher().head(&Source::folder("data")).unwrap_err().kind(), ErrorKind::InvalidInput);
+}
+
+#[test]
+fn a_web_page_is_known_by_its_start_or_its_type() {
+    for server in [
+        Server::new(|_| Answer::new(200, "\u{feff} <HTML lang=en>".as_bytes())),
+        Server::new(|_| {
+            Answer::new(200, b"Please sign in").header("Content-Type", "text/html; charset=utf-8")
+        }),
+    ] {
+        let cache = Cache::new();
+        let outcome = fetcher().fetch(&cache.request(server.source()).check(Check::not_web_page()));
+        assert_fails(outcome, ErrorKind::CheckFailed, &["web page"]);
+        assert!(cache.names().is_empty());
+    }
+    // A hash knows better than a header.
+    let (cache, server) =
+        (Cache::new(), Server::new(|_| Answer::new(200, &DATA).header("Content-Type", "text/html")));
+    fetcher().fetch(&cache.request(server.source())).unwrap();
+    cache.assert_holds_only(&DATA);
+}
+
+#[test]
+fn a_refresh_replaces_the_cached_file_only_if_it_succeeds() {
+    let server = Server::new(|asked| Answer::new(if asked.number == 0 { 404 } else { 200 }, &DATA));
+    let cache = Cache::holding(b"old");
+    let request = cache.request(server.source()).check(Check::none()).refresh(true);
+    assert_eq!(
+        fetcher().fetch(&request).unwrap_err().reason(),
+        format!("{}: HTTP 404 Not Found", server.url())
+    );
+    cache.assert_holds_only(b"old");
+    fetcher().fetch(&request).unwrap();
+    cache.assert_holds_only(&DATA);
 }
 
 #[test]
