@@ -113,7 +113,7 @@ impl Hub {
     /// # Errors
     /// As [`repo`](Self::repo), or if `hubconf.py` is missing, or it or a file it needs is not valid Python.
     pub fn list(&self, repo: impl AsRef<Path>) -> Result<Vec<String>, Error> {
-        let entries = hubconf::read(&self.repo(repo)?)?;
+        let entries = hubconf::read(&self.repo(&repo)?)?;
         entries.log_gaps();
         Ok(entries.public().map(String::from).collect())
     }
@@ -123,7 +123,7 @@ impl Hub {
     /// # Errors
     /// As [`list`](Self::list), or if there is no such entry point.
     pub fn help(&self, repo: impl AsRef<Path>, entry: impl AsRef<str>) -> Result<Option<String>, Error> {
-        hubconf::read(&self.repo(repo)?)?.doc(entry.as_ref())
+        hubconf::read(&self.repo(&repo)?)?.doc(entry.as_ref())
     }
 
     /// The path of a checkpoint, downloaded if need be. Give a URL, or a [`Download`] with options.

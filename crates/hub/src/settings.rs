@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 pub(crate) struct Settings {
     home: Option<PathBuf>,
     pub(crate) hub_dir: Option<PathBuf>,
-    /// Where PyTorch before 1.6 kept checkpoints.
+    /// Where older versions of PyTorch kept checkpoints.
     pub(crate) old_checkpoints: Option<PathBuf>,
     pub(crate) github: Service,
     pub(crate) hf_cache: Option<PathBuf>,

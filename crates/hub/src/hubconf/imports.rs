@@ -107,9 +107,10 @@ impl Reader {
             }
             _ => gap.clone(),
         };
+        let work = names.get("__all__").map_or(0, Value::cost) + names.len();
         let exported: Vec<String> =
             listed.unwrap_or_else(|| names.keys().filter(|name| is_public(name)).cloned().collect());
-        self.spend(exported.iter().map(|name| 1 + name.len() / 16).sum())?;
+        self.spend(work + exported.iter().map(|name| name.len() / 16).sum::<usize>())?;
         for name in exported {
             let value = self.member(scope, module, &name)?;
             self.bind(scope, &name, value.unwrap_or(Value::Unknown));

@@ -42,6 +42,8 @@ pub(super) fn parse(path: &Path) -> Result<Suite> {
 /// What is known of the depth inside one pair of brackets, or of one statement.
 #[derive(Default)]
 struct Level {
+    /// The depth at which the brackets were opened.
+    around: usize,
     /// Operators since the last comma. Each may add a level to the tree.
     operators: usize,
     /// These go on across commas, which separate their parameters or values.
@@ -68,12 +70,13 @@ fn is_too_deep(text: &str) -> bool {
             T::EndOfFile => return false,
             T::Indent => indents += 1,
             T::Dedent => indents = indents.saturating_sub(1),
-            T::Newline | T::Semi => level = Level::default(),
-            T::Comma => level = Level { deepest: level.depth(), openers: level.openers, ..Level::default() },
+            T::Newline | T::Semi => level = Level { around: level.around, ..Level::default() },
+            T::Comma => level = Level { deepest: level.depth(), operators: 0, inner: 0, ..level },
             T::Lambda | T::Yield => level.openers += 1,
             T::Lpar | T::Lsqb | T::Lbrace => {
                 level.operators += 1;
-                outer.push(std::mem::take(&mut level));
+                let around = level.around + level.operators + level.openers;
+                outer.push(std::mem::replace(&mut level, Level { around, ..Level::default() }));
             }
             T::Rpar | T::Rsqb | T::Rbrace => {
                 if let Some(parent) = outer.pop() {
@@ -83,7 +86,7 @@ fn is_too_deep(text: &str) -> bool {
             T::Name | T::Int | T::Float | T::String | T::Comment | T::NonLogicalNewline => {}
             _ => level.operators += 1,
         }
-        if indents > MAX_INDENTS || outer.len() > MAX_BRACKETS || level.depth() > MAX_DEPTH {
+        if indents > MAX_INDENTS || outer.len() > MAX_BRACKETS || level.around + level.depth() > MAX_DEPTH {
             return true;
         }
     }

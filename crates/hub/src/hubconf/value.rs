@@ -108,7 +108,7 @@ impl Value {
     pub(super) fn cost(&self) -> usize {
         match self {
             Self::Text(text) | Self::Foreign(text) => text.len() / 16,
-            Self::Sequence(items) => items.len(),
+            Self::Sequence(items) => items.iter().map(|item| 1 + item.cost()).sum(),
             _ => 0,
         }
     }

@@ -1,0 +1,7 @@
+//! The crate as its users meet it, against servers that the tests start on loopback.
+
+mod checkpoints;
+mod hf;
+mod hubconf;
+mod repos;
+mod support;
