@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use fatwood_hub::Hub;
 use fatwood_nn::{Cpu, Network};
+use fatwood_trainer::Model;
 use fatwood_video_io::Frame;
 use ndarray::{ArrayView4, Axis, Ix2};
 
@@ -76,6 +77,10 @@ impl Classifier {
     /// The name of each class.
     pub fn labels(&self) -> &[String] {
         &self.labels
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        self.network.cpu().map_or(1, Cpu::threads)
     }
 
     /// Labels an image file.

@@ -4,6 +4,7 @@
 mod architectures;
 mod classifier;
 mod error;
+mod labelling;
 mod prediction;
 mod preprocess;
 mod pretrained;
@@ -11,6 +12,7 @@ mod pretrained;
 pub use architectures::{Architecture, convnet, mlp};
 pub use classifier::Classifier;
 pub use error::{Error, ErrorKind};
+pub use labelling::{Inputs, Labelling, Origin};
 pub use prediction::{Guess, Prediction};
 pub use preprocess::Preprocess;
 pub use pretrained::torchvision::{Load, load};
