@@ -1,0 +1,24 @@
+//! fatwood's side of the benchmarks that are timed inside a process. The Python scripts beside this crate run it,
+//! and read the seconds that it prints.
+
+#[cfg(feature = "gemm")]
+mod gemm;
+mod hub;
+mod timing;
+mod train;
+
+use anyhow::{Result, bail};
+
+fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let seconds = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["train", model, batch, threads] => train::step(model.parse()?, batch.parse()?, threads.parse()?)?,
+        ["read", file, threads] => hub::read(file, threads.parse()?)?,
+        ["download", url, sha256, folder] => hub::download(url, sha256, folder)?,
+        #[cfg(feature = "gemm")]
+        ["gemm"] => return gemm::compare(),
+        _ => bail!("run this through `cargo xtask bench`"),
+    };
+    println!("{seconds}");
+    Ok(())
+}

@@ -1,0 +1,85 @@
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+
+use fatwood::datasets::{Layout, Loader, Source, Split};
+
+use crate::terminal;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Download a named dataset, verify it, and print the paths of its files
+    Fetch {
+        /// mnist, fashion-mnist or kmnist
+        name: String,
+        #[command(flatten)]
+        options: LoaderArgs,
+    },
+    /// Write one split as the arrays `images` and `labels` of an .npz file
+    Export {
+        /// A dataset's name, an .npz file, or IDX files
+        #[arg(value_name = "NAME_OR_PATH")]
+        data: PathBuf,
+        /// train or test
+        #[arg(long, default_value = "train")]
+        split: Split,
+        /// The .npz file to write
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+        /// Standardise over these axes of N,H,W or N,C,H,W; 1,2 treats each grey image alone
+        #[arg(long, value_name = "AXES", value_delimiter = ',')]
+        normalize: Option<Vec<usize>>,
+        /// pytorch or mxnet (N,C,H,W), or tensorflow (N,H,W,C)
+        #[arg(long)]
+        layout: Option<Layout>,
+        #[command(flatten)]
+        options: LoaderArgs,
+    },
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Finding the data")]
+pub(crate) struct LoaderArgs {
+    /// Get a named dataset only from this URL, s3:// prefix or folder; repeat it to fall back
+    #[arg(long, value_name = "URL_OR_DIR")]
+    source: Vec<Source>,
+    /// The cache folder [default: $FATWOOD_DATA_DIR, or fatwood/datasets in your cache]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// A config.json whose `public_bucket` holds MNIST
+    #[arg(long, value_name = "FILE")]
+    bucket_config: Option<PathBuf>,
+    /// How a file's four-axis images are stored, where their shape leaves doubt
+    #[arg(long, value_name = "LAYOUT")]
+    stored_layout: Option<Layout>,
+}
+
+impl LoaderArgs {
+    pub(crate) fn loader(self) -> Loader {
+        let loader =
+            self.source.into_iter().fold(Loader::new().on_progress(terminal::downloads()), Loader::source);
+        let loader = self.data_dir.into_iter().fold(loader, Loader::data_dir);
+        let loader = self.bucket_config.into_iter().fold(loader, Loader::config);
+        self.stored_layout.into_iter().fold(loader, Loader::stored_layout)
+    }
+}
+
+pub(crate) fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Fetch { name, options } => {
+            for path in options.loader().download(name)? {
+                writeln!(stdout(), "{}", path.display())?;
+            }
+        }
+        Command::Export { data, split, out, normalize, layout, options } => {
+            let mut dataset = options.loader().load(data, split)?;
+            if let Some(axes) = normalize {
+                dataset = dataset.normalize(&axes)?;
+            }
+            if let Some(layout) = layout {
+                dataset = dataset.into_layout(layout)?;
+            }
+            dataset.save_npz(out)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+
+use fatwood::hub::{Download, Hub};
+
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Download again even if the cache has it
+    #[arg(long)]
+    force_reload: bool,
+}
+
+#[derive(clap::Subcommand)]
+#[command(disable_help_subcommand = true)]
+pub(crate) enum Command {
+    /// List a repository's entry points, without running its code
+    List {
+        /// owner/name[:ref] on GitHub, or a local folder
+        repo: PathBuf,
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Print an entry point's docstring, without running its code
+    Help {
+        /// owner/name[:ref] on GitHub, or a local folder
+        repo: PathBuf,
+        /// The entry point
+        entry: String,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Download a checkpoint into PyTorch's cache, and print its path
+    Download {
+        /// The checkpoint's address
+        url: String,
+        /// The start of its SHA-256 [default: the one in its name, if any]
+        #[arg(long, value_name = "PREFIX")]
+        sha256: Option<String>,
+        /// Keep it in this folder instead
+        #[arg(long, value_name = "DIR")]
+        model_dir: Option<PathBuf>,
+        #[command(flatten)]
+        options: Options,
+    },
+}
+
+impl Options {
+    fn hub(self) -> Hub {
+        Hub::new().force_reload(self.force_reload).on_progress(terminal::downloads())
+    }
+}
+
+pub(crate) fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::List { repo, json: true, options } => {
+            writeln!(stdout(), "{}", serde_json::to_string(&options.hub().list(repo)?)?)?;
+        }
+        Command::List { repo, options, .. } => {
+            options.hub().list(repo)?.iter().try_for_each(|entry| writeln!(stdout(), "{entry}"))?;
+        }
+        Command::Help { repo, entry, options } => match options.hub().help(repo, &entry)? {
+            Some(doc) => writeln!(stdout(), "{doc}")?,
+            None => terminal::note(format_args!("`{entry}` has no docstring")),
+        },
+        Command::Download { url, sha256, model_dir, options } => {
+            let download = sha256.into_iter().fold(Download::new(url), Download::sha256);
+            let download = model_dir.into_iter().fold(download, Download::model_dir);
+            writeln!(stdout(), "{}", options.hub().download(download)?.display())?;
+        }
+    }
+    Ok(())
+}

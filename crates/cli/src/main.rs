@@ -1,0 +1,60 @@
+//! The `fatwood` command. Each subcommand parses its flags, makes one library call and prints: results to standard
+//! output, and everything else to standard error.
+
+mod data;
+mod hub;
+mod predict;
+mod terminal;
+mod train;
+mod video;
+mod weights;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Datasets, weights, video, training and labelling, with no Python.
+#[derive(Parser)]
+#[command(name = "fatwood", version)]
+enum Command {
+    /// Train a network, test it and save its weights
+    Train(train::Args),
+    /// Label images and videos with a pretrained model
+    Predict(predict::Args),
+    /// Download and convert datasets
+    #[command(subcommand)]
+    Data(data::Command),
+    /// Read PyTorch Hub repositories and download checkpoints
+    #[command(subcommand)]
+    Hub(hub::Command),
+    /// Inspect, convert and draw on videos and folders of frames
+    #[command(subcommand)]
+    Video(video::Command),
+    /// Inspect and convert .pth and safetensors files
+    #[command(subcommand)]
+    Weights(weights::Command),
+}
+
+fn main() -> ExitCode {
+    terminal::show_log();
+    let result = match Command::parse() {
+        Command::Train(args) => train::run(args),
+        Command::Predict(args) => predict::run(args),
+        Command::Data(command) => data::run(command),
+        Command::Hub(command) => hub::run(command),
+        Command::Video(command) => video::run(command),
+        Command::Weights(command) => weights::run(command),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            terminal::note(format_args!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,83 @@
+use std::borrow::Cow;
+use std::io::{self, Write, stdout};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use fatwood::hub::Hub;
+use fatwood::models::{Classifier, Guess, Inputs, Origin};
+use fatwood::nn::Cpu;
+
+use crate::terminal::{self, printable};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// hf:owner/name[@revision], or a folder that timm or transformers saved
+    #[arg(long)]
+    model: PathBuf,
+    /// Images, videos, or folders of images
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// Print a line of JSON for each picture
+    #[arg(long)]
+    json: bool,
+    /// Show so many classes
+    #[arg(long, value_name = "N", default_value = "5")]
+    top: NonZeroUsize,
+    /// Label only every Nth frame of a video or folder
+    #[arg(long, value_name = "N", default_value = "1")]
+    every: NonZeroUsize,
+    /// Threads to compute on [default: all cores]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Where to compute
+    #[arg(long, value_parser = ["cpu"], default_value = "cpu")]
+    device: String,
+}
+
+#[derive(serde::Serialize)]
+struct Line<'a> {
+    input: Cow<'a, str>,
+    frame: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time: Option<f64>,
+    top: &'a [Guess],
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let mut classifier = Classifier::open_with(args.model, &Hub::new().on_progress(terminal::downloads()))?;
+    if let Some(threads) = args.threads {
+        classifier = classifier.with_cpu(Cpu::with_threads(threads.get()));
+    }
+    let (mut labelled, mut failed) = (0, 0);
+    let mut results = classifier.label_all(&Inputs::new(args.inputs).every(args.every)).peekable();
+    while let Some(result) = results.next() {
+        match result {
+            Ok((origin, prediction)) => {
+                let print = if args.json { print_json } else { print_table };
+                print(&origin, &prediction.top(args.top.get()))?;
+                labelled += 1;
+            }
+            Err(error) if labelled + failed == 0 && results.peek().is_none() => return Err(error.into()),
+            Err(error) => {
+                terminal::note(format_args!("error: {error}"));
+                failed += 1;
+            }
+        }
+    }
+    anyhow::ensure!(failed == 0, "{failed} of {} inputs could not be labelled", labelled + failed);
+    Ok(())
+}
+
+fn print_json(origin: &Origin, top: &[Guess]) -> io::Result<()> {
+    let line = Line { input: origin.path.to_string_lossy(), frame: origin.frame, time: origin.seconds, top };
+    writeln!(stdout(), "{}", serde_json::to_string(&line)?)
+}
+
+fn print_table(origin: &Origin, top: &[Guess]) -> io::Result<()> {
+    let mut out = stdout().lock();
+    let place =
+        origin.frame.zip(origin.seconds).map(|(frame, seconds)| format!(", frame {frame} at {seconds:.3} s"));
+    writeln!(out, "{}{}", printable(&origin.path.to_string_lossy()), place.unwrap_or_default())?;
+    top.iter()
+        .try_for_each(|guess| writeln!(out, "  {:6.2}%  {}", 100.0 * guess.prob, printable(&guess.label)))
+}

@@ -1,0 +1,13 @@
+#![doc = include_str!("../README.md")]
+
+pub use fatwood_datasets as datasets;
+pub use fatwood_fetch as fetch;
+pub use fatwood_hub as hub;
+pub use fatwood_models as models;
+pub use fatwood_nn as nn;
+pub use fatwood_param_memory as param_memory;
+pub use fatwood_runs as runs;
+pub use fatwood_trainer as trainer;
+pub use fatwood_video_io as video_io;
+pub use fatwood_weights as weights;
+pub use ndarray;

@@ -1,0 +1,66 @@
+//! A training step allocates nothing. This is a binary of its own, because it counts for the whole process.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use fatwood::models::{convnet, mlp};
+use fatwood::ndarray::{Array1, Array4};
+use fatwood::nn::{
+    BatchNorm, Conv2d, Cpu, Dropout, Flatten, GlobalAvgPool, MaxPool2d, Network, Residual, Sequential,
+};
+use fatwood::trainer::{Accuracy, Inputs, L1L2, OneCycle, Samples, Trainer};
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+// SAFETY: the system's allocator does all the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn steps_after_the_first_epoch_allocate_nothing() {
+    let block =
+        Sequential::new().push(Conv2d::new(8, 3).padding(1)).push(BatchNorm::new()).push(Dropout::new(0.2));
+    let residual = Sequential::new()
+        .push(Conv2d::new(8, 3).stride(2))
+        .push(Residual::new(block))
+        .push(MaxPool2d::new(3).stride(2))
+        .push(GlobalAvgPool)
+        .push(Flatten);
+    let images = Array4::from_shape_fn((150, 3, 16, 16), |(n, c, y, x)| (n * c + y * x) as u8);
+    let samples = Samples::new(Inputs::pixels(images), Array1::from_shape_fn(150, |n| n as u32 % 8)).unwrap();
+
+    for layers in [mlp(8), convnet(8), residual] {
+        let network = Network::new(layers, samples.input_shape(), 0).unwrap().with_cpu(Cpu::with_threads(2));
+        let trainer = Trainer::new(network).batch_size(32).metric(Accuracy).schedule(OneCycle::new(1e-3, 2));
+        let (mut trainer, mut steps) = (trainer.regularizer(L1L2::new(0.0, 1e-4)), 0);
+        let [first, second] = [0; 2].map(|_| {
+            let before = ALLOCATIONS.load(Ordering::Relaxed);
+            let count = |_: &_| {
+                steps += 1;
+                ControlFlow::Continue(())
+            };
+            trainer.train_with(&samples, count).unwrap();
+            ALLOCATIONS.load(Ordering::Relaxed) - before
+        });
+        assert!(
+            first > 0 && second == 0 && steps == 10,
+            "{first} allocations, then {second}, in {steps} steps"
+        );
+    }
+}

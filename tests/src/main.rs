@@ -1,0 +1,30 @@
+//! Tests that cross crates. `fixtures/make.py` made the expected values.
+
+mod classifier;
+mod parity;
+mod pytorch;
+mod runs;
+
+use std::path::{Path, PathBuf};
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
+}
+
+fn read_json(path: &Path) -> serde_json::Value {
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+fn floats(list: &serde_json::Value) -> Vec<f32> {
+    serde_json::from_value(list.clone()).unwrap()
+}
+
+/// `tolerance` is a share of the largest expected value, or of `floor` if that is larger.
+#[track_caller]
+fn assert_close(got: &[f32], want: &[f32], tolerance: f32, floor: f32, what: &str) {
+    assert_eq!(got.len(), want.len(), "{what}");
+    let limit = tolerance * want.iter().fold(floor, |scale, value| scale.max(value.abs()));
+    for (index, (got, want)) in got.iter().zip(want).enumerate() {
+        assert!((got - want).abs() <= limit, "{what}: [{index}] is {got}, not {want}");
+    }
+}

@@ -1,0 +1,137 @@
+//! Whole runs, from a file to a run folder.
+
+use std::fs;
+use std::path::Path;
+
+use fatwood::datasets::{self, Dataset, Split};
+use fatwood::ndarray::{Array1, Array4, Axis, Slice};
+use fatwood::runs::{ErrorKind, Event, OptimizerKind, Training};
+use serde_json::{Value, json};
+
+use crate::read_json;
+
+/// A run of `model` into `folder/run`, on 20 colour images of 3 classes that `spoil` may change.
+fn training(folder: &Path, model: &str, spoil: impl FnOnce(&mut Array4<f32>, &mut Array1<u32>)) -> Training {
+    let mut images =
+        Array4::from_shape_fn((20, 3, 9, 6), |(n, c, y, x)| ((n * 7 + c * 5 + y * x) % 11) as f32 / 11.0);
+    let mut labels = Array1::from_shape_fn(20, |n| n as u32 % 3);
+    spoil(&mut images, &mut labels);
+    Dataset::new(images, labels).unwrap().save_npz(folder.join("data.npz")).unwrap();
+    let mut training = Training::new(model, folder.join("data.npz"));
+    (training.out, training.batch_size, training.epochs) = (Some(folder.join("run")), 8, 2);
+    training
+}
+
+fn files(folder: &Path) -> Vec<String> {
+    let mut names: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn the_convnet_learns_fashion_mnist() {
+    let folder = tempfile::tempdir().unwrap();
+    let all = datasets::load("fashion-mnist", Split::Test).unwrap();
+    let (images, first) = (all.images.as_u8().unwrap(), Slice::from(..3000));
+    let some = Dataset::new(
+        images.slice_axis(Axis(0), first).to_owned(),
+        all.labels.slice_axis(Axis(0), first).to_owned(),
+    );
+    some.unwrap().save_npz(folder.path().join("data.npz")).unwrap();
+    let mut training = Training::new("convnet", folder.path().join("data.npz"));
+    (training.out, training.batch_size, training.epochs) = (Some(folder.path().join("run")), 32, 2);
+    let accuracy = training.run().unwrap().train.metric;
+    assert!(accuracy > 0.75, "{accuracy}");
+}
+
+#[test]
+fn a_run_folder_holds_its_settings_metrics_and_weights() {
+    let (folder, mut events) = (tempfile::tempdir().unwrap(), String::new());
+    let note = |event: Event| events.push(if matches!(event, Event::Step(_)) { 's' } else { 'E' });
+    let outcome = training(folder.path(), "convnet", |_, _| ()).run_with(note).unwrap();
+    assert_eq!((events.as_str(), outcome.test, outcome.network.output_shape()), ("sssEsssE", None, &[3][..]));
+    assert_eq!(files(&outcome.folder), ["metrics.jsonl", "model.safetensors", "run.json"]);
+
+    let record = read_json(&outcome.folder.join("run.json"));
+    let facts =
+        ["/format", "/input_shape", "/input_divisor", "/classes", "/settings/schedule", "/settings/lr"];
+    assert_eq!(
+        json!(facts.map(|fact| record.pointer(fact))),
+        json!([1, [3, 9, 6], 1, ["0", "1", "2"], "one-cycle", 0.005])
+    );
+    let metrics = fs::read_to_string(outcome.folder.join("metrics.jsonl")).unwrap();
+    let lines: Vec<Value> = metrics.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let places: Vec<_> = lines.iter().map(|line| [&line["epoch"], &line["step"]]).collect();
+    assert_eq!(json!(places), json!([[1, 1], [1, 2], [1, 3], [1, null], [2, 4], [2, 5], [2, 6], [2, null]]));
+    assert!((lines[7]["train_loss"].as_f64().unwrap() - outcome.train.loss).abs() < 1e-12);
+}
+
+#[test]
+fn the_seed_alone_decides_the_bytes() {
+    for model in ["mlp", "convnet"] {
+        let weights = |seed, threads| {
+            let folder = tempfile::tempdir().unwrap();
+            let mut training = training(folder.path(), model, |_, _| ());
+            (training.seed, training.threads) = (seed, Some(threads));
+            fs::read(training.run().unwrap().weights).unwrap()
+        };
+        assert!(weights(1, 1) == weights(1, 5) && weights(1, 1) != weights(2, 1), "{model}");
+    }
+}
+
+#[test]
+fn bad_data_or_settings_leave_nothing() {
+    type Spoil = fn(&mut Array4<f32>, &mut Array1<u32>);
+    let (sound, same): (Spoil, fn(&mut Training)) = (|_, _| (), |_| ());
+    let cases: [(Spoil, fn(&mut Training), &str); 10] = [
+        (|x, _| x[[17, 1, 2, 3]] = f32::NAN, same, "data.npz: sample 17 holds NaN"),
+        (|_, y| y[4] = u32::MAX, same, "data.npz: sample 4 has the label 4294967295"),
+        (
+            |x, y| (*x, *y) = (Array4::zeros((0, 3, 9, 6)), Array1::zeros(0)),
+            same,
+            "data.npz: the data is empty",
+        ),
+        (|x, _| *x = Array4::zeros((20, 1, 3, 30)), same, "layer `5` cannot slide a 2x2 window"),
+        (sound, |t| t.batch_size = 0, "batch size"),
+        (sound, |t| t.epochs = 0, "epochs"),
+        (sound, |t| t.lr = Some(-1.0), "learning rate"),
+        (sound, |t| t.weight_decay = Some(f64::NAN), "weight decay"),
+        (sound, |t| t.momentum = Some(0.9), "sgd"),
+        (sound, |t| t.model = "alexnet".into(), "mlp, convnet"),
+    ];
+    for (spoil, change, expected) in cases {
+        let folder = tempfile::tempdir().unwrap();
+        let mut training = training(folder.path(), "convnet", spoil);
+        change(&mut training);
+        let message = training.run().unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+        assert_eq!(files(folder.path()), ["data.npz"]);
+    }
+}
+
+#[test]
+fn a_run_that_diverges_keeps_its_last_checkpoint_and_writes_no_model() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut training = training(folder.path(), "mlp", |_, _| ());
+    (training.optimizer, training.lr, training.batch_size) = (OptimizerKind::Sgd, Some(1e25), 20);
+    let error = training.run().unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Diverged && error.to_string().starts_with("epoch 2, batch 1:"),
+        "{error}"
+    );
+    assert_eq!(files(&folder.path().join("run")), ["checkpoint.safetensors", "metrics.jsonl", "run.json"]);
+}
+
+#[test]
+fn a_run_is_replaced_only_on_request_and_first_weights_set_the_classes() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = training(folder.path(), "mlp", |_, y| y[0] = 6).run().unwrap().weights;
+    let (bytes, mut again) = (fs::read(&first).unwrap(), training(folder.path(), "mlp", |_, _| ()));
+    assert_eq!(again.run().unwrap_err().kind(), ErrorKind::Output);
+    assert_eq!(fs::read(&first).unwrap(), bytes);
+
+    (again.overwrite, again.init) = (true, Some(first.clone()));
+    assert_eq!(again.run().unwrap().network.output_shape(), [7]);
+    assert_ne!(fs::read(&first).unwrap(), bytes);
+}

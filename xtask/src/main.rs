@@ -1,0 +1,99 @@
+//! `cargo xtask`: each task sets the machine up, then does its job. It has no dependencies, so it starts in seconds.
+
+mod python;
+mod shell;
+mod system;
+
+use std::process::ExitCode;
+
+use python::Python;
+use shell::{Result, cargo, run, target};
+use system::{BUILD, FASHION_MNIST, FFMPEG, FFMPEG_PROGRAM};
+
+const USAGE: &str = "\
+cargo xtask demo [FLAG...]      train the convnet on Fashion-MNIST; flags go to `fatwood train`
+cargo xtask test                format, lint and test everything
+cargo xtask fetch NAME          download and verify mnist, fashion-mnist or kmnist
+cargo xtask bench [NAME...]     time train, hub, video or gemm beside their peers; by default the first three
+cargo xtask parity              the tests that need PyTorch itself
+cargo xtask setup               install what a full build needs";
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let result = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["demo", ref flags @ ..] => demo(flags),
+        ["test"] => test(),
+        ["fetch", name, ref flags @ ..] => fetch(name, flags),
+        ["bench"] => bench(&["train", "hub", "video"]),
+        ["bench", ref names @ ..] => bench(names),
+        ["parity"] => parity(),
+        ["setup"] => system::require(&[BUILD, FFMPEG]),
+        _ => Err(format!("the tasks are\n{USAGE}")),
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+/// Runs the command without FFmpeg and the AWS SDK, which these tasks do not need and which double the build.
+fn fatwood(args: &[&str], flags: &[&str]) -> Result {
+    system::require(&[BUILD])?;
+    run(cargo("run --release --package fatwood-cli --no-default-features --").args(args).args(flags))
+}
+
+fn demo(flags: &[&str]) -> Result {
+    system::prefer(FASHION_MNIST);
+    fatwood(&["train", "--model", "convnet", "--data", "fashion-mnist"], flags)
+}
+
+fn fetch(name: &str, flags: &[&str]) -> Result {
+    if name.to_lowercase().starts_with("fashion") && flags.is_empty() {
+        system::prefer(FASHION_MNIST);
+    }
+    fatwood(&["data", "fetch", name], flags)
+}
+
+fn test() -> Result {
+    system::require(&[BUILD, FFMPEG, FFMPEG_PROGRAM, system::PYTHON])?;
+    system::prefer(FASHION_MNIST);
+    let python = Python::with("lint", "xtask/lint-requirements.txt")?;
+    run(&mut cargo("fmt --all --check"))?;
+    run(&mut python.command("-m ruff check"))?;
+    run(&mut python.command("-m ruff format --check"))?;
+    run(&mut python.command("-m mypy"))?;
+    run(&mut cargo("clippy --locked --workspace --all-targets --all-features -- --deny warnings"))?;
+    run(cargo("doc --locked --no-deps --all-features").env("RUSTDOCFLAGS", "--deny warnings"))?;
+    run(&mut cargo("test --locked --all-features"))
+}
+
+fn pytorch() -> Result<Python> {
+    system::require(&[BUILD, FFMPEG, FFMPEG_PROGRAM, system::PYTHON, system::PYTORCH_COMPILER])?;
+    system::prefer(FASHION_MNIST);
+    Python::with("peers", "bench/requirements.txt")
+}
+
+fn bench(names: &[&str]) -> Result {
+    if let Some(name) = names.iter().find(|name| !["train", "hub", "video", "gemm"].contains(name)) {
+        return Err(format!("there is no benchmark `{name}`; the tasks are\n{USAGE}"));
+    }
+    let python = pytorch()?;
+    let mut build = cargo("build --release --package fatwood-cli --package fatwood-bench");
+    run(build.args(names.contains(&"gemm").then_some("--features=fatwood-bench/gemm")))?;
+    let programs = target().join("release");
+    names.iter().try_for_each(|&name| match name {
+        "gemm" => run(shell::command(programs.join("fatwood-bench")).arg(name)),
+        _ => {
+            let mut script = python.command(&format!("bench/{name}.py"));
+            run(script.env("FATWOOD_BIN", &programs).env("FATWOOD_SCRATCH", target().join("bench")))
+        }
+    })
+}
+
+fn parity() -> Result {
+    let python = pytorch()?;
+    run(cargo("test --all-features --test workspace -- --ignored").env("FATWOOD_TEST_PYTHON", python.path()))
+}

@@ -1,0 +1,39 @@
+//! Python environments under `target`, for linters and peers. The product itself never needs one.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::shell::{Result, command, root, run, target};
+
+pub(crate) struct Python {
+    folder: PathBuf,
+}
+
+impl Python {
+    /// The environment `name`, with the packages of a requirements file.
+    pub(crate) fn with(name: &str, requirements: &str) -> Result<Self> {
+        let python = Self { folder: target().join(format!("python-{name}")) };
+        let (wanted, installed) = (root().join(requirements), python.folder.join("requirements.txt"));
+        if !python.path().exists() || fs::read(&installed).ok() != fs::read(&wanted).ok() {
+            eprintln!("Installing the Python packages of {requirements} into {}", python.folder.display());
+            run(command("python3").args(["-m", "venv"]).arg(&python.folder))?;
+            // uv installs PyTorch several times faster than pip does.
+            run(&mut python.command("-m pip install --quiet uv"))?;
+            run(python.command("-m uv pip install --native-tls --quiet --requirement").arg(requirements))?;
+            fs::copy(wanted, &installed).map_err(|error| format!("{}: {error}", installed.display()))?;
+        }
+        Ok(python)
+    }
+
+    pub(crate) fn path(&self) -> PathBuf {
+        self.folder.join("bin/python")
+    }
+
+    /// Python with arguments that are separated by spaces.
+    pub(crate) fn command(&self, args: &str) -> Command {
+        let mut python = command(self.path());
+        python.env("VIRTUAL_ENV", &self.folder).args(args.split(' '));
+        python
+    }
+}
