@@ -45,7 +45,8 @@ pub struct Window {
 impl Window {
     /// A window of `size` that moves by `stride` over an image with `padding` on both sides.
     pub fn new(size: [usize; 2], stride: [usize; 2], padding: [usize; 2]) -> Self {
-        Self { size, stride, padding }
+        // No image is this long, so a longer stride gives the same result; but its offsets could overflow.
+        Self { size, stride: stride.map(|stride| stride.min(u32::MAX as usize)), padding }
     }
 
     /// The image with a pixel of `channels` values for each place of the window. `None` if a size or the stride
