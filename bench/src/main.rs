@@ -6,6 +6,7 @@ mod gemm;
 mod hub;
 mod timing;
 mod train;
+mod video;
 
 use anyhow::{Result, bail};
 
@@ -15,6 +16,7 @@ fn main() -> Result<()> {
         ["train", model, batch, threads] => train::step(model.parse()?, batch.parse()?, threads.parse()?)?,
         ["read", file, threads] => hub::read(file, threads.parse()?)?,
         ["download", url, sha256, folder] => hub::download(url, sha256, folder)?,
+        ["video", row, clip, picks, runs, out] => video::row(row, clip, picks, runs.parse()?, out)?,
         #[cfg(feature = "gemm")]
         ["gemm"] => return gemm::compare(),
         _ => bail!("run this through `cargo xtask bench`"),

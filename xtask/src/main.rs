@@ -58,8 +58,7 @@ fn fetch(name: &str, flags: &[&str]) -> Result {
 }
 
 fn test() -> Result {
-    system::require(&[BUILD, FFMPEG, FFMPEG_PROGRAM, system::PYTHON])?;
-    system::prefer(FASHION_MNIST);
+    system::require(&[BUILD, FFMPEG, FASHION_MNIST, system::PYTHON])?;
     let python = Python::with("lint", "xtask/lint-requirements.txt")?;
     run(&mut cargo("fmt --all --check"))?;
     run(&mut python.command("-m ruff check"))?;

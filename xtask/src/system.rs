@@ -52,7 +52,7 @@ pub(crate) const FASHION_MNIST: Need = Need {
     what: "Fashion-MNIST",
     probe: "test -f /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz",
     debian: "dataset-fashion-mnist",
-    elsewhere: "`cargo xtask fetch fashion-mnist`",
+    elsewhere: "`cargo xtask fetch fashion-mnist --data-dir /usr/share/datasets`, once you may write there",
 };
 
 fn has_apt() -> bool {

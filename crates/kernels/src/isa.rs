@@ -40,7 +40,14 @@ impl Isa {
     /// Runs `work` compiled for this instruction set. Only code that is inlined into `work` gains, so mark a
     /// closure, and what it calls, `#[inline(always)]`.
     #[inline(always)]
-    pub(crate) fn run<W: WithSimd>(self, work: W) -> W::Output {
+    pub(crate) fn run(self, work: impl FnOnce()) {
+        // The bound makes the closure `FnOnce` itself. Any other kind is called through a shim that is not inlined.
+        self.run_with_simd(work);
+    }
+
+    /// [`Isa::run`] for code that names vector types.
+    #[inline(always)]
+    pub(crate) fn run_with_simd<W: WithSimd>(self, work: W) -> W::Output {
         match self.arch {
             #[cfg(target_arch = "x86_64")]
             Arch::V4(simd) => Simd::vectorize(simd, work),

@@ -164,7 +164,7 @@ impl Product<'_> {
                 relu: self.relu && done + depth.len() == steps,
                 ..self
             };
-            isa.run(Sweep { product, c, c_rows });
+            isa.run_with_simd(Sweep { product, c, c_rows });
             done += depth.len();
         }
     }

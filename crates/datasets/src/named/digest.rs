@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
 
-use sha2::{Digest, Sha256};
+use ring::digest::{Context, SHA256};
 
 use crate::{Error, Result};
 
@@ -19,12 +19,16 @@ pub(super) fn while_reading<T>(
     let (copies, backlog) = sync_channel::<Vec<u8>>(BACKLOG);
     let hasher = thread::Builder::new()
         .name("fatwood-sha256".into())
-        .spawn(move || backlog.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize())
+        .spawn(move || {
+            let mut context = Context::new(&SHA256);
+            backlog.into_iter().for_each(|bytes| context.update(&bytes));
+            context.finish()
+        })
         .map_err(Error::io)?;
     // Dropping the tee closes the channel, which ends the thread.
     let value = consume(&mut Tee { reader, copies });
     let digest = hasher.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-    Ok((value?, digest.iter().map(|byte| format!("{byte:02x}")).collect()))
+    Ok((value?, digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()))
 }
 
 struct Tee<R> {
