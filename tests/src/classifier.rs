@@ -151,6 +151,8 @@ fn load_gives_a_new_head_that_trains() {
     let (path, first) =
         (folder.path().join("w"), load("pytorch/vision", "resnet18").num_classes(7).build().unwrap());
     first.network().save(&path).unwrap();
+    let same = load("pytorch/vision", "resnet18").weights_file(&path).seed(1).build().unwrap();
+    assert!(same.network().memory().weights() == first.network().memory().weights(), "the head must be kept");
     let mut model =
         load("pytorch/vision:v0.20.0", "resnet18").weights_file(path).num_classes(2).seed(1).build().unwrap();
     let [old, new] = [&first, &model].map(|model| model.network().memory());

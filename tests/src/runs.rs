@@ -84,7 +84,7 @@ fn the_seed_alone_decides_the_bytes() {
 fn bad_data_or_settings_leave_nothing() {
     type Spoil = fn(&mut Array4<f32>, &mut Array1<u32>);
     let (sound, same): (Spoil, fn(&mut Training)) = (|_, _| (), |_| ());
-    let cases: [(Spoil, fn(&mut Training), &str); 10] = [
+    let cases: [(Spoil, fn(&mut Training), &str); 11] = [
         (|x, _| x[[17, 1, 2, 3]] = f32::NAN, same, "data.npz: sample 17 holds NaN"),
         (|_, y| y[4] = u32::MAX, same, "data.npz: sample 4 has the label 4294967295"),
         (
@@ -92,8 +92,17 @@ fn bad_data_or_settings_leave_nothing() {
             same,
             "data.npz: the data is empty",
         ),
-        (|x, _| *x = Array4::zeros((20, 1, 3, 30)), same, "layer `5` cannot slide a 2x2 window"),
+        (
+            |x, _| *x = Array4::zeros((20, 1, 3, 30)),
+            same,
+            "data.npz: convnet cannot take samples of [1, 3, 30]: layer `5`",
+        ),
         (sound, |t| t.batch_size = 0, "batch size"),
+        (
+            sound,
+            |t| (t.model, t.batch_size) = ("resnet18".into(), 19),
+            "20 samples in batches of 19 leave one alone",
+        ),
         (sound, |t| t.epochs = 0, "epochs"),
         (sound, |t| t.lr = Some(-1.0), "learning rate"),
         (sound, |t| t.weight_decay = Some(f64::NAN), "weight decay"),
@@ -131,7 +140,13 @@ fn a_run_is_replaced_only_on_request_and_first_weights_set_the_classes() {
     assert_eq!(again.run().unwrap_err().kind(), ErrorKind::Output);
     assert_eq!(fs::read(&first).unwrap(), bytes);
 
-    (again.overwrite, again.init) = (true, Some(first.clone()));
+    (again.overwrite, again.init, again.lr) = (true, Some(first.clone()), Some(1e30));
+    assert_eq!(again.run().unwrap_err().kind(), ErrorKind::Diverged);
+    let kept = first.with_file_name("replaced.safetensors");
+    assert_eq!(fs::read(&kept).unwrap(), bytes, "a failed run must not cost the earlier weights");
+
+    (again.init, again.lr) = (Some(kept.clone()), None);
     assert_eq!(again.run().unwrap().network.output_shape(), [7]);
+    assert!(!kept.exists());
     assert_ne!(fs::read(&first).unwrap(), bytes);
 }

@@ -39,10 +39,14 @@ fn main() -> ExitCode {
     )
 }
 
-/// Runs the command without FFmpeg and the AWS SDK, which these tasks do not need and which double the build.
+/// Runs the command without FFmpeg and the AWS SDK, which these tasks seldom need and which double the build.
 fn fatwood(args: &[&str], flags: &[&str]) -> Result {
     system::require(&[BUILD])?;
-    run(cargo("run --release --package fatwood-cli --no-default-features --").args(args).args(flags))
+    let mut build = cargo("build --release --package fatwood-cli --no-default-features");
+    run(build.args(flags.iter().any(|flag| flag.contains("s3://")).then_some("--features=s3")))?;
+    // Paths in the flags start from where the user is.
+    let here = std::env::current_dir().map_err(|error| error.to_string())?;
+    run(shell::command(target().join("release/fatwood")).current_dir(here).args(args).args(flags))
 }
 
 fn demo(flags: &[&str]) -> Result {
@@ -65,6 +69,7 @@ fn test() -> Result {
     run(&mut python.command("-m ruff format --check"))?;
     run(&mut python.command("-m mypy"))?;
     run(&mut cargo("clippy --locked --workspace --all-targets --all-features -- --deny warnings"))?;
+    run(&mut cargo("clippy --locked --all-targets --no-default-features -- --deny warnings"))?;
     run(cargo("doc --locked --no-deps --all-features").env("RUSTDOCFLAGS", "--deny warnings"))?;
     run(&mut cargo("test --locked --all-features"))
 }

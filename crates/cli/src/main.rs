@@ -53,7 +53,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            terminal::note(format_args!("error: {error}"));
+            terminal::error(error);
             ExitCode::FAILURE
         }
     }

@@ -48,24 +48,26 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if let Some(threads) = args.threads {
         classifier = classifier.with_cpu(Cpu::with_threads(threads.get()));
     }
-    let (mut labelled, mut failed) = (0, 0);
+    let (mut labelled, mut failed, mut printed) = (0, 0, Ok(()));
     let mut results = classifier.label_all(&Inputs::new(args.inputs).every(args.every)).peekable();
-    while let Some(result) = results.next() {
+    while printed.is_ok()
+        && let Some(result) = results.next()
+    {
         match result {
             Ok((origin, prediction)) => {
                 let print = if args.json { print_json } else { print_table };
-                print(&origin, &prediction.top(args.top.get()))?;
                 labelled += 1;
+                printed = print(&origin, &prediction.top(args.top.get()));
             }
             Err(error) if labelled + failed == 0 && results.peek().is_none() => return Err(error.into()),
             Err(error) => {
-                terminal::note(format_args!("error: {error}"));
+                terminal::error(error);
                 failed += 1;
             }
         }
     }
-    anyhow::ensure!(failed == 0, "{failed} of {} inputs could not be labelled", labelled + failed);
-    Ok(())
+    anyhow::ensure!(failed == 0, "not everything could be labelled: {labelled} done, {failed} failed");
+    Ok(printed?)
 }
 
 fn print_json(origin: &Origin, top: &[Guess]) -> io::Result<()> {

@@ -12,6 +12,12 @@ pub(crate) fn note(line: impl Display) {
     _ = writeln!(stderr(), "{line}");
 }
 
+/// Writes an error, which may quote a file's name or contents.
+pub(crate) fn error(error: impl Display) {
+    let lines: Vec<_> = error.to_string().lines().map(printable).collect();
+    note(format_args!("error: {}", lines.join("\n")));
+}
+
 /// Shows our own crates' notices and warnings, or what `FATWOOD_LOG` asks for.
 pub(crate) fn show_log() {
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("FATWOOD_LOG", "fatwood=info"))

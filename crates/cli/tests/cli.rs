@@ -132,7 +132,10 @@ fn predict_labels_what_it_can_and_names_the_rest() {
         json!(places),
         json!([["frames/1.png", null, 5], ["frames/0.png", 0, 5], ["frames/2.png", 2, 5]])
     );
-    assert!(code == 1 && stderr.starts_with("error: missing.jpg") && stderr.contains("1 of 4"), "{stderr}");
+    assert!(
+        code == 1 && stderr.starts_with("error: missing.jpg") && stderr.contains("3 done, 1 failed"),
+        "{stderr}"
+    );
 
     let table = succeeds(&folder, "predict --model model frames/1.png --top 9");
     assert!(table.lines().count() == 7 && table.contains("%  b\\u{1b}[2J\n"), "{table}");

@@ -96,7 +96,7 @@ impl MaxPool {
                 to.channels,
                 #[inline(always)]
                 |channel, len| {
-                    let (mut best, mut winner) = ([f32::NEG_INFINITY; BLOCK], [first as u16; BLOCK]);
+                    let (mut best, mut winner) = ([f32::NEG_INFINITY; BLOCK], [first as u32; BLOCK]);
                     self.0.each_position(
                         row,
                         column,
@@ -106,12 +106,12 @@ impl MaxPool {
                             for i in 0..BLOCK {
                                 let wins = (value[i] > best[i]) | value[i].is_nan();
                                 best[i] = if wins { value[i] } else { best[i] };
-                                winner[i] = if wins { position as u16 } else { winner[i] };
+                                winner[i] = if wins { position as u32 } else { winner[i] };
                             }
                         },
                     );
                     store(y, channel, len, best);
-                    store(winners, channel, len, winner);
+                    store(winners, channel, len, lanes(|i| winner[i] as u16));
                 },
             );
         }

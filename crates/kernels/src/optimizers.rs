@@ -3,6 +3,15 @@
 use crate::Cpu;
 use crate::cpu::CHUNK;
 
+/// Rounds what is far too small to matter to zero.
+///
+/// The moments of a unit that has stopped firing would decay into denormal numbers and stay there, and many x86 CPUs
+/// take a hundred times longer over each of those. Rust forbids turning them off in the control register.
+#[inline(always)]
+fn flush(value: f32) -> f32 {
+    if value.abs() < 1e-30 { 0.0 } else { value }
+}
+
 /// One step of `torch.optim.SGD`, with no dampening.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
@@ -29,7 +38,7 @@ impl SgdStep {
                 #[inline(always)]
                 move |start, [weights]| {
                     for (w, &g) in weights.iter_mut().zip(&gradient[start..]) {
-                        *w -= rate * (g + weight_decay * *w);
+                        *w = flush(*w - rate * (g + weight_decay * *w));
                     }
                 },
             );
@@ -41,8 +50,8 @@ impl SgdStep {
             move |start, [weights, velocity]| {
                 for ((w, v), &g) in weights.iter_mut().zip(velocity).zip(&gradient[start..]) {
                     let g = g + weight_decay * *w;
-                    *v = momentum * *v + g;
-                    *w -= rate * if nesterov { g + momentum * *v } else { *v };
+                    *v = flush(momentum * *v + g);
+                    *w = flush(*w - rate * if nesterov { g + momentum * *v } else { *v });
                 }
             },
         );
@@ -87,9 +96,9 @@ impl AdamStep {
             move |start, [weights, first, second]| {
                 for (((w, m), v), &g) in weights.iter_mut().zip(first).zip(second).zip(&gradient[start..]) {
                     let g = g + decay * *w;
-                    *m += new1 * (g - *m);
-                    *v = beta2 * *v + new2 * g * g;
-                    *w = shrink * *w - rate * *m / (v.sqrt() * unbias + epsilon);
+                    *m = flush(*m + new1 * (g - *m));
+                    *v = flush(beta2 * *v + new2 * g * g);
+                    *w = flush(shrink * *w - rate * *m / (v.sqrt() * unbias + epsilon));
                 }
             },
         );

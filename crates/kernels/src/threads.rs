@@ -13,8 +13,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::isa::FlushDenormals;
-
 /// How long an idle worker stays awake: longer than the serial gaps inside a training step.
 const STAY_AWAKE: Duration = Duration::from_micros(300);
 /// Polls between two offers of the core to another thread.
@@ -67,7 +65,6 @@ impl Board {
     }
 
     fn serve(&self, thread: usize) {
-        let _mode = FlushDenormals::new();
         let mut seen = 0;
         loop {
             let idle_since = Instant::now();
@@ -118,7 +115,6 @@ impl Threads {
     /// Calls `work(thread, task)` once for each task, and returns when all are done. Calls with the same
     /// `thread` never overlap.
     pub(crate) fn run(&mut self, tasks: usize, work: Work<'_>) {
-        let _mode = FlushDenormals::new();
         if tasks <= 1 || self.workers.is_empty() {
             return (0..tasks).for_each(|task| work(0, task));
         }

@@ -101,10 +101,9 @@ impl Classifier {
         let logits = logits
             .ok_or_else(|| Error::new(ErrorKind::Network, "the network gives no score for each class"))?;
         if !logits.iter().all(|logit| logit.is_finite()) {
-            return Err(Error::new(
-                ErrorKind::Network,
-                "the network's output is not finite; are its weights damaged?",
-            ));
+            let cause = self.network.first_not_finite().map(|key| format!(", because its {key} is not"));
+            let fault = format!("the model's output is not finite{}", cause.unwrap_or_default());
+            return Err(Error::new(ErrorKind::Network, fault));
         }
         Ok(logits
             .outer_iter()

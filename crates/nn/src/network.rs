@@ -1,4 +1,5 @@
 use std::fmt;
+use std::ops::Range;
 
 use fatwood_trainer::{BoxError, Cpu, Memory, Mode, Model};
 use ndarray::{ArrayView, ArrayViewD, Dimension, IxDyn};
@@ -157,6 +158,17 @@ impl Model for Network {
         inputs: ArrayViewD<'_, f32>,
         output_gradient: ArrayViewD<'_, f32>,
     ) -> Result<(), BoxError> {
+        self.backward_in_parts(inputs, output_gradient, &mut |_, _| {})
+    }
+
+    fn backward_in_parts(
+        &mut self,
+        inputs: ArrayViewD<'_, f32>,
+        output_gradient: ArrayViewD<'_, f32>,
+        done: &mut dyn FnMut(&mut Memory, Range<usize>),
+    ) -> Result<(), BoxError> {
+        // `done` may change the weights.
+        self.context.version += 1;
         let [_, engine] = &mut self.engines;
         let (given, plan) = ([inputs.raw_dim(), output_gradient.raw_dim()], &engine.plan);
         let expected = engine
@@ -170,7 +182,7 @@ impl Model for Network {
             return Err(Error::from(Cause::Input(fault)).into());
         }
         let (inputs, output_gradient) = (inputs.as_standard_layout(), output_gradient.as_standard_layout());
-        engine.backward(&mut self.context, flat(&inputs.view()), flat(&output_gradient.view()));
+        engine.backward(&mut self.context, flat(&inputs.view()), flat(&output_gradient.view()), done);
         Ok(())
     }
 

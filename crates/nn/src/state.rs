@@ -9,25 +9,38 @@ use crate::Network;
 use crate::compose::join;
 use crate::engine::Context;
 use crate::error::{Cause, Error};
+use crate::params::Running;
 
 const MEAN: &str = "running_mean";
 const VARIANCE: &str = "running_var";
 /// Files from before PyTorch 0.4.1 lack this one, so it may be missing.
 const BATCHES: &str = "num_batches_tracked";
 
+impl Running {
+    fn statistics(&self) -> [(&str, &[f32]); 2] {
+        [(MEAN, &self.mean), (VARIANCE, &self.variance)]
+    }
+}
+
 impl Network {
     /// Writes all weights and running statistics as safetensors, for `load_state_dict` in PyTorch. The file appears
     /// only when it is complete.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let tensors = self.tensors().map_err(Cause::File)?;
+        let tensors = self.tensors()?;
         Ok(fatwood_weights::save(path, tensors).map_err(Cause::File)?)
     }
 
-    /// Whether every weight and running statistic is finite.
-    pub fn is_finite(&self) -> bool {
-        let statistics =
-            self.context.running.iter().flat_map(|running| running.mean.iter().chain(&running.variance));
-        self.context.memory.weights().iter().chain(statistics).all(|value| value.is_finite())
+    /// The key of the first weight or running statistic that holds a NaN or an infinity, if any does.
+    pub fn first_not_finite(&self) -> Option<String> {
+        let Context { memory, running, .. } = &self.context;
+        // Without an early exit, the scan is vectorized.
+        let spoilt = |values: &[f32]| values.iter().fold(false, |spoilt, value| spoilt | !value.is_finite());
+        let param = memory.params().find(|(_, param)| spoilt(&memory.weights()[param.range()]));
+        let statistic = |running: &Running| {
+            let (key, _) = running.statistics().into_iter().find(|(_, values)| spoilt(values))?;
+            Some(join(&running.name, key))
+        };
+        param.map(|(key, _)| key.into()).or_else(|| running.iter().find_map(statistic))
     }
 
     /// Takes all weights and running statistics from a file, converting them to `f32`.
@@ -44,7 +57,7 @@ impl Network {
         let skipped = |key: &str| {
             layers.iter().any(|layer| key.strip_prefix(layer).is_some_and(|end| end.starts_with('.')))
         };
-        let tensors = self.tensors().map_err(Cause::File)?;
+        let tensors = self.tensors()?;
         let wanted = tensors
             .iter()
             .filter(|(key, _)| !skipped(key))
@@ -78,14 +91,19 @@ impl Network {
         Ok(())
     }
 
-    fn tensors(&self) -> Result<Vec<(String, Tensor<'_>)>, fatwood_weights::Error> {
+    /// All weights and running statistics, under the keys that [`Network::save`] gives them.
+    pub fn tensors(&self) -> Result<Vec<(String, Tensor<'_>)>, Error> {
+        Ok(self.state().map_err(Cause::File)?)
+    }
+
+    fn state(&self) -> Result<Vec<(String, Tensor<'_>)>, fatwood_weights::Error> {
         let Context { memory, running, .. } = &self.context;
         let mut tensors = Vec::new();
         for (key, param) in memory.params() {
             tensors.push((key.into(), Tensor::from_slice(param.shape(), &memory.weights()[param.range()])?));
         }
         for running in running {
-            for (key, values) in [(MEAN, &running.mean), (VARIANCE, &running.variance)] {
+            for (key, values) in running.statistics() {
                 tensors.push((join(&running.name, key), Tensor::from_slice(&[values.len()], values)?));
             }
             let batches = Tensor::from_slice(&[], std::slice::from_ref(&running.batches))?;

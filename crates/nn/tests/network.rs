@@ -146,7 +146,9 @@ fn wrong_inputs_are_errors() {
     assert_fails(network.backward(x.view(), wavy(&[2, 2]).view()), "no training pass");
 
     network.forward(x.mapv(|_| f32::NAN).view(), train).unwrap();
-    assert!(network.is_finite(), "a bad batch must not reach the running statistics");
+    assert_eq!(network.first_not_finite(), None, "a bad batch must not reach the running statistics");
+    network.memory_mut().get_mut("1.bias").unwrap()[3] = f32::INFINITY;
+    assert_eq!(network.first_not_finite().unwrap(), "1.bias");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::ops::Range;
 
 use ndarray::{ArrayView, ArrayViewD, ArrayViewMut, ArrayViewMutD, Dimension, IntoDimension};
 
@@ -17,6 +18,8 @@ pub struct Memory {
     rows: Rows,
     len: usize,
     params: Vec<(String, Param)>,
+    /// One for each of `params`.
+    frozen: Vec<bool>,
     /// For each name, a row and an index in `params`.
     names: HashMap<String, (usize, usize)>,
 }
@@ -24,7 +27,14 @@ pub struct Memory {
 impl Memory {
     /// An empty memory, which allocates when the first parameter is added.
     pub fn new() -> Self {
-        Self { owner: Owner::new(), rows: Rows::default(), len: 0, params: Vec::new(), names: HashMap::new() }
+        Self {
+            owner: Owner::new(),
+            rows: Rows::default(),
+            len: 0,
+            params: Vec::new(),
+            frozen: Vec::new(),
+            names: HashMap::new(),
+        }
     }
 
     /// An empty memory with room for at least `capacity` weights.
@@ -69,6 +79,7 @@ impl Memory {
         let param = Param { owner: self.owner, start: self.len, shape };
         self.names.insert(name.clone(), (WEIGHTS, self.params.len()));
         self.params.push((name, param.clone().into_dyn()));
+        self.frozen.push(false);
         self.len = end;
         Ok(param)
     }
@@ -106,6 +117,7 @@ impl Memory {
         }
         self.params
             .extend(other.params.iter().map(|(name, param)| (name.clone(), remap.apply(param.clone()))));
+        self.frozen.extend(&other.frozen);
         self.names
             .extend(other.names.iter().map(|(name, &(row, index))| (name.clone(), (row, first + index))));
         remap
@@ -152,6 +164,31 @@ impl Memory {
     /// Each parameter's name and handle, in the order of the rows.
     pub fn params(&self) -> impl ExactSizeIterator<Item = (&str, &Param)> {
         self.params.iter().map(|(name, param)| (name.as_str(), param))
+    }
+
+    /// Freezes the parameters whose names `frozen` accepts, and thaws the others. Backward passes and optimizers skip
+    /// frozen parameters.
+    pub fn freeze(&mut self, mut frozen: impl FnMut(&str) -> bool) {
+        self.frozen.iter_mut().zip(&self.params).for_each(|(flag, (name, _))| *flag = frozen(name));
+    }
+
+    /// Whether this is the name of a frozen parameter.
+    pub fn is_frozen(&self, name: &str) -> bool {
+        self.names.get(name).is_some_and(|&(row, index)| row == WEIGHTS && self.frozen[index])
+    }
+
+    /// The parts of the rows that are not frozen, in order, with neighbours joined.
+    pub fn trainable(&self) -> impl Iterator<Item = Range<usize>> {
+        let thawed = self.params.iter().zip(&self.frozen).filter(|(_, frozen)| !**frozen);
+        let mut ranges =
+            thawed.map(|((_, param), _)| param.range()).filter(|range| !range.is_empty()).peekable();
+        std::iter::from_fn(move || {
+            let mut joined = ranges.next()?;
+            while let Some(next) = ranges.next_if(|next| next.start == joined.end) {
+                joined.end = next.end;
+            }
+            Some(joined)
+        })
     }
 
     /// Whether a parameter or a gradient has this name.

@@ -168,3 +168,19 @@ fn a_foreign_handle_is_caught() {
     memory.add("a", [2]).unwrap();
     memory.view(other.add("a", [2]).unwrap());
 }
+
+#[test]
+fn frozen_parameters_leave_gaps_in_the_trainable_ranges() {
+    let (mut memory, mut other) = (Memory::new(), Memory::new());
+    for (name, len) in [("a", 2), ("b", 3), ("c", 4), ("d", 0), ("e", 1)] {
+        memory.add(name, len).unwrap();
+    }
+    other.add("f", 5).unwrap();
+    other.freeze(|_| true);
+    memory.freeze(|name| name == "b");
+    memory.merge([&other]).unwrap();
+    assert_eq!(memory.trainable().collect::<Vec<_>>(), [0..2, 5..10]);
+    assert_eq!(["a", "b", "f", "z"].map(|name| memory.is_frozen(name)), [false, true, true, false]);
+    memory.freeze(|_| false);
+    assert_eq!(memory.trainable().map(|range| range.len()).collect::<Vec<_>>(), [15]);
+}

@@ -15,7 +15,9 @@ const RECORD: &str = "run.json";
 const METRICS: &str = "metrics.jsonl";
 const CHECKPOINT: &str = "checkpoint.safetensors";
 const MODEL: &str = "model.safetensors";
-const FILES: [&str; 4] = [MODEL, CHECKPOINT, METRICS, RECORD];
+/// The weights of an overwritten run. They may be this run's first weights, so they stay until it has ended well.
+const REPLACED: &str = "replaced.safetensors";
+const FILES: [&str; 4] = [CHECKPOINT, MODEL, METRICS, RECORD];
 
 /// What `run.json` holds.
 #[derive(Serialize)]
@@ -69,8 +71,11 @@ impl Folder {
             Some(out) => fs::create_dir_all(out).map(|()| out.clone()).map_err(failed(out))?,
             None => fresh_folder(settings)?,
         };
-        for old in FILES.map(|name| path.join(name)).iter().filter(|old| settings.overwrite && old.exists()) {
-            fs::remove_file(old).map_err(failed(old))?;
+        for name in FILES.into_iter().filter(|name| settings.overwrite && path.join(name).exists()) {
+            let old = path.join(name);
+            let is_weights = [MODEL, CHECKPOINT].contains(&name);
+            if is_weights { fs::rename(&old, path.join(REPLACED)) } else { fs::remove_file(&old) }
+                .map_err(failed(&old))?;
         }
         // Of two runs that were started into one folder, this stops the second.
         let metrics = File::create_new(path.join(METRICS)).map_err(failed(&path.join(METRICS)))?;
@@ -98,6 +103,8 @@ impl Folder {
     pub(crate) fn finish(&self) -> Result<(PathBuf, PathBuf), Error> {
         let model = self.path.join(MODEL);
         fs::rename(self.path.join(CHECKPOINT), &model).map_err(failed(&model))?;
+        // Most runs have replaced nothing.
+        _ = fs::remove_file(self.path.join(REPLACED));
         Ok((self.path.clone(), model))
     }
 }

@@ -2,8 +2,9 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use fatwood_models::Architecture;
+use fatwood_nn::ndarray::ArrayD;
 use fatwood_nn::{Cpu, Network, Weights};
-use fatwood_trainer::{Accuracy, BoxError, Step, Summary};
+use fatwood_trainer::{Accuracy, BoxError, Mode, Model, Step, Summary};
 use serde_json::json;
 
 use crate::Training;
@@ -49,18 +50,10 @@ impl Training {
         let architecture: Architecture =
             settings.model.parse().map_err(|error| ErrorKind::Setting.because(error))?;
         Folder::check(&settings)?;
-        let init = settings.init.as_ref().map(Weights::open).transpose().map_err(bad_model)?;
         let data = Data::load(&settings.loader, &settings.data)?;
         let (train, test) = data.samples()?;
-        let classes = data.classes(init.as_ref().and_then(|init| architecture.classes_in(init)))?;
-
-        let (layers, shape) = (architecture.layers(classes), data.sample_shape());
-        let network = match init {
-            Some(init) => Network::from_weights(layers, shape, &init),
-            None => Network::new(layers, shape, settings.seed),
-        };
-        let network =
-            network.map_err(bad_model)?.with_cpu(settings.threads.map_or_else(Cpu::new, Cpu::with_threads));
+        let network = settings.network(architecture, &data)?;
+        let (shape, classes) = (data.sample_shape(), network.output_shape()[0]);
         let mut trainer = settings.trainer(network).metric(Accuracy);
         let record =
             Record::new(&settings, shape, data.train.images.as_u8().is_ok(), &data.train.classes, classes);
@@ -74,10 +67,9 @@ impl Training {
                 if logged.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             });
             summary = logged.and(trained.map_err(Error::from))?;
-            if !trainer.model().is_finite() {
-                let fault = format!(
-                    "epoch {epoch}: training diverged, and the weights are not finite; lower the rate"
-                );
+            if let Some(key) = trainer.model().first_not_finite() {
+                let fault =
+                    format!("epoch {epoch}: training diverged, and {key} is not finite; lower the rate");
                 return Err(ErrorKind::Diverged.because(fault));
             }
             folder.get()?.log(
@@ -93,6 +85,38 @@ impl Training {
         }
         let (folder, weights) = folder.get()?.finish()?;
         Ok(Outcome { folder, weights, network: trainer.into_model(), train: summary, test })
+    }
+
+    /// The network with its first weights, checked against the data.
+    fn network(&self, architecture: Architecture, data: &Data) -> Result<Network, Error> {
+        let init = self.init.as_ref().map(Weights::open).transpose().map_err(bad_model)?;
+        let classes = data.classes(init.as_ref().and_then(|init| architecture.classes_in(init)))?;
+        let (layers, shape) = (architecture.layers(classes), data.sample_shape());
+        let built = match &init {
+            Some(init) => Network::from_weights(layers, shape, init),
+            None => Network::new(layers, shape, self.seed),
+        };
+        let network = built.map_err(|error| match error.kind() {
+            fatwood_nn::ErrorKind::Layer => ErrorKind::Data
+                .at(&self.data, format!("{architecture} cannot take samples of {shape:?}: {error}")),
+            _ => bad_model(error),
+        })?;
+        if let Some((init, key)) = init.and_then(|init| Some((init, network.first_not_finite()?))) {
+            return Err(ErrorKind::Model.at(init.path(), format!("{key} is not finite")));
+        }
+
+        // Batch normalization may refuse a last batch of one sample. That must not cost a whole epoch first.
+        let (count, size) = (data.train.len(), self.batch_size);
+        if (count - 1).checked_rem(size) == Some(0) {
+            let one = ArrayD::zeros([&[1], shape].concat());
+            if let Err(error) = network.clone().forward(one.view(), Mode::Train { seed: 0 }) {
+                let fault = format!(
+                    "{count} samples in batches of {size} leave one alone, and {error}; choose another batch size"
+                );
+                return Err(ErrorKind::Setting.because(fault));
+            }
+        }
+        Ok(network.with_cpu(self.threads.map_or_else(Cpu::new, Cpu::with_threads)))
     }
 }
 

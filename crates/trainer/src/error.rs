@@ -24,6 +24,8 @@ pub enum ErrorKind {
     NotFinite,
     /// The model failed.
     Model,
+    /// There is not enough memory for the optimizer's state.
+    TooLarge,
     /// A callback stopped the epoch.
     Stopped,
     /// Code outside this crate failed; see [`Error::other`].

@@ -65,7 +65,8 @@ impl CrossEntropy {
         let largest = logits.fold(f32::NEG_INFINITY, |largest, &logit| largest.max(logit));
         let mut sum = 0.0;
         for (index, logit) in logits.iter().enumerate() {
-            let exponential = (logit - largest).exp();
+            // A share below e⁻⁶⁰ changes no sum, and would make the backward pass compute on slow denormal numbers.
+            let exponential = if logit - largest < -60.0 { 0.0 } else { (logit - largest).exp() };
             sum += f64::from(exponential);
             keep(index, exponential);
         }

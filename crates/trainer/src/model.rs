@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use ndarray::ArrayViewD;
 
 use crate::{BoxError, Cpu, Memory};
@@ -20,6 +22,23 @@ pub trait Model {
         inputs: ArrayViewD<'_, f32>,
         output_gradient: ArrayViewD<'_, f32>,
     ) -> Result<(), BoxError>;
+
+    /// [`Model::backward`], calling `done` with each part of the rows once its gradient is complete and its weights
+    /// will not be read again. The parts cover the rows from the end to the start, with no gaps.
+    ///
+    /// This lets a trainer step or send a layer's gradient while earlier layers are still to come. By default there
+    /// is one part.
+    fn backward_in_parts(
+        &mut self,
+        inputs: ArrayViewD<'_, f32>,
+        output_gradient: ArrayViewD<'_, f32>,
+        done: &mut dyn FnMut(&mut Memory, Range<usize>),
+    ) -> Result<(), BoxError> {
+        self.backward(inputs, output_gradient)?;
+        let all = 0..self.memory().len();
+        done(self.memory_mut(), all);
+        Ok(())
+    }
 
     /// The threads that the model computes on, for the loop to use as well. Without them it uses one.
     fn cpu(&self) -> Option<&Cpu> {
@@ -47,6 +66,15 @@ impl<M: Model + ?Sized> Model for &mut M {
         output_gradient: ArrayViewD<'_, f32>,
     ) -> Result<(), BoxError> {
         (**self).backward(inputs, output_gradient)
+    }
+
+    fn backward_in_parts(
+        &mut self,
+        inputs: ArrayViewD<'_, f32>,
+        output_gradient: ArrayViewD<'_, f32>,
+        done: &mut dyn FnMut(&mut Memory, Range<usize>),
+    ) -> Result<(), BoxError> {
+        (**self).backward_in_parts(inputs, output_gradient, done)
     }
 
     fn cpu(&self) -> Option<&Cpu> {

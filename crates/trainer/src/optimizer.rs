@@ -1,7 +1,7 @@
 use fatwood_kernels::{AdamStep, Buffer, SgdStep};
 
 use crate::error::{not_negative, require};
-use crate::{Cpu, Error, Memory, Pace};
+use crate::{Cpu, Error, ErrorKind, Memory, Pace};
 
 /// Steps the flat weights from the flat gradient. The learning rate comes from a [`Schedule`](crate::Schedule).
 pub trait Optimizer: Send {
@@ -10,6 +10,14 @@ pub trait Optimizer: Send {
 
     /// Forgets all earlier steps.
     fn reset(&mut self);
+}
+
+/// A number for each of `len` weights, at first zero.
+fn state(buffer: &mut Buffer, len: usize) -> Result<&mut [f32], Error> {
+    let too_large =
+        |_| Error::new(ErrorKind::TooLarge, format!("there is not enough memory to optimize {len} weights"));
+    buffer.try_grow(len).map_err(too_large)?;
+    Ok(buffer.first(len))
 }
 
 /// Stochastic gradient descent, as `torch.optim.SGD`.
@@ -56,7 +64,7 @@ impl Optimizer for Sgd {
         (step.rate, step.momentum) = (pace.rate as f32, momentum as f32);
         (step.nesterov, step.weight_decay) = (self.nesterov, self.weight_decay as f32);
         let (weights, gradient) = memory.rows_mut();
-        let velocity = self.velocity.first(if momentum > 0.0 { weights.len() } else { 0 });
+        let velocity = state(&mut self.velocity, if momentum > 0.0 { weights.len() } else { 0 })?;
         step.apply(cpu, weights, gradient, velocity);
         Ok(())
     }
@@ -137,7 +145,8 @@ impl<const DECOUPLED: bool> Optimizer for Adaptive<DECOUPLED> {
         if self.steps.last().is_none_or(|&(end, _)| end < weights.len()) {
             self.steps.push((weights.len(), 0));
         }
-        let [first, second] = self.moments.each_mut().map(|moment| moment.first(weights.len()));
+        let [first, second] = self.moments.each_mut().map(|moment| state(moment, weights.len()));
+        let (first, second) = (first?, second?);
         let mut start = 0;
         for (end, count) in &mut self.steps {
             let run = start..weights.len().min(*end);

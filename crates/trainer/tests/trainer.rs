@@ -182,6 +182,16 @@ fn accumulated_gradients_are_regularized_once() {
 }
 
 #[test]
+fn a_regularizer_can_cover_one_parameter() {
+    let mut memory = Memory::new();
+    let [_, second] = ["first", "second"].map(|name| memory.add(name, [2]).unwrap());
+    memory.set(&[5.0, 5.0, -2.0, 0.0]).unwrap();
+    let regularizer = L1L2::new(1.0, 0.25).on(&second);
+    regularizer.add_gradient(&mut memory);
+    assert_eq!((regularizer.penalty(&memory), memory.gradient()), (3.0, &[0.0, 0.0, -2.0, 0.0][..]));
+}
+
+#[test]
 fn a_ritual_replaces_learn_and_update() {
     /// Learns from each batch and from its double, and updates on every second batch.
     struct Twice;

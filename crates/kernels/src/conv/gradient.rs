@@ -2,14 +2,14 @@ use std::ops::Range;
 
 use super::Conv;
 use crate::Isa;
-use crate::block::{each_block, lanes, load, store};
+use crate::block::{Block, each_block, lanes, load, store};
 use crate::elementwise::relu_gradient;
 use crate::product::PANEL;
 
 /// The gradient of a [`Conv`]'s output, with what it takes to carry that back through ReLU and pooling.
 #[derive(Clone, Copy, Debug)]
 pub struct ConvGradient<'a> {
-    dy: &'a [f32],
+    pub(super) dy: &'a [f32],
     y: &'a [f32],
     winners: &'a [u16],
 }
@@ -19,6 +19,24 @@ impl<'a> ConvGradient<'a> {
     pub fn new(dy: &'a [f32], y: &'a [f32], winners: &'a [u16]) -> Self {
         assert_eq!(dy.len(), y.len(), "each output needs a gradient");
         Self { dy, y, winners }
+    }
+
+    /// A block of the gradient before ReLU.
+    #[inline(always)]
+    pub(super) fn values(&self, conv: &Conv, at: usize, len: usize) -> Block {
+        let dy = load(self.dy, at, len);
+        if !conv.relu {
+            return dy;
+        }
+        let y = load(self.y, at, len);
+        lanes(|i| relu_gradient(dy[i], y[i]))
+    }
+
+    /// A block of winners, as wide as the values that they choose between.
+    #[inline(always)]
+    pub(super) fn winners(&self, at: usize, len: usize) -> Block<u32> {
+        let winners = load(self.winners, at, len);
+        lanes(|i| winners[i].into())
     }
 
     /// The number of samples, given the length of the input.
@@ -36,20 +54,26 @@ pub(super) struct Region {
 }
 
 impl Conv {
+    /// Where a region's first value lies in the output.
+    pub(super) fn first_output(&self, region: &Region) -> usize {
+        let output = self.output();
+        region.sample * output.size()
+            + region.rows.start / self.pool_size()[0] * output.row()
+            + region.channels.start
+    }
+
     /// Writes the gradient of a region of the features, before ReLU and pooling, to rows and pixels of `to` that
     /// lie `steps` apart. Returns its sum for each channel.
     pub(super) fn expand(
         &self,
         isa: Isa,
         gradient: &ConvGradient,
-        Region { sample, rows, channels }: Region,
+        region: Region,
         to: &mut [f32],
         [row_step, pixel_step]: [usize; 2],
     ) -> [f32; PANEL] {
-        let (output, [down, across], ConvGradient { dy, y, winners }) =
-            (self.output(), self.pool_size(), *gradient);
-        let (relu, pooled) = (self.relu, self.pool.is_some());
-        let first = sample * output.size() + rows.start / down * output.row() + channels.start;
+        let (output, [down, across], first) = (self.output(), self.pool_size(), self.first_output(&region));
+        let (Region { rows, channels, .. }, conv, gradient) = (region, *self, *gradient);
         let mut sums = [0.0; PANEL];
         isa.run(
             #[inline(always)]
@@ -62,21 +86,17 @@ impl Conv {
                             let mut sum = load(&sums, channel, len);
                             for column in 0..output.width {
                                 let from = first + row * output.row() + column * output.channels + channel;
-                                let mut value = load(dy, from, len);
-                                if relu {
-                                    let y = load(y, from, len);
-                                    value = lanes(|i| relu_gradient(value[i], y[i]));
-                                }
+                                let value = gradient.values(&conv, from, len);
                                 sum = lanes(|i| sum[i] + value[i]);
                                 let corner = row * down * row_step + column * across * pixel_step + channel;
-                                if !pooled {
+                                if conv.pool.is_none() {
                                     store(to, corner, len, value);
                                     continue;
                                 }
-                                let winner = load(winners, from, len);
+                                let winner = gradient.winners(from, len);
                                 for i in 0..down {
                                     for j in 0..across {
-                                        let position = (i * across + j) as u16;
+                                        let position = (i * across + j) as u32;
                                         let won =
                                             lanes(
                                                 |lane| {

@@ -62,6 +62,9 @@ impl Conv {
         self.check_weight(weight, None);
         let (input, outputs, stride) = (self.input, self.features.channels, self.window.stride);
         let (batch, panels) = (gradient.batch(self, dx.len()), input.channels.div_ceil(PANEL));
+        if self.is_sparse() {
+            return self.sparse_input_gradient(cpu, weight, gradient, dx);
+        }
         if stride[0] > self.window.size[0] || stride[1] > self.window.size[1] {
             // Some inputs lie between the windows.
             crate::fill(cpu, dx, 0.0);

@@ -3,6 +3,7 @@
 mod forward;
 mod gradient;
 mod input_gradient;
+mod sparse;
 mod weight_gradient;
 
 use std::ops::Range;
@@ -93,8 +94,13 @@ impl Conv {
 
     /// The windows of `rows` rows of features, as offsets into the padded input.
     fn places(&self, rows: usize) -> Walk {
-        let [down, across] = self.window.stride;
-        Walk::grid((rows, down * self.padded_row()), (self.features.width, across * self.input.channels))
+        let [down, across] = self.place_steps();
+        Walk::grid((rows, down), (self.features.width, across))
+    }
+
+    /// From one window to the next in the padded input, down and across.
+    fn place_steps(&self) -> [usize; 2] {
+        [self.window.stride[0] * self.padded_row(), self.window.stride[1] * self.input.channels]
     }
 
     /// The values in one window, as offsets into the padded input.

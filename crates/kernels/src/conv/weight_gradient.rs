@@ -1,9 +1,11 @@
 use super::gradient::Region;
+use super::sparse::WeightSums;
 use super::{Conv, ConvGradient};
 use crate::Cpu;
 use crate::block::padded;
 use crate::product::{PANEL, Product, Start, panel_columns};
 use crate::shared::Shared;
+use crate::transpose::transpose_into;
 
 /// Tasks to aim for. The samples are split by the shapes alone, never by the number of threads, because the split
 /// decides the order of summation.
@@ -45,34 +47,48 @@ impl Conv {
     fn sum_groups(&self, cpu: &Cpu, x: &[f32], gradient: &ConvGradient, groups: usize, partials: &mut [f32]) {
         let (batch, features, band) = (x.len() / self.input.size(), self.features, self.band_rows(1));
         let ([input_len, features_len], len) = (self.band_scratch(band), self.panel_len());
-        let (tasks, partials) = (partials.len() / len, Shared::new(partials));
-        cpu.run(tasks, input_len + features_len, |task, scratch| {
+        let (tasks, partials, depth) = (partials.len() / len, Shared::new(partials), self.depth());
+        cpu.run(tasks, input_len + if self.is_sparse() { len } else { features_len }, |task, scratch| {
             let (channels, group) = (panel_columns(task / groups, features.channels), task % groups);
             let width = padded(channels.len());
-            let (input, expanded) = scratch.split_at_mut(input_len);
+            let (input, scratch) = scratch.split_at_mut(input_len);
             // SAFETY: each task has its own partial sum.
             let (db, dw) = unsafe { partials.part(task * len, len) }.split_at_mut(PANEL);
             db.fill(0.0);
+            if self.is_sparse() {
+                scratch.fill(0.0);
+            }
             let mut start = Start::ZERO;
             for sample in group * batch / groups..(group + 1) * batch / groups {
                 for top in (0..features.height).step_by(band) {
                     let rows = top..features.height.min(top + band);
-                    let region = Region { sample, rows: rows.clone(), channels: channels.clone() };
+                    let (x, places) = (
+                        self.padded_input(&x[sample * self.input.size()..], &rows, input),
+                        self.places(rows.len()),
+                    );
+                    let region = Region { sample, rows, channels: channels.clone() };
+                    if self.is_sparse() {
+                        cpu.isa().run_with_simd(WeightSums {
+                            conv: self,
+                            gradient,
+                            region,
+                            x,
+                            dw: scratch,
+                            db,
+                        });
+                        continue;
+                    }
                     let sums =
-                        self.expand(cpu.isa(), gradient, region, expanded, [features.width * width, width]);
+                        self.expand(cpu.isa(), gradient, region, scratch, [features.width * width, width]);
                     db.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
-                    let product = Product {
-                        a: self.padded_input(&x[sample * self.input.size()..], &rows, input),
-                        rows: self.patch(),
-                        depth: self.places(rows.len()),
-                        b: expanded,
-                        columns: channels.len(),
-                        start,
-                        relu: false,
-                    };
-                    product.write_padded(cpu.isa(), dw);
+                    let (rows, columns) = (self.patch(), channels.len());
+                    Product { a: x, rows, depth: places, b: scratch, columns, start, relu: false }
+                        .write_padded(cpu.isa(), dw);
                     start = Start::Output;
                 }
+            }
+            if self.is_sparse() {
+                transpose_into(cpu.isa(), scratch, depth, [channels.len(), depth], dw, |k| k * width);
             }
         });
     }

@@ -95,10 +95,31 @@ fn tall(pool: Option<[usize; 2]>) -> Case {
     Case { batch: 2, input, outputs: 20, slide: [[3, 3], [1, 1], [1, 1]], relu: true, pool }
 }
 
+/// Pooled, with window rows of whole blocks, which the backward pass takes sparsely.
+fn sparse() -> [Case; 5] {
+    let case = |batch, [height, width, channels]: [usize; 3], outputs, slide, relu, pool| Case {
+        batch,
+        input: Image { height, width, channels },
+        outputs,
+        slide,
+        relu,
+        pool: Some(pool),
+    };
+    [
+        case(35, [4, 5, 16], 7, [[3, 3], [1, 1], [1, 1]], true, [2, 2]),
+        case(1, [14, 15, 32], 70, [[3, 3], [1, 1], [1, 1]], true, [2, 2]),
+        case(2, [13, 17, 12], 19, [[2, 4], [2, 1], [0, 3]], false, [3, 2]),
+        case(2, [9, 16, 144], 16, [[1, 1], [2, 3], [0, 0]], true, [1, 4]),
+        case(1, [61, 90, 16], 3, [[1, 3], [1, 1], [2, 0]], false, [2, 2]),
+    ]
+}
+
 #[test]
 fn matches_the_twin() {
     let cpus = cpus();
-    for (seed, case) in cases(120).into_iter().chain([tall(None), tall(Some([2, 2]))]).enumerate() {
+    for (seed, case) in
+        cases(120).into_iter().chain([tall(None), tall(Some([2, 2]))]).chain(sparse()).enumerate()
+    {
         let values = case.values(seed as u64);
         let [x, weight, bias, dy] = values.each_ref().map(|values| wide(values));
         let (y, sources) = case.naive(&x, &weight, &bias);
@@ -123,7 +144,7 @@ fn matches_the_twin() {
 #[test]
 fn gradients_match_finite_differences() {
     let cpu = Cpu::new();
-    for case in cases(25) {
+    for case in cases(25).into_iter().chain(sparse().into_iter().take(3)) {
         let values = case.values(5);
         let ([x, weight, bias, dy], [_, dx, dw, db]) = (&values, case.run(&cpu, &values, 0.0));
         let what = format!("{case:?}");
@@ -136,7 +157,7 @@ fn gradients_match_finite_differences() {
 #[test]
 fn the_number_of_threads_changes_no_bit() {
     let (one, many) = (Cpu::with_threads(1), Cpu::with_threads(5));
-    for case in cases(40).into_iter().chain([tall(None)]) {
+    for case in cases(40).into_iter().chain([tall(None)]).chain(sparse()) {
         let values = case.values(6);
         assert_eq!(case.run(&one, &values, 0.0), case.run(&many, &values, 0.0), "{case:?}");
     }

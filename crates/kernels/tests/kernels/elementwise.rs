@@ -1,4 +1,4 @@
-use fatwood_kernels::{AdamStep, SgdStep, add, dropout, fill, relu, relu_backward, sum, transpose};
+use fatwood_kernels::{AdamStep, Cpu, SgdStep, add, dropout, fill, relu, relu_backward, sum, transpose};
 
 use crate::{assert_close, assert_gradient, cpus, poisoned, random, rng, wide};
 
@@ -110,4 +110,17 @@ fn adam_matches_the_twin() {
             assert_close(&weights, &(0..LEN).map(naive).collect::<Vec<_>>(), &format!("{step:?}"));
         }
     }
+}
+
+#[test]
+fn moments_decay_to_zero_without_becoming_denormal() {
+    let (cpu, mut adam, mut sgd) = (Cpu::with_threads(1), AdamStep::default(), SgdStep::default());
+    (adam.betas, adam.epsilon, adam.step, sgd.momentum) = ([0.9, 0.9], 1e-8, 1, 0.9);
+    let [mut first, mut second, mut velocity] = [[1.0_f32]; 3];
+    for _ in 0..1200 {
+        adam.apply(&cpu, &mut [1.0], &[0.0], [&mut first, &mut second]);
+        sgd.apply(&cpu, &mut [1.0], &[0.0], &mut velocity);
+        assert!([first, second, velocity].iter().all(|[value]| !value.is_subnormal()));
+    }
+    assert_eq!([first, second, velocity], [[0.0]; 3]);
 }

@@ -1,4 +1,3 @@
-use std::hint::black_box;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Barrier;
 use std::time::Duration;
@@ -36,13 +35,4 @@ fn a_panic_reaches_the_caller_and_the_pool_lives_on() {
     assert!(catch_unwind(failing).is_err());
     cpu.for_chunks(&mut values, 2, |_, chunk| chunk.fill(1));
     assert_eq!(values, [1; 9]);
-}
-
-#[test]
-fn denormals_are_flushed_only_inside_tasks() {
-    let halve = || (black_box(f32::MIN_POSITIVE) * black_box(0.5)).to_bits();
-    let mut inside = [1; 8];
-    Cpu::with_threads(2).for_chunks(&mut inside, 1, |_, slot| slot[0] = halve());
-    assert_eq!(inside == [0; 8], cfg!(target_arch = "x86_64"));
-    assert_ne!(halve(), 0);
 }

@@ -16,39 +16,25 @@ use crate::error::{Error, ErrorKind};
 #[derive(Clone, Copy, Debug)]
 pub struct Architecture {
     name: &'static str,
+    /// The names of the first and last layers that have weights.
+    first: &'static str,
     head: &'static str,
     layers: fn(usize) -> Sequential,
 }
 
 const ALL: &[Architecture] = &[
-    Architecture { name: "mlp", head: "5", layers: mlp },
-    Architecture { name: "convnet", head: "9", layers: convnet },
-    Architecture {
-        name: "resnet18",
-        head: "fc",
-        layers: |n| ResNet::new(Block::Basic, [2, 2, 2, 2]).layers(n),
-    },
-    Architecture {
-        name: "resnet34",
-        head: "fc",
-        layers: |n| ResNet::new(Block::Basic, [3, 4, 6, 3]).layers(n),
-    },
-    Architecture {
-        name: "resnet50",
-        head: "fc",
-        layers: |n| ResNet::new(Block::Bottleneck, [3, 4, 6, 3]).layers(n),
-    },
-    Architecture {
-        name: "resnet101",
-        head: "fc",
-        layers: |n| ResNet::new(Block::Bottleneck, [3, 4, 23, 3]).layers(n),
-    },
-    Architecture {
-        name: "resnet152",
-        head: "fc",
-        layers: |n| ResNet::new(Block::Bottleneck, [3, 8, 36, 3]).layers(n),
-    },
+    Architecture { name: "mlp", first: "1", head: "5", layers: mlp },
+    Architecture { name: "convnet", first: "0", head: "9", layers: convnet },
+    resnet("resnet18", |classes| ResNet::new(Block::Basic, [2, 2, 2, 2]).layers(classes)),
+    resnet("resnet34", |classes| ResNet::new(Block::Basic, [3, 4, 6, 3]).layers(classes)),
+    resnet("resnet50", |classes| ResNet::new(Block::Bottleneck, [3, 4, 6, 3]).layers(classes)),
+    resnet("resnet101", |classes| ResNet::new(Block::Bottleneck, [3, 4, 23, 3]).layers(classes)),
+    resnet("resnet152", |classes| ResNet::new(Block::Bottleneck, [3, 8, 36, 3]).layers(classes)),
 ];
+
+const fn resnet(name: &'static str, layers: fn(usize) -> Sequential) -> Architecture {
+    Architecture { name, first: "conv1", head: "fc", layers }
+}
 
 impl Architecture {
     /// Every architecture.
@@ -69,10 +55,14 @@ impl Architecture {
     /// The number of classes that a file of this architecture's weights has, if it has the last layer.
     pub fn classes_in(&self, weights: &Weights) -> Option<usize> {
         let head = format!("{}.weight", self.head);
-        let is_head = |key: &str| {
-            key.strip_suffix(&head).is_some_and(|prefix| prefix.is_empty() || prefix.ends_with('.'))
-        };
-        weights.iter().find(|(key, _)| is_head(key))?.1.shape().first().copied()
+        let mut heads = weights.iter().filter_map(|(key, tensor)| {
+            let prefix =
+                key.strip_suffix(&head).filter(|prefix| prefix.is_empty() || prefix.ends_with('.'))?;
+            let &[classes @ (1..), (1..)] = tensor.shape() else { return None };
+            // A checkpoint may hold other networks that have a layer of the same name.
+            weights.get(&format!("{prefix}{}.weight", self.first)).map(|_| classes)
+        });
+        heads.next()
     }
 
     /// The layers, for [`Network::new`](fatwood_nn::Network::new). ResNets have torchvision's and timm's keys.

@@ -35,7 +35,7 @@ const SHORT_SIDES: [usize; 2] = [256, 232];
 /// ```
 pub fn load(repo: &str, entry: &str) -> Load {
     let (repo, entry) = (repo.into(), entry.into());
-    Load { repo, entry, version: None, file: None, classes: IMAGENET_CLASSES, seed: 0, hub: Hub::new() }
+    Load { repo, entry, version: None, file: None, classes: None, seed: 0, hub: Hub::new() }
 }
 
 /// The arguments of a [`load`]. With no weights the network starts from random ones, as in torchvision.
@@ -46,7 +46,7 @@ pub struct Load {
     entry: String,
     version: Option<String>,
     file: Option<PathBuf>,
-    classes: usize,
+    classes: Option<usize>,
     seed: u64,
     hub: Hub,
 }
@@ -64,10 +64,10 @@ impl Load {
         Self { file: Some(path.into()), ..self }
     }
 
-    /// Sizes the last layer for so many classes. If the weights have another number, that layer starts from random
-    /// values and the rest is loaded, ready for fine-tuning.
+    /// Sizes the last layer for so many classes, instead of the weights' number or 1,000. If the weights have
+    /// another number, that layer starts from random values and the rest is loaded, ready for fine-tuning.
     pub fn num_classes(self, classes: usize) -> Self {
-        Self { classes, ..self }
+        Self { classes: Some(classes), ..self }
     }
 
     /// Draws any random weights from this seed, instead of 0.
@@ -104,9 +104,11 @@ impl Load {
         };
 
         let architecture: Architecture = self.entry.parse()?;
-        let (layers, shape) = (architecture.layers(self.classes), preprocess.shape());
+        let stored = weights.as_ref().and_then(|weights| architecture.classes_in(weights));
+        let classes = self.classes.or(stored).unwrap_or(IMAGENET_CLASSES);
+        let (layers, shape) = (architecture.layers(classes), preprocess.shape());
         let network = match &weights {
-            Some(weights) if architecture.classes_in(weights) == Some(self.classes) => {
+            Some(weights) if self.classes.is_none() || self.classes == stored => {
                 Network::from_weights(layers, &shape, weights)?
             }
             _ => {
@@ -117,7 +119,7 @@ impl Load {
                 network
             }
         };
-        let labels = if self.classes == IMAGENET_CLASSES { imagenet_labels() } else { Vec::new() };
+        let labels = if classes == IMAGENET_CLASSES { imagenet_labels() } else { Vec::new() };
         Ok(Classifier::new(network, preprocess, labels))
     }
 

@@ -1,6 +1,8 @@
 use std::mem::{swap, take};
+use std::ops::Range;
 
 use fatwood_kernels::{self as kernels, ConvGradient};
+use fatwood_trainer::Memory;
 
 use super::forward::step_seed;
 use super::plan::Op;
@@ -8,7 +10,13 @@ use super::{Context, Engine};
 
 impl Engine {
     /// Adds to the memory's gradient. The arguments fit the last forward pass, which was a training pass.
-    pub(crate) fn backward(&mut self, context: &mut Context, inputs: &[f32], output_gradient: &[f32]) {
+    pub(crate) fn backward(
+        &mut self,
+        context: &mut Context,
+        inputs: &[f32],
+        output_gradient: &[f32],
+        done: &mut dyn FnMut(&mut Memory, Range<usize>),
+    ) {
         let Some((batch, seed)) = self.last else { return };
         let output = self.plan.values[self.plan.steps.len()];
         self.gradients[output.slot][..output_gradient.len()].copy_from_slice(output_gradient);
@@ -48,6 +56,9 @@ impl Engine {
                 }
             }
             (self.gradients[output.slot], self.spare) = (dy_buffer, dx_buffer);
+            if let Some(weights) = step.weights() {
+                done(&mut context.memory, weights);
+            }
         }
     }
 

@@ -75,8 +75,9 @@ impl Engine {
             if let Op::Norm(norm) = &step.op
                 && batch * self.plan.values[step.input].size < 2 * norm.params.weight.len()
             {
-                let fault =
-                    format!("needs more than one value for each channel, but the batch size is {batch}");
+                let fault = format!(
+                    "needs more than one value for each channel, so it cannot train on a batch of {batch}"
+                );
                 return Err(Cause::Layer { name: context.running[norm.running].name.clone(), fault });
             }
         }

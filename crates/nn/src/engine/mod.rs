@@ -83,7 +83,7 @@ impl Engine {
         }
     }
 
-    /// Makes room for a batch, so that no later step can fail for want of memory.
+    /// Makes room for a batch's activations and gradients, which are most of what a pass needs.
     fn reserve(&mut self, batch: usize) -> Result<(), Cause> {
         let too_large = || Cause::TooLarge(format!("a batch of {batch} samples"));
         for index in 1..self.plan.values.len() {

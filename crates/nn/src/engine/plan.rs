@@ -84,6 +84,16 @@ pub(super) struct Norm {
 }
 
 impl Step {
+    /// Where its parameters lie in the rows of a training plan. Each step's follow those of the step before.
+    pub(super) fn weights(&self) -> Option<Range<usize>> {
+        match &self.op {
+            Op::Linear(_, params) | Op::Conv(_, params, _) | Op::Norm(Norm { params, .. }) => {
+                Some(params.weight.start..params.bias.end)
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn inputs(&self) -> impl Iterator<Item = usize> {
         let other = if let Op::Sum(other) = self.op { Some(other) } else { None };
         [self.input].into_iter().chain(other)

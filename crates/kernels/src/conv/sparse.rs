@@ -1,0 +1,281 @@
+//! The backward pass of a pooled convolution, visiting only the windows whose output won.
+//!
+//! After 2×2 pooling three quarters of the features have no gradient, and ReLU clears about half of the rest. What is
+//! left is one short sum of scaled rows for each channel (the weight's gradient) or each window (the input's).
+
+use std::ops::Range;
+
+use pulp::{Simd, WithSimd};
+
+use super::gradient::Region;
+use super::{Conv, ConvGradient};
+use crate::Cpu;
+use crate::block::{BLOCK, each_block, lanes, load, store};
+use crate::product::{PANEL, panel_columns};
+use crate::shared::Shared;
+
+/// Output pixels taken together: one bit each in a mask, and few enough for their input to stay in L1.
+const GROUP: usize = 32;
+/// Vectors summed at once: enough to hide the latency of a multiply-add.
+const VECTORS: usize = 6;
+
+impl Conv {
+    /// Whether to go this way. Each term costs a load for every multiply-add, so it takes long rows, and few terms, to
+    /// beat the dense product.
+    pub(super) fn is_sparse(&self) -> bool {
+        let [down, across] = self.pool_size();
+        down * across >= 4 && self.run() >= 3 * BLOCK && self.run().is_multiple_of(BLOCK)
+    }
+
+    /// Values in one row of a window.
+    fn run(&self) -> usize {
+        self.window.size[1] * self.input.channels
+    }
+
+    /// The output pixels of a region, counted from its first, in nearly equal groups.
+    fn groups(&self, region: &Region) -> impl Iterator<Item = Range<usize>> + use<> {
+        let pixels = region.rows.len() / self.pool_size()[0] * self.output().width;
+        let size = pixels.div_ceil(pixels.div_ceil(GROUP));
+        (0..pixels).step_by(size).map(move |first| first..pixels.min(first + size))
+    }
+
+    /// Calls `visit` with each position that pooling chose from for an output pixel, and the offset of its window in
+    /// the padded input.
+    #[inline(always)]
+    fn each_candidate(&self, pixel: [usize; 2], mut visit: impl FnMut(u32, usize)) {
+        let ([down, across], [row_step, column_step]) = (self.pool_size(), self.place_steps());
+        for i in 0..down {
+            for j in 0..across {
+                visit(
+                    (i * across + j) as u32,
+                    (pixel[0] * down + i) * row_step + (pixel[1] * across + j) * column_step,
+                );
+            }
+        }
+    }
+
+    /// Overwrites `dx`, like the dense [`Conv::input_gradient`].
+    pub(super) fn sparse_input_gradient(
+        &self,
+        cpu: &Cpu,
+        weight: &[f32],
+        gradient: &ConvGradient,
+        dx: &mut [f32],
+    ) {
+        let (input, outputs, [top, left]) = (self.input, self.features.channels, self.window.padding);
+        let mut workspace = cpu.workspace();
+        // `[height, out_channels, width, in_channels]`
+        let rows = workspace.first(weight.len());
+        cpu.for_chunks(rows, PANEL * self.run(), |start, rows| {
+            for (row, to) in (start / self.run()..).zip(rows.chunks_mut(self.run())) {
+                let from = &weight[row % outputs * self.depth() + row / outputs * self.window.size[1]..];
+                for (column, to) in to.chunks_mut(input.channels).enumerate() {
+                    to.iter_mut()
+                        .zip(from[column..].iter().step_by(self.taps()))
+                        .for_each(|(to, from)| *to = *from);
+                }
+            }
+        });
+        let (batch, dx) = (dx.len() / input.size(), Shared::new(dx));
+        cpu.run(batch, (input.height + 2 * top) * self.padded_row(), |sample, padded| {
+            padded.fill(0.0);
+            for panel in 0..outputs.div_ceil(PANEL) {
+                let region =
+                    Region { sample, rows: 0..self.features.height, channels: panel_columns(panel, outputs) };
+                cpu.isa().run_with_simd(InputSums { conv: self, gradient, region, weight: rows, dx: padded });
+            }
+            // SAFETY: each task has its own sample.
+            let dx = unsafe { dx.part(sample * input.size(), input.size()) };
+            for (to, from) in dx.chunks_mut(input.row()).zip(padded.chunks(self.padded_row()).skip(top)) {
+                to.copy_from_slice(&from[left * input.channels..][..input.row()]);
+            }
+        });
+    }
+}
+
+/// Adds a region's part to the gradient of the padded input.
+struct InputSums<'a> {
+    conv: &'a Conv,
+    gradient: &'a ConvGradient<'a>,
+    region: Region,
+    weight: &'a [f32],
+    dx: &'a mut [f32],
+}
+
+impl WithSimd for InputSums<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { conv, gradient, region, weight, dx } = self;
+        let (output, run, first) = (conv.output(), conv.run(), conv.first_output(&region));
+        // A window's offset in `dx`, its output pixel's in `dy`, and the channels in which it won.
+        let (mut windows, mut count) = ([(0, 0, 0_u64); 4 * GROUP], 0);
+        let mut flush = inlined(
+            #[inline(always)]
+            |windows: &[(usize, usize, u64)]| {
+                // One row of the weights serves all windows while it is in L1.
+                for row in 0..conv.window.size[0] {
+                    let weight = &weight[(row * output.channels + region.channels.start) * run..];
+                    for &(offset, at, won) in windows {
+                        let (dy, sums) =
+                            (&gradient.dy[at..], &mut dx[offset + row * conv.padded_row()..][..run]);
+                        add_terms(
+                            simd,
+                            weight,
+                            won,
+                            #[inline(always)]
+                            |channel| (channel * run, dy[channel]),
+                            sums,
+                        );
+                    }
+                }
+            },
+        );
+        for pixel in 0..output.height * output.width {
+            let at = first + pixel * output.channels;
+            conv.each_candidate(
+                [pixel / output.width, pixel % output.width],
+                #[inline(always)]
+                |position, offset| {
+                    let mut won = 0;
+                    each_block(
+                        region.channels.len(),
+                        #[inline(always)]
+                        |channel, len| {
+                            let (value, winner) = (
+                                gradient.values(conv, at + channel, len),
+                                gradient.winners(at + channel, len),
+                            );
+                            let bits = lanes(|i| u32::from((value[i] != 0.0) & (winner[i] == position)) << i);
+                            won |= u64::from(bits.into_iter().fold(0, |all, bit| all | bit)) << channel;
+                        },
+                    );
+                    windows[count] = (offset, at, won);
+                    count += usize::from(won != 0);
+                    if count == windows.len() {
+                        flush(&windows[..std::mem::take(&mut count)]);
+                    }
+                },
+            );
+        }
+        flush(&windows[..count]);
+    }
+}
+
+/// Adds a region's part to the gradients of the bias and of the weight, as `[channel, height, width, in_channels]`.
+pub(super) struct WeightSums<'a> {
+    pub conv: &'a Conv,
+    pub gradient: &'a ConvGradient<'a>,
+    pub region: Region,
+    /// The padded input of the region's rows.
+    pub x: &'a [f32],
+    pub dw: &'a mut [f32],
+    pub db: &'a mut [f32],
+}
+
+impl WithSimd for WeightSums<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { conv, gradient, region, x, dw, db } = self;
+        let (output, channels) = (conv.output(), region.channels.len());
+        // For each pixel and channel, the offset of the window that won.
+        let mut offsets = [[0_u32; PANEL]; GROUP];
+        for group in conv.groups(&region) {
+            let (first, mut alive) =
+                (conv.first_output(&region) + group.start * output.channels, [0_u32; PANEL]);
+            for (bit, pixel) in group.enumerate() {
+                let (at, place) =
+                    (first + bit * output.channels, [pixel / output.width, pixel % output.width]);
+                each_block(
+                    channels,
+                    #[inline(always)]
+                    |channel, len| {
+                        let (value, winner) =
+                            (gradient.values(conv, at + channel, len), gradient.winners(at + channel, len));
+                        let (sum, bits, mut offset) =
+                            (load(db, channel, BLOCK), load(&alive, channel, BLOCK), [0; BLOCK]);
+                        conv.each_candidate(
+                            place,
+                            #[inline(always)]
+                            |position, window| {
+                                offset =
+                                    lanes(|i| if winner[i] == position { window as u32 } else { offset[i] });
+                            },
+                        );
+                        store(&mut offsets[bit], channel, BLOCK, offset);
+                        store(
+                            &mut alive,
+                            channel,
+                            BLOCK,
+                            lanes(|i| bits[i] | u32::from(value[i] != 0.0) << bit),
+                        );
+                        store(db, channel, BLOCK, lanes(|i| sum[i] + value[i]));
+                    },
+                );
+            }
+            for (channel, dw) in dw.chunks_mut(conv.depth()).take(channels).enumerate() {
+                let dy = &gradient.dy[first + channel..];
+                for (row, sums) in dw.chunks_mut(conv.run()).enumerate() {
+                    let (x, alive) = (&x[row * conv.padded_row()..], alive[channel].into());
+                    add_terms(
+                        simd,
+                        x,
+                        alive,
+                        #[inline(always)]
+                        |bit| (offsets[bit % GROUP][channel] as usize, dy[bit * output.channels]),
+                        sums,
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// For each set bit, `term` gives an offset and a factor; adds the factor times the values from there on to `sums`.
+#[inline(always)]
+fn add_terms<S: Simd>(
+    simd: S,
+    values: &[f32],
+    bits: u64,
+    term: impl Fn(usize) -> (usize, f32),
+    sums: &mut [f32],
+) {
+    let (wide, rest) = S::as_mut_simd_f32s(sums).0.as_chunks_mut::<VECTORS>();
+    let (pairs, single) = rest.as_chunks_mut::<2>();
+    let values = add_parts(simd, values, bits, &term, wide);
+    let values = add_parts(simd, values, bits, &term, pairs);
+    add_parts(simd, values, bits, &term, single.as_chunks_mut::<1>().0);
+}
+
+/// [`add_terms`] for parts of `N` vectors. Returns the values for what follows them.
+#[inline(always)]
+fn add_parts<'a, S: Simd, const N: usize>(
+    simd: S,
+    mut values: &'a [f32],
+    bits: u64,
+    term: &impl Fn(usize) -> (usize, f32),
+    parts: &mut [[S::f32s; N]],
+) -> &'a [f32] {
+    for part in parts {
+        let (mut sums, mut left) = (*part, bits);
+        while left != 0 {
+            let (offset, factor) = term(left.trailing_zeros() as usize);
+            let (row, factor) =
+                (S::as_simd_f32s(&values[offset..][..N * S::F32_LANES]).0, simd.splat_f32s(factor));
+            for i in 0..N {
+                sums[i] = simd.mul_add_e_f32s(factor, row[i], sums[i]);
+            }
+            left &= left - 1;
+        }
+        (*part, values) = (sums, &values[N * S::F32_LANES..]);
+    }
+    values
+}
+
+/// Lets a named closure have an attribute, which only an argument may.
+fn inlined<F>(closure: F) -> F {
+    closure
+}
