@@ -16,7 +16,7 @@ pub(crate) fn step(architecture: Architecture, batch: usize, threads: usize) -> 
     let mut trainer = Trainer::new(network.with_cpu(Cpu::with_threads(threads))).batch_size(batch);
     let (mut stopwatch, mut seconds) = (Stopwatch::new(7), None);
     loop {
-        let trained = trainer.train_with(&samples, |_| {
+        let trained = trainer.train_with(&samples, |_, _| {
             seconds = stopwatch.lap();
             if seconds.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });

@@ -51,7 +51,7 @@ fn steps_after_the_first_epoch_allocate_nothing() {
         let (mut trainer, mut steps) = (trainer.regularizer(L1L2::new(0.0, 1e-4)), 0);
         let [first, second] = [0; 2].map(|_| {
             let before = ALLOCATIONS.load(Ordering::Relaxed);
-            let count = |_: &_| {
+            let count = |_: &_, _: &mut _| {
                 steps += 1;
                 ControlFlow::Continue(())
             };

@@ -77,7 +77,7 @@ fn check(name: &str, kind: &str, configure: impl Fn(Trainer<Network>) -> Trainer
         let (mut trainer, mut steps) =
             (configure(Trainer::new(network).batch_size(4).shuffle(false)), Vec::new());
         for _ in 0..3 {
-            let record = |step: &Step| {
+            let record = |step: &Step, _: &mut _| {
                 steps.push(*step);
                 ControlFlow::Continue(())
             };
@@ -117,12 +117,10 @@ fn layers_match() {
 fn optimizers_match() {
     check("defaults", "dense", |trainer| trainer);
     let sgd = Sgd::new().weight_decay(0.1);
-    check("sgd", "dense", |t| t.optimizer(sgd.clone()).schedule(Constant(0.1)));
-    check("nesterov", "dense", |t| {
-        t.optimizer(sgd.clone().momentum(0.8).nesterov(true)).schedule(Constant(0.1))
-    });
+    check("sgd", "dense", |t| t.optimizer(sgd).schedule(Constant(0.1)));
+    check("nesterov", "dense", |t| t.optimizer(sgd.momentum(0.8).nesterov(true)).schedule(Constant(0.1)));
     let adam = Adam::new().betas(0.7, 0.9).epsilon(1e-3).weight_decay(0.1);
-    check("adam", "dense", |t| t.optimizer(adam.clone()).schedule(Constant(0.02)));
+    check("adam", "dense", |t| t.optimizer(adam).schedule(Constant(0.02)));
     check("adamw", "dense", |t| t.optimizer(AdamW::new()).schedule(Constant(0.05)));
 }
 

@@ -26,6 +26,6 @@ pub use elementwise::{add, dropout, fill, relu, relu_backward, sum};
 pub use isa::Isa;
 pub use linear::Linear;
 pub use max_pool::MaxPool;
-pub use optimizers::{AdamStep, SgdStep};
+pub use optimizers::{AdagradStep, AdamStep, RmsPropStep, SgdStep, scale, sum_of_squares};
 pub use transpose::transpose;
 pub use window::{Image, Window};

@@ -1,4 +1,6 @@
 //! Optimizer steps, each a single pass that reads and writes every value once.
+//!
+//! A step's own arrays start as zeros. One that its settings do not use is not touched, and may be empty.
 
 use crate::Cpu;
 use crate::cpu::CHUNK;
@@ -10,6 +12,52 @@ use crate::cpu::CHUNK;
 #[inline(always)]
 fn flush(value: f32) -> f32 {
     if value.abs() < 1e-30 { 0.0 } else { value }
+}
+
+/// Runs `$body` for each element, with each row's name standing for its element.
+macro_rules! sweep {
+    ($cpu:expr, [$($row:ident),+], $body:expr) => {
+        $cpu.for_rows([$($row),+], CHUNK, #[inline(always)] move |_, [$($row),+]| {
+            let len = usize::MAX$(.min($row.len()))+;
+            for index in 0..len {
+                $(let $row = &mut $row[index];)+
+                $body;
+            }
+        })
+    };
+}
+
+/// Reads an element of the gradient, and leaves zero there if it is to be cleared.
+#[inline(always)]
+fn take(gradient: &mut f32, clear: bool) -> f32 {
+    std::mem::replace(gradient, if clear { 0.0 } else { *gradient })
+}
+
+/// Multiplies every element by `factor`.
+pub fn scale(cpu: &Cpu, values: &mut [f32], factor: f32) {
+    sweep!(cpu, [values], *values *= factor);
+}
+
+/// The sum of the squares, added in an order that the number of threads does not change.
+pub fn sum_of_squares(cpu: &Cpu, values: &[f32]) -> f64 {
+    let mut sums = [0.0; 64];
+    let size = values.len().div_ceil(sums.len()).max(CHUNK);
+    cpu.for_chunks(
+        &mut sums[..values.len().div_ceil(size)],
+        1,
+        #[inline(always)]
+        |task, sum| {
+            let (blocks, rest) = values[task * size..values.len().min((task + 1) * size)].as_chunks::<32>();
+            let (mut lanes, square) = ([0.0; 32], |x: f32| f64::from(x) * f64::from(x));
+            for block in blocks {
+                for lane in 0..32 {
+                    lanes[lane] += square(block[lane]);
+                }
+            }
+            sum[0] = lanes.into_iter().chain(rest.iter().map(|&x| square(x))).sum::<f64>();
+        },
+    );
+    sums.iter().sum()
 }
 
 /// One step of `torch.optim.SGD`, with no dampening.
@@ -24,37 +72,22 @@ pub struct SgdStep {
     pub nesterov: bool,
     /// This times each weight is added to its gradient.
     pub weight_decay: f32,
+    /// Whether to zero the gradient on the way.
+    pub clear: bool,
 }
 
 impl SgdStep {
-    /// Steps `weights`. `velocity` starts as zeros; with no momentum it is not used, and may be empty.
-    pub fn apply(self, cpu: &Cpu, weights: &mut [f32], gradient: &[f32], velocity: &mut [f32]) {
-        assert_eq!(weights.len(), gradient.len(), "each weight needs a gradient");
-        let Self { rate, momentum, nesterov, weight_decay } = self;
+    /// Steps the weights. The rows are the weights, the gradient and the velocity.
+    pub fn apply(self, cpu: &Cpu, [w, g, v]: [&mut [f32]; 3]) {
+        let Self { rate, momentum, nesterov, weight_decay, clear } = self;
         if momentum == 0.0 {
-            return cpu.for_rows(
-                [weights],
-                CHUNK,
-                #[inline(always)]
-                move |start, [weights]| {
-                    for (w, &g) in weights.iter_mut().zip(&gradient[start..]) {
-                        *w = flush(*w - rate * (g + weight_decay * *w));
-                    }
-                },
-            );
+            return sweep!(cpu, [w, g], *w = flush(*w - rate * (take(g, clear) + weight_decay * *w)));
         }
-        cpu.for_rows(
-            [weights, velocity],
-            CHUNK,
-            #[inline(always)]
-            move |start, [weights, velocity]| {
-                for ((w, v), &g) in weights.iter_mut().zip(velocity).zip(&gradient[start..]) {
-                    let g = g + weight_decay * *w;
-                    *v = flush(momentum * *v + g);
-                    *w = flush(*w - rate * if nesterov { g + momentum * *v } else { *v });
-                }
-            },
-        );
+        sweep!(cpu, [w, g, v], {
+            let g = take(g, clear) + weight_decay * *w;
+            *v = flush(momentum * *v + g);
+            *w = flush(*w - rate * if nesterov { g + momentum * *v } else { *v });
+        });
     }
 }
 
@@ -72,14 +105,17 @@ pub struct AdamStep {
     pub weight_decay: f64,
     /// Whether decay shrinks the weights directly (AdamW) or goes through the gradient (Adam).
     pub decoupled: bool,
+    /// Whether to divide by the largest second moment so far.
+    pub amsgrad: bool,
     /// The number of this step, from 1.
     pub step: u64,
+    /// Whether to zero the gradient on the way.
+    pub clear: bool,
 }
 
 impl AdamStep {
-    /// Steps `weights`. The moments start as zeros.
-    pub fn apply(self, cpu: &Cpu, weights: &mut [f32], gradient: &[f32], moments: [&mut [f32]; 2]) {
-        assert_eq!(weights.len(), gradient.len(), "each weight needs a gradient");
+    /// Steps the weights. The rows are the weights, the gradient, the two moments and the largest second moment.
+    pub fn apply(self, cpu: &Cpu, [w, g, m, v, largest]: [&mut [f32]; 5]) {
         let [bias1, bias2] = self.betas.map(|beta| 1.0 - beta.powf(self.step as f64));
         let (rate, unbias, epsilon) =
             ((self.rate / bias1) as f32, bias2.sqrt().recip() as f32, self.epsilon as f32);
@@ -88,19 +124,92 @@ impl AdamStep {
             true => ((1.0 - self.rate * self.weight_decay) as f32, 0.0),
             false => (1.0, self.weight_decay as f32),
         };
-        let [first, second] = moments;
-        cpu.for_rows(
-            [weights, first, second],
-            CHUNK,
-            #[inline(always)]
-            move |start, [weights, first, second]| {
-                for (((w, m), v), &g) in weights.iter_mut().zip(first).zip(second).zip(&gradient[start..]) {
-                    let g = g + decay * *w;
-                    *m = flush(*m + new1 * (g - *m));
-                    *v = flush(beta2 * *v + new2 * g * g);
-                    *w = flush(shrink * *w - rate * *m / (v.sqrt() * unbias + epsilon));
-                }
-            },
-        );
+        let clear = self.clear;
+        let moments =
+            move |g: f32, m: f32, v: f32| (flush(m + new1 * (g - m)), flush(beta2 * v + new2 * g * g));
+        let stepped =
+            move |w: f32, m: f32, v: f32| flush(shrink * w - rate * m / (v.sqrt() * unbias + epsilon));
+        if self.amsgrad {
+            return sweep!(cpu, [w, g, m, v, largest], {
+                (*m, *v) = moments(take(g, clear) + decay * *w, *m, *v);
+                *largest = largest.max(*v);
+                *w = stepped(*w, *m, *largest);
+            });
+        }
+        sweep!(cpu, [w, g, m, v], {
+            (*m, *v) = moments(take(g, clear) + decay * *w, *m, *v);
+            *w = stepped(*w, *m, *v);
+        });
+    }
+}
+
+/// One step of `torch.optim.RMSprop`.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct RmsPropStep {
+    /// The learning rate.
+    pub rate: f32,
+    /// The share of the running means that is kept.
+    pub alpha: f64,
+    /// Added to the denominator.
+    pub epsilon: f32,
+    /// This times each weight is added to its gradient.
+    pub weight_decay: f32,
+    /// The share of the velocity that is kept.
+    pub momentum: f32,
+    /// Whether to divide by the gradient's deviation instead of its root mean square.
+    pub centered: bool,
+    /// Whether to zero the gradient on the way.
+    pub clear: bool,
+}
+
+impl RmsPropStep {
+    /// Steps the weights. The rows are the weights, the gradient, its mean square, its mean and the velocity.
+    pub fn apply(self, cpu: &Cpu, [w, g, square, mean, v]: [&mut [f32]; 5]) {
+        let Self { rate, epsilon, weight_decay, momentum, clear, .. } = self;
+        let (old, new) = (self.alpha as f32, (1.0 - self.alpha) as f32);
+        let step = move |w: &mut f32, g: &mut f32, square: &mut f32, mean: Option<&mut f32>, v: &mut f32| {
+            let g = take(g, clear) + weight_decay * *w;
+            *square = flush(old * *square + new * g * g);
+            let variance = mean.map_or(*square, |mean| {
+                *mean = flush(*mean + new * (g - *mean));
+                // Rounding can take the difference below zero.
+                (*square - *mean * *mean).max(0.0)
+            });
+            *v = flush(momentum * *v + g / (variance.sqrt() + epsilon));
+            *w = flush(*w - rate * *v);
+        };
+        match (self.centered, momentum != 0.0) {
+            (false, false) => sweep!(cpu, [w, g, square], step(w, g, square, None, &mut 0.0)),
+            (false, true) => sweep!(cpu, [w, g, square, v], step(w, g, square, None, v)),
+            (true, false) => sweep!(cpu, [w, g, square, mean], step(w, g, square, Some(mean), &mut 0.0)),
+            (true, true) => sweep!(cpu, [w, g, square, mean, v], step(w, g, square, Some(mean), v)),
+        }
+    }
+}
+
+/// One step of `torch.optim.Adagrad`.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct AdagradStep {
+    /// The learning rate.
+    pub rate: f32,
+    /// Added to the denominator.
+    pub epsilon: f32,
+    /// This times each weight is added to its gradient.
+    pub weight_decay: f32,
+    /// Whether to zero the gradient on the way.
+    pub clear: bool,
+}
+
+impl AdagradStep {
+    /// Steps the weights. The rows are the weights, the gradient and the sum of its squares.
+    pub fn apply(self, cpu: &Cpu, [w, g, sum]: [&mut [f32]; 3]) {
+        let Self { rate, epsilon, weight_decay, clear } = self;
+        sweep!(cpu, [w, g, sum], {
+            let g = take(g, clear) + weight_decay * *w;
+            *sum = flush(*sum + g * g);
+            *w = flush(*w - rate * g / (sum.sqrt() + epsilon));
+        });
     }
 }

@@ -179,15 +179,19 @@ impl Memory {
 
     /// The parts of the rows that are not frozen, in order, with neighbours joined.
     pub fn trainable(&self) -> impl Iterator<Item = Range<usize>> {
-        let thawed = self.params.iter().zip(&self.frozen).filter(|(_, frozen)| !**frozen);
-        let mut ranges =
-            thawed.map(|((_, param), _)| param.range()).filter(|range| !range.is_empty()).peekable();
-        std::iter::from_fn(move || {
-            let mut joined = ranges.next()?;
-            while let Some(next) = ranges.next_if(|next| next.start == joined.end) {
-                joined.end = next.end;
-            }
-            Some(joined)
+        trainable(&self.params, &self.frozen)
+    }
+
+    /// Each [trainable](Memory::trainable) part with its weights and its gradient.
+    pub fn trainable_mut(&mut self) -> impl Iterator<Item = (Range<usize>, &mut [f32], &mut [f32])> {
+        let (mut rest, mut taken) = (self.rows.get_mut(self.len), 0);
+        trainable(&self.params, &self.frozen).map(move |part| {
+            let [weights, gradient] = rest.each_mut().map(|row| {
+                &mut row.split_off_mut(..part.end - taken).expect("the part lies in the row")
+                    [part.start - taken..]
+            });
+            taken = part.end;
+            (part, weights, gradient)
         })
     }
 
@@ -251,6 +255,18 @@ impl Memory {
         let values = &self.rows.get(self.len)[row][param.range()];
         ArrayView::from_shape(param.shape, values).expect("the range fits the shape")
     }
+}
+
+fn trainable(params: &[(String, Param)], frozen: &[bool]) -> impl Iterator<Item = Range<usize>> {
+    let thawed = params.iter().zip(frozen).filter(|(_, frozen)| !**frozen);
+    let mut ranges = thawed.map(|((_, param), _)| param.range()).filter(|range| !range.is_empty()).peekable();
+    std::iter::from_fn(move || {
+        let mut joined = ranges.next()?;
+        while let Some(next) = ranges.next_if(|next| next.start == joined.end) {
+            joined.end = next.end;
+        }
+        Some(joined)
+    })
 }
 
 impl Default for Memory {

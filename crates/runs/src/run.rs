@@ -61,7 +61,7 @@ impl Training {
         let (mut folder, mut summary) = (LazyFolder { record, folder: None }, Summary::default());
         for epoch in 1..=settings.epochs {
             let mut logged = Ok(());
-            let trained = trainer.train_with(&train, |step| {
+            let trained = trainer.train_with(&train, |step, _| {
                 logged = folder.get().and_then(|folder| folder.log(&step_line(step)));
                 on_event(Event::Step(step));
                 if logged.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }

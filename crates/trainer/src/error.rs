@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Model,
     /// There is not enough memory for the optimizer's state.
     TooLarge,
+    /// A saved [`State`](crate::State) is damaged, or does not fit this trainer.
+    State,
     /// A callback stopped the epoch.
     Stopped,
     /// Code outside this crate failed; see [`Error::other`].
@@ -71,6 +73,16 @@ impl Error {
 /// Checks that a setting is finite and not negative.
 pub(crate) fn not_negative(name: &str, value: f64) -> Result<(), Error> {
     require(value.is_finite() && value >= 0.0, || format!("{name} must be finite and 0 or more, not {value}"))
+}
+
+/// Checks that a setting is finite and above 0.
+pub(crate) fn positive(name: &str, value: f64) -> Result<(), Error> {
+    require(value.is_finite() && value > 0.0, || format!("{name} must be finite and above 0, not {value}"))
+}
+
+/// Checks that a setting is from 0 to 1.
+pub(crate) fn fraction(name: &str, value: f64) -> Result<(), Error> {
+    require((0.0..=1.0).contains(&value), || format!("{name} must be from 0 to 1, not {value}"))
 }
 
 pub(crate) fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), Error> {

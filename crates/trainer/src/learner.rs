@@ -1,66 +1,39 @@
+use std::ops::Range;
+
 use fatwood_kernels::Buffer;
-use ndarray::ArrayViewMut;
+use ndarray::{ArrayView, ArrayViewMut, Dimension, IxDyn};
 use rand::RngExt;
 
-use crate::error::not_negative;
+use crate::optimizer::Stepper;
 use crate::random::{Purpose, generator};
 use crate::{
-    Adam, Batch, Constant, Cpu, CrossEntropy, Error, ErrorKind, Loss, Metric, Mode, Model, Optimizer, Pace,
-    Progress, Regularizer, Schedule, Score,
+    Batch, BoxError, Constant, Cpu, CrossEntropy, Error, ErrorKind, Loss, Memory, Metric, Mode, Model, Pace,
+    Progress, Regularizer, Schedule, Score, gradient,
 };
 
-/// The two halves of a training step, which a [`Trainer`](crate::Trainer) lets you replace.
-///
-/// For each batch the trainer clears the gradient, calls `learn`, checks that the score is finite, and calls
-/// `update`.
-///
-/// ```
-/// use fatwood_trainer::{Error, Learner, Model, Ritual};
-///
-/// /// Keeps every weight within a bound.
-/// struct Clipped(f32);
-///
-/// impl<M: Model> Ritual<M> for Clipped {
-///     fn update(&mut self, learner: &mut Learner<M>) -> Result<(), Error> {
-///         learner.update()?;
-///         let weights = learner.model_mut().memory_mut().weights_mut();
-///         weights.iter_mut().for_each(|weight| *weight = weight.clamp(-self.0, self.0));
-///         Ok(())
-///     }
-/// }
-/// ```
-pub trait Ritual<M: Model> {
-    /// Adds a batch's gradient to the memory's.
-    fn learn(&mut self, learner: &mut Learner<M>, batch: &Batch<'_>) -> Result<Score, Error> {
-        learner.learn(batch)
-    }
+/// The number of an update's first [draw](Learner::next_seed), far from those of `learn`.
+const UPDATE_DRAWS: u64 = 1 << 63;
 
-    /// Steps the weights.
-    fn update(&mut self, learner: &mut Learner<M>) -> Result<(), Error> {
-        learner.update()
-    }
-}
-
-/// The ritual that changes nothing.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Plain;
-
-impl<M: Model> Ritual<M> for Plain {}
-
-/// A model with its loss, optimizer and schedule: what a [`Ritual`] works with.
+/// A model with its loss, optimizer and schedule: what a [`Ritual`](crate::Ritual) works with.
 pub struct Learner<M> {
     pub(crate) model: M,
     pub(crate) loss: Box<dyn Loss>,
     pub(crate) metric: Option<Box<dyn Metric>>,
-    pub(crate) optimizer: Box<dyn Optimizer>,
+    pub(crate) stepper: Stepper,
     pub(crate) schedule: Box<dyn Schedule>,
     pub(crate) regularizers: Vec<Box<dyn Regularizer>>,
     pub(crate) seed: u64,
+    /// Batches to an update.
+    pub(crate) accumulate: usize,
     pub(crate) progress: Progress,
-    /// Forward passes made for this batch.
-    pub(crate) passes: usize,
+    pub(crate) updates: u64,
     /// Whether the gradient holds the regularizers' part.
-    regularized: bool,
+    pub(crate) regularized: bool,
+    /// Whether the gradient is known to be zero.
+    clean: bool,
+    /// What this batch's gradient is multiplied by, as a part of a larger batch.
+    share: f32,
+    draw: u64,
     output_gradient: Buffer,
     one_thread: Cpu,
 }
@@ -71,13 +44,17 @@ impl<M: Model> Learner<M> {
             model,
             loss: Box::new(CrossEntropy::new()),
             metric: None,
-            optimizer: Box::new(Adam::new()),
+            stepper: Stepper::new(),
             schedule: Box::new(Constant(1e-3)),
             regularizers: Vec::new(),
             seed: 0,
+            accumulate: 1,
             progress: Progress::default(),
-            passes: 0,
+            updates: 0,
             regularized: false,
+            clean: false,
+            share: 1.0,
+            draw: 0,
             output_gradient: Buffer::default(),
             one_thread: Cpu::with_threads(1),
         }
@@ -90,6 +67,7 @@ impl<M: Model> Learner<M> {
 
     /// The model, to change.
     pub fn model_mut(&mut self) -> &mut M {
+        self.clean = false;
         &mut self.model
     }
 
@@ -98,52 +76,119 @@ impl<M: Model> Learner<M> {
         self.progress
     }
 
-    /// What the schedule sets for this batch.
-    pub fn pace(&self) -> Pace {
-        self.schedule.pace(self.progress)
+    /// The updates before this one.
+    pub fn updates(&self) -> u64 {
+        self.updates
     }
 
-    /// Runs the model forward and backward, adding to the gradient. The regularizers add theirs too, but only once
-    /// until the gradient is cleared.
+    /// What the schedule sets for this batch.
+    pub fn pace(&self) -> Pace {
+        self.pace_at(self.progress, self.updates)
+    }
+
+    /// A schedule sees each group of accumulated batches as one batch.
+    pub(crate) fn pace_at(&self, Progress { epoch, batch, batches, .. }: Progress, step: u64) -> Pace {
+        let group = self.accumulate.max(1);
+        self.schedule.pace(Progress { epoch, batch: batch / group, batches: batches.div_ceil(group), step })
+    }
+
+    /// A new seed for random numbers. It depends only on the trainer's seed and on this call's place in the run, so
+    /// a resumed run draws the same.
+    pub fn next_seed(&mut self) -> u64 {
+        let Progress { epoch, batch, .. } = self.progress;
+        self.draw += 1;
+        generator(self.seed, Purpose::Batch { epoch, batch, draw: self.draw - 1 }).random()
+    }
+
+    /// Runs the model forward and backward, adding to the gradient.
     ///
     /// A score that is not finite is an error, and leaves the gradient as it was.
     pub fn learn(&mut self, batch: &Batch<'_>) -> Result<Score, Error> {
-        // The model's owner may have zeroed the gradient directly.
-        self.regularized = self.regularized && self.model.memory().gradient().iter().any(|&g| g != 0.0);
-        let Progress { epoch, batch: index, .. } = self.progress;
-        let seed = generator(self.seed, Purpose::Pass { epoch, batch: index, pass: self.passes }).random();
-        self.passes += 1;
-
-        let outputs = self.model.forward(batch.inputs.view(), Mode::Train { seed }).map_err(model_failed)?;
-        let gradient = self.output_gradient.first(outputs.len());
-        let mut gradient =
-            ArrayViewMut::from_shape(outputs.raw_dim(), gradient).expect("it has the outputs' size");
-        let loss = self.loss.differentiate(outputs.view(), &batch.targets, gradient.view_mut())?;
-        let metric =
-            self.metric.as_ref().map_or(Ok(loss), |metric| metric.measure(outputs, &batch.targets))?;
-        let score = Score { loss, metric }.check()?;
-        self.model.backward(batch.inputs.view(), gradient.view()).map_err(model_failed)?;
-
-        if !self.regularized && !self.regularizers.is_empty() {
-            self.regularizers
-                .iter()
-                .for_each(|regularizer| regularizer.add_gradient(self.model.memory_mut()));
-            self.regularized = true;
-        }
+        let (score, shape) = self.forward(batch)?;
+        let gradient = shaped(&self.output_gradient, shape);
+        self.model.backward(batch.inputs.view(), gradient).map_err(model_failed)?;
         Ok(score)
     }
 
     /// Lets the optimizer step the weights at the schedule's pace. The gradient stays as it is.
     pub fn update(&mut self) -> Result<(), Error> {
-        let (pace, cpu) = (self.pace(), self.cpu());
-        not_negative("the learning rate", pace.rate)?;
-        self.optimizer.step(self.model.memory_mut(), pace, &cpu)
+        self.step(false)
     }
 
-    /// Zeroes the gradient.
+    /// Zeroes the gradient of the parameters that are not frozen.
     pub fn clear_gradient(&mut self) {
-        fatwood_kernels::fill(&self.cpu(), self.model.memory_mut().gradient_mut(), 0.0);
-        self.regularized = false;
+        if !self.clean {
+            let cpu = self.cpu();
+            gradient::clear(self.model.memory_mut(), &cpu);
+        }
+        (self.clean, self.regularized) = (true, false);
+    }
+
+    pub(crate) fn begin_batch(&mut self, share: f64) {
+        (self.share, self.draw) = (share as f32, 0);
+    }
+
+    /// Adds the regularizers' gradient, unless it is there from an earlier update.
+    pub(crate) fn begin_update(&mut self) {
+        self.draw = UPDATE_DRAWS;
+        if !self.regularized && !self.regularizers.is_empty() {
+            self.regularizers
+                .iter()
+                .for_each(|regularizer| regularizer.add_gradient(self.model.memory_mut()));
+            (self.clean, self.regularized) = (false, true);
+        }
+    }
+
+    /// Scores the batch, and leaves the outputs' gradient, whose shape it returns, for the backward pass.
+    fn forward(&mut self, batch: &Batch<'_>) -> Result<(Score, IxDyn), Error> {
+        let mode = Mode::Train { seed: self.next_seed() };
+        let outputs = self.model.forward(batch.inputs.view(), mode).map_err(model_failed)?;
+        let (shape, gradient) = (outputs.raw_dim(), self.output_gradient.first(outputs.len()));
+        let view = ArrayViewMut::from_shape(shape.clone(), &mut *gradient).expect("it has the outputs' size");
+        let loss = self.loss.differentiate(outputs.view(), &batch.targets, view)?;
+        if self.share != 1.0 {
+            gradient.iter_mut().for_each(|value| *value *= self.share);
+        }
+        let metric =
+            self.metric.as_ref().map_or(Ok(loss), |metric| metric.measure(outputs, &batch.targets))?;
+        self.clean = false;
+        Ok((Score { loss, metric }.check()?, shape))
+    }
+
+    /// [`Learner::learn`], calling `done` with each part of the rows once its gradient is complete.
+    pub(crate) fn learn_in_parts(
+        &mut self,
+        batch: &Batch<'_>,
+        mut done: impl FnMut(&mut Stepper, &mut Memory, Range<usize>),
+    ) -> Result<Score, Error> {
+        let (score, shape) = self.forward(batch)?;
+        let gradient = shaped(&self.output_gradient, shape);
+        let done = &mut |memory: &mut Memory, part| done(&mut self.stepper, memory, part);
+        self.model.backward_in_parts(batch.inputs.view(), gradient, done).map_err(model_failed)?;
+        Ok(score)
+    }
+
+    /// Learns, and steps and clears each layer's gradient while it is still in the cache.
+    pub(crate) fn learn_and_update(&mut self, batch: &Batch<'_>) -> Result<Score, Error> {
+        let (pace, cpu) = (self.pace(), self.cpu());
+        self.stepper.begin(self.model.memory(), pace)?;
+        let score = self.learn_in_parts(batch, |stepper, memory, part| {
+            stepper.step_from(part.start, memory, true, &cpu)
+        })?;
+        self.stepper.step_from(0, self.model.memory_mut(), true, &cpu);
+        self.clean = true;
+        Ok(score)
+    }
+
+    /// Steps the weights, and with `clear` zeroes the gradient in the same pass.
+    pub(crate) fn step(&mut self, clear: bool) -> Result<(), Error> {
+        let (pace, cpu) = (self.pace(), self.cpu());
+        let memory = self.model.memory_mut();
+        self.stepper.begin(memory, pace)?;
+        self.regularizers.iter().for_each(|regularizer| regularizer.shrink(memory, pace));
+        self.stepper.step_from(0, memory, clear, &cpu);
+        self.clean |= clear;
+        Ok(())
     }
 
     pub(crate) fn evaluate(&mut self, batch: &Batch<'_>) -> Result<Score, Error> {
@@ -163,7 +208,12 @@ impl<M: Model> Learner<M> {
     }
 }
 
-fn model_failed(cause: crate::BoxError) -> Error {
+fn shaped(values: &[f32], shape: IxDyn) -> ArrayView<'_, f32, IxDyn> {
+    let values = &values[..shape.size()];
+    ArrayView::from_shape(shape, values).expect("the slice has the shape's size")
+}
+
+fn model_failed(cause: BoxError) -> Error {
     Error::new(ErrorKind::Model, cause)
 }
 

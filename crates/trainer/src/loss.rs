@@ -17,6 +17,12 @@ pub trait Loss: Metric {
         targets: &Targets<'_>,
         gradient: ArrayViewMutD<'_, f32>,
     ) -> Result<f64, Error>;
+
+    /// What the batch's mean is divided by, and so how much it counts when batches are joined: by default its number
+    /// of samples.
+    fn weight(&self, targets: &Targets<'_>) -> f64 {
+        targets.shape().first().map_or(1.0, |&samples| samples as f64)
+    }
 }
 
 /// Cross-entropy of logits `[batch, classes]` against [`Targets::Classes`], as `torch.nn.CrossEntropyLoss`.

@@ -47,6 +47,11 @@ pub struct Step {
     pub metric: f64,
     /// The regularizers' penalty, before the update.
     pub penalty: f64,
+    /// Whether the update followed this batch. If not, its gradient waits for the rest of its
+    /// [group](crate::Trainer::accumulate).
+    pub updated: bool,
+    /// The gradient's Euclidean norm before it was [clipped](crate::Trainer::clip), if the trainer clips and updated.
+    pub gradient_norm: Option<f64>,
 }
 
 /// An epoch's means, in which every sample counts the same whatever its batch's size.
@@ -74,7 +79,7 @@ impl Summary {
 
     pub(crate) fn into_means(self) -> Self {
         let [loss, metric, penalty] =
-            [self.loss, self.metric, self.penalty].map(|sum| sum / self.samples as f64);
+            [self.loss, self.metric, self.penalty].map(|sum| sum / self.samples.max(1) as f64);
         Self { loss, metric, penalty, ..self }
     }
 }

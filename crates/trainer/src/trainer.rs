@@ -1,11 +1,8 @@
-use std::ops::ControlFlow;
-
-use crate::error::{Place, require};
+use crate::epoch::Pending;
 use crate::feed::sealed::Stage;
-use crate::report::finite;
 use crate::{
-    Error, ErrorKind, Feed, Learner, Loss, Metric, Model, Optimizer, Plain, Progress, Regularizer, Ritual,
-    Schedule, Step, Summary,
+    Clip, Group, Learner, Loss, Metric, Model, Optimizer, Plain, Progress, Regularizer, Ritual, Schedule,
+    Summary,
 };
 
 /// The training loop.
@@ -14,18 +11,25 @@ use crate::{
 /// shuffled batches of 128 and seed 0. A setting that is out of range is an error at the first step.
 #[derive(Debug)]
 pub struct Trainer<M, R = Plain> {
-    learner: Learner<M>,
-    ritual: R,
-    shuffle: bool,
-    clear_gradient: bool,
-    stage: Stage,
+    pub(crate) learner: Learner<M>,
+    pub(crate) ritual: R,
+    /// Whether no ritual was given, so that nothing can tell when `learn` ends and `update` begins.
+    pub(crate) plain: bool,
+    pub(crate) shuffle: bool,
+    pub(crate) clear_gradient: bool,
+    pub(crate) clip: Option<Clip>,
+    pub(crate) stage: Stage,
+    /// This epoch's sums so far.
+    pub(crate) sums: Summary,
+    pub(crate) pending: Option<Pending>,
 }
 
 impl<M: Model> Trainer<M> {
     /// A trainer for `model`.
     pub fn new(model: M) -> Self {
-        let learner = Learner::new(model);
-        Self { learner, ritual: Plain, shuffle: true, clear_gradient: true, stage: Stage::default() }
+        let (learner, (clip, stage, sums, pending)) = (Learner::new(model), Default::default());
+        let [plain, shuffle, clear_gradient] = [true; 3];
+        Self { learner, ritual: Plain, plain, shuffle, clear_gradient, clip, stage, sums, pending }
             .batch_size(128)
     }
 }
@@ -48,7 +52,29 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
     /// Steps the weights with this optimizer.
     #[must_use]
     pub fn optimizer(mut self, optimizer: impl Optimizer + 'static) -> Self {
-        self.learner.optimizer = Box::new(optimizer);
+        self.learner.stepper.optimizer = Box::new(optimizer);
+        self.learner.stepper.reset();
+        self
+    }
+
+    /// Adds a group of parameters with a rate or a weight decay of their own.
+    #[must_use]
+    pub fn group(mut self, group: Group) -> Self {
+        self.learner.stepper.groups.push(group);
+        self
+    }
+
+    /// Limits the gradient before each update. A gradient that is not finite is then an error.
+    #[must_use]
+    pub fn clip(self, clip: impl Into<Option<Clip>>) -> Self {
+        Self { clip: clip.into(), ..self }
+    }
+
+    /// Updates once for so many batches, as if they were one: each sample counts the same, and the schedule sees one
+    /// batch. An epoch's last group may be short.
+    #[must_use]
+    pub fn accumulate(mut self, batches: usize) -> Self {
+        self.learner.accumulate = batches;
         self
     }
 
@@ -86,7 +112,8 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         self
     }
 
-    /// With `false`, gradients add up from batch to batch until you [clear](Learner::clear_gradient) them.
+    /// With `false`, gradients add up from batch to batch until a ritual [clears](Learner::clear_gradient) them, or
+    /// [`Trainer::zero_gradient`] does. Every batch still updates.
     #[must_use]
     pub fn clear_gradient(self, clear_gradient: bool) -> Self {
         Self { clear_gradient, ..self }
@@ -94,8 +121,8 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
 
     /// Learns and updates through this ritual.
     pub fn ritual<Other: Ritual<M>>(self, ritual: Other) -> Trainer<M, Other> {
-        let Self { learner, shuffle, clear_gradient, stage, .. } = self;
-        Trainer { learner, ritual, shuffle, clear_gradient, stage }
+        let Self { learner, shuffle, clear_gradient, clip, stage, sums, pending, .. } = self;
+        Trainer { learner, ritual, plain: false, shuffle, clear_gradient, clip, stage, sums, pending }
     }
 
     /// The model.
@@ -105,7 +132,7 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
 
     /// The model, to change.
     pub fn model_mut(&mut self) -> &mut M {
-        &mut self.learner.model
+        self.learner.model_mut()
     }
 
     /// Gives the model back.
@@ -123,84 +150,28 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
     pub fn prepare(&mut self, model: M) -> M {
         let (old, new) = (self.learner.model.memory().params(), model.memory().params());
         if !old.map(|(_, param)| param.shape()).eq(new.map(|(_, param)| param.shape())) {
-            self.learner.optimizer.reset();
+            self.learner.stepper.reset();
         }
-        self.learner.progress = Progress::default();
-        std::mem::replace(&mut self.learner.model, model)
+        self.rewind();
+        std::mem::replace(self.learner.model_mut(), model)
     }
 
     /// Zeroes the counters, which restarts the schedule, and clears the optimizer and the gradient. The weights
     /// stay.
     pub fn reset(&mut self) {
-        self.learner.progress = Progress::default();
-        self.learner.optimizer.reset();
+        self.rewind();
+        self.learner.stepper.reset();
+        self.zero_gradient();
+    }
+
+    /// Zeroes the gradient, and so forgets any batches that wait for their update.
+    pub fn zero_gradient(&mut self) {
         self.learner.clear_gradient();
+        self.pending = None;
     }
 
-    /// Trains for one epoch.
-    ///
-    /// After an error the weights are those of the last good step, and the next call starts that epoch again.
-    pub fn train(&mut self, data: impl Feed) -> Result<Summary, Error> {
-        self.train_with(data, |_| ControlFlow::Continue(()))
-    }
-
-    /// [`Trainer::train`], showing each batch's results to `on_step`. If that breaks, the epoch ends with an error
-    /// of kind [`ErrorKind::Stopped`].
-    pub fn train_with(
-        &mut self,
-        mut data: impl Feed,
-        mut on_step: impl FnMut(&Step) -> ControlFlow<()>,
-    ) -> Result<Summary, Error> {
-        let epoch = self.learner.progress.epoch;
-        let batches = self.begin(&mut data, self.shuffle)?;
-        let mut sums = Summary::default();
-        for batch in 0..batches {
-            self.learner.progress = Progress { batch, batches, ..self.learner.progress };
-            let place = Place::Training { epoch, batch };
-            let step = self.step(&mut data, &mut sums).map_err(|error| error.at(place))?;
-            self.learner.progress.step += 1;
-            self.learner.progress.batch += 1;
-            if on_step(&step).is_break() {
-                return Err(Error::new(ErrorKind::Stopped, "training was stopped").at(place));
-            }
-        }
-        self.learner.progress = Progress { epoch: epoch + 1, batch: 0, ..self.learner.progress };
-        Ok(sums.into_means())
-    }
-
-    fn step(&mut self, data: &mut impl Feed, sums: &mut Summary) -> Result<Step, Error> {
-        let Self { learner, ritual, stage, .. } = self;
-        let (progress, rate) = (learner.progress, learner.pace().rate);
-        let batch = data.batch(progress.batch, stage, &learner.cpu())?;
-        if self.clear_gradient {
-            learner.clear_gradient();
-        }
-        learner.passes = 0;
-        let score = ritual.learn(learner, &batch)?.check()?;
-        let penalty = finite("penalty", learner.penalty())?;
-        ritual.update(learner)?;
-        let samples = batch.inputs.shape()[0];
-        sums.add(samples, score, penalty);
-        Ok(Step { progress, samples, rate, loss: score.loss, metric: score.metric, penalty })
-    }
-
-    /// Scores the model in order and in [`Mode::Eval`](crate::Mode::Eval). No weight, gradient or counter changes.
-    pub fn test(&mut self, mut data: impl Feed) -> Result<Summary, Error> {
-        let (mut sums, penalty, cpu) = (Summary::default(), self.learner.penalty(), self.learner.cpu());
-        for index in 0..self.begin(&mut data, false)? {
-            let at = |error: Error| error.at(Place::Testing { batch: index });
-            let batch = data.batch(index, &mut self.stage, &cpu).map_err(at)?;
-            sums.add(batch.inputs.shape()[0], self.learner.evaluate(&batch).map_err(at)?, penalty);
-        }
-        Ok(sums.into_means())
-    }
-
-    fn begin(&mut self, data: &mut impl Feed, shuffle: bool) -> Result<usize, Error> {
-        require(self.stage.batch_size > 0, || "the batch size must be at least 1".into())?;
-        self.stage.shuffle = shuffle.then_some((self.learner.seed, self.learner.progress.epoch));
-        match data.begin(&mut self.stage) {
-            0 => Err(Error::data("the data is empty: it has no batches")),
-            batches => Ok(batches),
-        }
+    fn rewind(&mut self) {
+        (self.learner.progress, self.learner.updates, self.learner.regularized) = Default::default();
+        (self.sums, self.pending) = Default::default();
     }
 }

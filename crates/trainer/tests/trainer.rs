@@ -68,7 +68,7 @@ fn samples(x: &[f32]) -> Samples<'static> {
 
 fn steps<R: Ritual<Scale>>(trainer: &mut Trainer<Scale, R>, data: impl Feed) -> (Summary, Vec<Step>) {
     let mut steps = Vec::new();
-    let record = |step: &Step| {
+    let record = |step: &Step, _: &mut _| {
         steps.push(*step);
         ControlFlow::Continue(())
     };
@@ -176,7 +176,7 @@ fn accumulated_gradients_are_regularized_once() {
     let mut trainer = trainer(0.0).clear_gradient(false).regularizer(L1L2::new(10.0, 0.0));
     trainer.train(&samples(&[1.0; 6])).unwrap();
     assert_eq!(trainer.model().memory.gradient(), [3.0 * 2.0 + 10.0]);
-    trainer.model_mut().memory.gradient_mut().fill(0.0);
+    trainer.zero_gradient();
     trainer.train(&samples(&[1.0; 4])).unwrap();
     assert_eq!(trainer.model().memory.gradient(), [2.0 * 2.0 + 10.0]);
 }
@@ -227,12 +227,15 @@ fn batches_from_an_iterator_come_in_order_and_may_differ_in_size() {
         ErrorKind::Data,
         "ended after 2 of 5 batches",
     );
+    assert_fails(trainer.train(Batches::new([1].map(pair), 1)), ErrorKind::Data, "begun with 5 batches");
+    assert_eq!(trainer.end_epoch().samples, 3);
     assert_fails(trainer.train(Batches::new([1].map(pair), 0)), ErrorKind::Data, "empty");
     assert_fails(
         trainer.train(Batches::new([1, 0].map(pair), 2)),
         ErrorKind::Data,
         "batch 2: the data is empty",
     );
+    trainer.end_epoch();
     let error = trainer.train(Batches::fallible([Ok(pair(1)), Err(std::fmt::Error)], 2)).unwrap_err();
     assert!(error.downcast_ref::<std::fmt::Error>().is_some(), "{error}");
 }
@@ -241,7 +244,7 @@ fn batches_from_an_iterator_come_in_order_and_may_differ_in_size() {
 fn a_callback_can_stop_the_epoch() {
     let mut trainer = trainer(0.125);
     assert_fails(
-        trainer.train_with(&samples(&[1.0; 9]), |_| ControlFlow::Break(())),
+        trainer.train_with(&samples(&[1.0; 9]), |_, _| ControlFlow::Break(())),
         ErrorKind::Stopped,
         "batch 1",
     );
@@ -260,22 +263,6 @@ fn prepare_zeroes_the_counters_and_reset_also_the_optimizer() {
     assert_eq!((trainer.progress(), trainer.model().memory.gradient()), (Progress::default(), &[0.0][..]));
     trainer.train(&data).unwrap();
     assert_eq!(trainer.model().w(), 0.625 * 0.75);
-}
-
-#[test]
-fn adam_gives_a_later_parameter_its_own_first_step() {
-    let (mut memory, mut adam, cpu) = (Memory::new(), Adam::new(), Cpu::with_threads(1));
-    for name in ["early", "late"] {
-        memory.add(name, [1]).unwrap();
-        memory.gradient_mut().fill(3.0);
-        (0..4).for_each(|_| adam.step(&mut memory, Pace::new(0.25), &cpu).unwrap());
-    }
-    // With a constant gradient, each correctly unbiased step is as long as the rate.
-    assert!(
-        memory.weights().iter().zip([-2.0, -1.0]).all(|(got, want)| (got - want).abs() < 1e-5),
-        "{:?}",
-        memory.weights()
-    );
 }
 
 #[test]

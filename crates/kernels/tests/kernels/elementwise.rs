@@ -1,4 +1,4 @@
-use fatwood_kernels::{AdamStep, Cpu, SgdStep, add, dropout, fill, relu, relu_backward, sum, transpose};
+use fatwood_kernels::{add, dropout, fill, relu, relu_backward, sum, transpose};
 
 use crate::{assert_close, assert_gradient, cpus, poisoned, random, rng, wide};
 
@@ -69,58 +69,4 @@ fn transpose_matches_the_twin() {
             assert_eq!(y, want.collect::<Vec<_>>(), "{rows}x{columns} on {cpu:?}");
         }
     }
-}
-
-#[test]
-fn sgd_matches_the_twin() {
-    let [start, gradient, moving] = [1, 2, 3].map(|seed| random(&mut rng(seed), LEN));
-    for cpu in cpus() {
-        for (momentum, nesterov) in [(0.0, false), (0.75, false), (0.75, true)] {
-            let mut step = SgdStep::default();
-            (step.rate, step.weight_decay, step.momentum, step.nesterov) = (0.5, 0.25, momentum, nesterov);
-            let mut weights = start.clone();
-            step.apply(&cpu, &mut weights, &gradient, &mut moving.clone());
-            let naive = |i: usize| {
-                let [w, g, v, momentum] = [start[i], gradient[i], moving[i], momentum].map(f64::from);
-                let g = g + 0.25 * w;
-                let v = momentum * v + g;
-                w - 0.5 * if nesterov { g + momentum * v } else { v }
-            };
-            assert_close(&weights, &(0..LEN).map(naive).collect::<Vec<_>>(), &format!("{step:?}"));
-        }
-    }
-}
-
-#[test]
-fn adam_matches_the_twin() {
-    let [start, gradient, first] = [1, 2, 3].map(|seed| random(&mut rng(seed), LEN));
-    for cpu in cpus() {
-        for decoupled in [false, true] {
-            let mut step = AdamStep::default();
-            (step.rate, step.betas, step.epsilon) = (0.5, [0.8, 0.9], 0.01);
-            (step.weight_decay, step.decoupled, step.step) = (0.25, decoupled, 3);
-            let mut weights = start.clone();
-            step.apply(&cpu, &mut weights, &gradient, [&mut first.clone(), &mut vec![0.5; LEN]]);
-            let naive = |i: usize| {
-                let [w, g, m] = [start[i], gradient[i], first[i]].map(f64::from);
-                let (w, g) = if decoupled { (w * (1.0 - 0.5 * 0.25), g) } else { (w, g + 0.25 * w) };
-                let (m, v) = (0.8 * m + 0.2 * g, 0.9 * 0.5 + 0.1 * g * g);
-                w - 0.5 * m / (1.0 - 0.8_f64.powi(3)) / ((v / (1.0 - 0.9_f64.powi(3))).sqrt() + 0.01)
-            };
-            assert_close(&weights, &(0..LEN).map(naive).collect::<Vec<_>>(), &format!("{step:?}"));
-        }
-    }
-}
-
-#[test]
-fn moments_decay_to_zero_without_becoming_denormal() {
-    let (cpu, mut adam, mut sgd) = (Cpu::with_threads(1), AdamStep::default(), SgdStep::default());
-    (adam.betas, adam.epsilon, adam.step, sgd.momentum) = ([0.9, 0.9], 1e-8, 1, 0.9);
-    let [mut first, mut second, mut velocity] = [[1.0_f32]; 3];
-    for _ in 0..1200 {
-        adam.apply(&cpu, &mut [1.0], &[0.0], [&mut first, &mut second]);
-        sgd.apply(&cpu, &mut [1.0], &[0.0], &mut velocity);
-        assert!([first, second, velocity].iter().all(|[value]| !value.is_subnormal()));
-    }
-    assert_eq!([first, second, velocity], [[0.0]; 3]);
 }

@@ -7,6 +7,7 @@ mod conv;
 mod elementwise;
 mod linear;
 mod max_pool;
+mod optimizers;
 mod threads;
 
 use fatwood_kernels::{Cpu, Isa};

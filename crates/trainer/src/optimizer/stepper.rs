@@ -1,0 +1,116 @@
+use std::ops::Range;
+
+use fatwood_kernels::Buffer;
+
+use crate::error::not_negative;
+use crate::{Adam, Cpu, Error, ErrorKind, Group, Memory, Optimizer, Pace, Update};
+
+/// What an optimizer remembers of one parameter: nothing, until that is first stepped.
+#[derive(Default)]
+pub(crate) struct History {
+    pub steps: u64,
+    pub arrays: Vec<Buffer>,
+}
+
+impl History {
+    /// Makes sure of `count` arrays of `len` values.
+    pub(crate) fn grow(&mut self, count: usize, len: usize) -> Result<(), Error> {
+        while self.arrays.len() < count {
+            let mut array = Buffer::default();
+            array.try_grow(len).map_err(|_| {
+                Error::new(
+                    ErrorKind::TooLarge,
+                    format!("there is not enough memory to optimize {len} weights"),
+                )
+            })?;
+            self.arrays.push(array);
+        }
+        Ok(())
+    }
+}
+
+/// A parameter that the update under way has yet to step.
+struct Waiting {
+    index: usize,
+    range: Range<usize>,
+    /// The shape's place in [`Stepper::axes`].
+    shape: Range<usize>,
+    pace: Pace,
+    weight_decay: Option<f64>,
+}
+
+/// Applies an optimizer to a memory, a parameter at a time.
+pub(crate) struct Stepper {
+    pub optimizer: Box<dyn Optimizer>,
+    pub groups: Vec<Group>,
+    /// The names of each history's arrays.
+    pub names: &'static [&'static str],
+    /// One for each parameter.
+    pub histories: Vec<History>,
+    waiting: Vec<Waiting>,
+    axes: Vec<usize>,
+}
+
+impl Stepper {
+    pub(crate) fn new() -> Self {
+        let (groups, histories, waiting, axes) = Default::default();
+        Self { optimizer: Box::new(Adam::new()), groups, names: &[], histories, waiting, axes }
+    }
+
+    /// Forgets all earlier steps.
+    pub(crate) fn reset(&mut self) {
+        (self.names, self.histories) = Default::default();
+    }
+
+    /// Begins an update with all that can fail, so that no error leaves the weights half stepped.
+    pub(crate) fn begin(&mut self, memory: &Memory, pace: Pace) -> Result<(), Error> {
+        not_negative("the learning rate", pace.rate)?;
+        self.groups.iter().enumerate().try_for_each(|(index, group)| group.check(index, memory))?;
+        let names = self.optimizer.arrays(pace)?;
+        if names.len() > self.names.len() {
+            self.names = names;
+        }
+        self.histories.resize_with(memory.params().len(), History::default);
+        self.waiting.clear();
+        self.axes.clear();
+        for (index, (name, param)) in
+            memory.params().enumerate().filter(|(_, (name, _))| !memory.is_frozen(name))
+        {
+            self.histories[index].grow(names.len(), param.range().len())?;
+            let groups = || self.groups.iter().rev().filter(|group| (group.holds)(name, param.shape()));
+            let rate = pace.rate * groups().find_map(|group| group.rate_factor).unwrap_or(1.0);
+            let weight_decay = groups().find_map(|group| group.weight_decay);
+            let shape = self.axes.len()..self.axes.len() + param.shape().len();
+            self.axes.extend(param.shape());
+            let pace = Pace { rate, ..pace };
+            self.waiting.push(Waiting { index, range: param.range(), shape, pace, weight_decay });
+        }
+        Ok(())
+    }
+
+    /// Steps the waiting parameters that lie from `start` on, and with `clear` zeroes their gradient.
+    ///
+    /// A small parameter is one task, which a kernel runs without waking any other thread.
+    pub(crate) fn step_from(&mut self, start: usize, memory: &mut Memory, clear: bool, cpu: &Cpu) {
+        let (weights, gradient) = memory.rows_mut();
+        while let Some(next) = self.waiting.pop_if(|next| next.range.start >= start) {
+            let History { steps, arrays } = &mut self.histories[next.index];
+            *steps += 1;
+            let mut update = Update {
+                pace: next.pace,
+                weight_decay: next.weight_decay,
+                step: *steps,
+                shape: &self.axes[next.shape],
+                cpu,
+                weights: &mut weights[next.range.clone()],
+                gradient: &mut gradient[next.range],
+                arrays,
+                clear,
+            };
+            self.optimizer.step(&mut update);
+            if update.clear {
+                fatwood_kernels::fill(cpu, update.gradient, 0.0);
+            }
+        }
+    }
+}
