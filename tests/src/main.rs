@@ -1,6 +1,7 @@
 //! Tests that cross crates. `fixtures/make.py` made the expected values.
 
 mod classifier;
+mod frozen;
 mod parity;
 mod pytorch;
 mod runs;

@@ -14,7 +14,7 @@ fn normed(channels: usize, kernel: usize, stride: usize) -> Sequential {
         .push(BatchNorm::new())
 }
 
-fn layers(kind: &str) -> Sequential {
+pub(crate) fn layers(kind: &str) -> Sequential {
     let (new, main) = (Sequential::new(), |layers| Residual::new(Sequential::new().named("main", layers)));
     match kind {
         "dense" => new.named("hidden", Linear::new(7)).push(Relu).named("out", Linear::new(3)),
@@ -50,7 +50,7 @@ fn layers(kind: &str) -> Sequential {
     }
 }
 
-fn values(file: &Weights, key: &str) -> ArrayD<f32> {
+pub(crate) fn values(file: &Weights, key: &str) -> ArrayD<f32> {
     let tensor = file.get(key).unwrap_or_else(|| panic!("no tensor {key}"));
     let mut values = ArrayD::zeros(tensor.shape());
     tensor.read_f32_into(values.as_slice_mut().unwrap()).unwrap();

@@ -36,6 +36,11 @@ pub(crate) fn join(prefix: &str, name: &str) -> String {
     if prefix.is_empty() || name.is_empty() { format!("{prefix}{name}") } else { format!("{prefix}.{name}") }
 }
 
+/// Whether `key` is `layer` or lies under it.
+pub(crate) fn is_within(key: &str, layer: &str) -> bool {
+    key.strip_prefix(layer).is_some_and(|end| end.is_empty() || end.starts_with('.'))
+}
+
 impl Layer {
     fn put_under(&mut self, prefix: &str) {
         for node in &mut self.chain {

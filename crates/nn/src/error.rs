@@ -13,7 +13,7 @@ pub enum ErrorKind {
     Layer,
     /// The inputs or the output's gradient have the wrong shape, or a backward pass has no forward pass.
     Input,
-    /// A file's tensors are missing, extra or misshapen.
+    /// The tensors of a file, or of another network, are missing, extra or misshapen.
     Mismatch,
     /// A file could not be read or written.
     File,
@@ -25,6 +25,10 @@ pub enum ErrorKind {
 pub(crate) enum Cause {
     #[error("layer `{name}` {fault}")]
     Layer { name: String, fault: String },
+    #[error("the network has no linear layer to replace")]
+    NoHead,
+    #[error("{key} is {given:?}, but the model needs {own:?}")]
+    Shapes { key: String, given: Vec<usize>, own: Vec<usize> },
     #[error("{0}")]
     Input(String),
     #[error("{}: {fault}", path.display())]
@@ -39,9 +43,9 @@ impl Error {
     /// What went wrong, for a caller to branch on.
     pub fn kind(&self) -> ErrorKind {
         match self.0 {
-            Cause::Layer { .. } => ErrorKind::Layer,
+            Cause::Layer { .. } | Cause::NoHead => ErrorKind::Layer,
             Cause::Input(_) => ErrorKind::Input,
-            Cause::Mismatch { .. } => ErrorKind::Mismatch,
+            Cause::Mismatch { .. } | Cause::Shapes { .. } => ErrorKind::Mismatch,
             Cause::File(_) => ErrorKind::File,
             Cause::TooLarge(_) => ErrorKind::TooLarge,
         }

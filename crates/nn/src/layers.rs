@@ -2,7 +2,7 @@
 
 use fatwood_kernels::Window;
 
-use crate::Init;
+use crate::{Init, WindowInfo};
 
 /// A vertical and a horizontal size: `3` or `(3, 5)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +38,10 @@ impl Slide {
 
     pub(crate) fn window(self) -> Window {
         Window::new(self.size.0, self.stride.0, self.padding.0)
+    }
+
+    pub(crate) fn info(self) -> WindowInfo {
+        WindowInfo { size: self.size.0, stride: self.stride.0, padding: self.padding.0 }
     }
 
     pub(crate) fn describe(self) -> String {

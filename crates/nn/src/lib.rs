@@ -2,14 +2,17 @@
 #![forbid(unsafe_code)]
 
 mod compose;
+mod describe;
 mod engine;
 mod error;
 mod layers;
 mod network;
 mod params;
 mod state;
+mod transfer;
 
 pub use compose::{Layer, Residual, Sequential};
+pub use describe::{LayerInfo, LayerKind, WindowInfo};
 pub use error::{Error, ErrorKind};
 pub use fatwood_trainer::{Cpu, Isa};
 pub use fatwood_weights::Weights;

@@ -18,7 +18,7 @@ use crate::{Layer, Weights};
 /// as they need the same parameters.
 #[derive(Clone)]
 pub struct Network {
-    layers: Layer,
+    pub(crate) layers: Layer,
     pub(crate) context: Context,
     /// For evaluation and for training, each for the sample shape that it last saw.
     engines: [Engine; 2],
@@ -29,15 +29,16 @@ pub struct Network {
 impl Network {
     /// Builds `layers` for samples of `input_shape`, with first weights drawn from `seed` as PyTorch draws them.
     pub fn new(layers: impl Into<Layer>, input_shape: &[usize], seed: u64) -> Result<Self, Error> {
-        let mut network = Self::zeroed(layers.into(), input_shape)?;
-        let rng = &mut ChaCha8Rng::seed_from_u64(seed);
-        let mut rest = network.context.memory.weights_mut();
-        for spec in &network.engines[0].plan.params {
-            let values;
-            (values, rest) = rest.split_at_mut(spec.shape.iter().product());
-            spec.fill.apply(values, rng);
-        }
+        let mut network = Self::zeroed(layers.into(), input_shape, Cpu::new())?;
+        network.draw(&mut ChaCha8Rng::seed_from_u64(seed), |_| true);
         Ok(network)
+    }
+
+    /// Gives first values to the parameters whose keys are `wanted`.
+    pub(crate) fn draw(&mut self, rng: &mut ChaCha8Rng, wanted: impl Fn(&str) -> bool) {
+        for spec in self.engines[0].plan.params.iter().filter(|spec| wanted(&spec.name)) {
+            spec.fill.apply(&mut self.context.memory.weights_mut()[spec.range.clone()], rng);
+        }
     }
 
     /// Builds `layers` for samples of `input_shape`, and [loads](Network::load) their weights.
@@ -46,15 +47,15 @@ impl Network {
         input_shape: &[usize],
         weights: &Weights,
     ) -> Result<Self, Error> {
-        let mut network = Self::zeroed(layers.into(), input_shape)?;
+        let mut network = Self::zeroed(layers.into(), input_shape, Cpu::new())?;
         network.load(weights)?;
         Ok(network)
     }
 
-    fn zeroed(layers: Layer, input_shape: &[usize]) -> Result<Self, Cause> {
+    pub(crate) fn zeroed(layers: Layer, input_shape: &[usize], cpu: Cpu) -> Result<Self, Cause> {
         let (evaluation, training) =
-            (Plan::new(&layers, input_shape, false)?, Plan::new(&layers, input_shape, true)?);
-        let total = training.params.iter().map(|spec| spec.shape.iter().product::<usize>()).sum();
+            (Plan::new(&layers, input_shape, None)?, Plan::new(&layers, input_shape, Some(&Memory::new()))?);
+        let total = training.params.last().map_or(0, |spec| spec.range.end);
         let mut memory =
             Memory::with_capacity(total).map_err(|_| Cause::TooLarge(format!("{total} weights")))?;
         for ParamSpec { name, shape, .. } in &training.params {
@@ -62,7 +63,7 @@ impl Network {
                 |error| Cause::Layer { name: name.clone(), fault: format!("cannot be added: {error}") };
             memory.add(name, shape.clone()).map_err(fault)?;
         }
-        let context = Context { cpu: Cpu::new(), memory, running: training.running.clone(), version: 0 };
+        let context = Context { cpu, memory, running: training.running.clone(), version: 0 };
         let (input_shape, output_shape) = (input_shape.into(), training.output_shape.clone());
         Ok(Self {
             layers,
@@ -101,7 +102,8 @@ impl Network {
     fn run(&mut self, inputs: ArrayViewD<'_, f32>, mode: Mode) -> Result<ArrayViewD<'_, f32>, Cause> {
         let (training, seed) = if let Mode::Train { seed } = mode { (true, seed) } else { (false, 0) };
         let (&batch, sample) = inputs.shape().split_first().unwrap_or((&0, &[]));
-        if self.engines[usize::from(training)].plan.input_shape != sample {
+        let plan = &self.engines[usize::from(training)].plan;
+        if plan.input_shape != sample || plan.is_outdated(&self.context.memory) {
             self.engines[usize::from(training)] = Engine::new(self.replan(sample, training)?);
         }
         let engine = &mut self.engines[usize::from(training)];
@@ -110,7 +112,7 @@ impl Network {
         Ok(ArrayView::from_shape(shape, outputs).expect("the plan knows the output's size"))
     }
 
-    /// A plan for another shape of sample, which must need the parameters that there are.
+    /// A plan for another shape of sample, or other frozen parameters. It must need the parameters that there are.
     fn replan(&self, sample: &[usize], training: bool) -> Result<Plan, Cause> {
         let misfit = |reason: String| {
             Cause::Input(format!(
@@ -118,7 +120,8 @@ impl Network {
                 self.input_shape
             ))
         };
-        let plan = Plan::new(&self.layers, sample, training).map_err(|cause| misfit(cause.to_string()))?;
+        let plan = Plan::new(&self.layers, sample, training.then_some(&self.context.memory))
+            .map_err(|cause| misfit(cause.to_string()))?;
         match plan.params.iter().zip(&self.engines[0].plan.params).find(|(new, old)| new.shape != old.shape) {
             Some((new, old)) => {
                 Err(misfit(format!("{} is {:?}, and would have to be {:?}", old.name, old.shape, new.shape)))

@@ -1,5 +1,7 @@
 //! What a network learns or measures, and the values that it starts from.
 
+use std::ops::Range;
+
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 use rand_distr::StandardNormal;
@@ -47,6 +49,10 @@ pub(crate) struct ParamSpec {
     pub name: String,
     pub shape: Vec<usize>,
     pub fill: Fill,
+    /// Where it lies in the memory's rows.
+    pub range: Range<usize>,
+    /// Whether it gets no gradient, as none does in evaluation.
+    pub frozen: bool,
 }
 
 /// A batch normalization's running statistics. They lie outside the memory, where no optimizer reaches them.

@@ -6,7 +6,7 @@ use std::path::Path;
 use fatwood_weights::{Tensor, Weights};
 
 use crate::Network;
-use crate::compose::join;
+use crate::compose::{is_within, join};
 use crate::engine::Context;
 use crate::error::{Cause, Error};
 use crate::params::Running;
@@ -54,9 +54,7 @@ impl Network {
     /// [`Network::load`], but the named layers keep their values, whatever the file holds for them. This is how a
     /// pretrained network gets a new head.
     pub fn load_except(&mut self, weights: &Weights, layers: &[&str]) -> Result<(), Error> {
-        let skipped = |key: &str| {
-            layers.iter().any(|layer| key.strip_prefix(layer).is_some_and(|end| end.starts_with('.')))
-        };
+        let skipped = |key: &str| layers.iter().any(|layer| is_within(key, layer));
         let tensors = self.tensors()?;
         let wanted = tensors
             .iter()

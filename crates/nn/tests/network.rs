@@ -191,3 +191,51 @@ fn loading_names_what_does_not_fit_and_accepts_prefixes() {
     assert_eq!(network.memory().get("0.weight"), source.memory().get("0.weight"));
     assert_eq!(network.memory().get("head.weight"), fresh.memory().get("head.weight"));
 }
+
+#[test]
+fn a_frozen_network_trains_as_it_predicts_and_sees_edits() {
+    let (mut network, x) = (Network::new(small(), &[2, 3, 3], 0).unwrap(), wavy(&[1, 2, 3, 3]));
+    network.freeze(|_| true);
+    for key in ["0.weight", "0.weight", "1.bias"] {
+        network.memory_mut().get_mut(key).unwrap().mapv_inplace(|value| 0.5 - value);
+        let y = network.forward(x.view(), Mode::Train { seed: 0 }).unwrap().to_owned();
+        network.backward(x.view(), y.view()).unwrap();
+        assert_eq!(network.predict(x.view()).unwrap(), y);
+    }
+    assert!(network.memory().gradient().iter().all(|&value| value == 0.0));
+}
+
+#[test]
+fn parts_of_a_network_compute_the_whole_and_go_back_into_it() {
+    let (mut network, x) = (Network::new(small(), &[2, 4, 5], 0).unwrap(), wavy(&[3, 2, 4, 5]));
+    network.forward(x.view(), Mode::Train { seed: 0 }).unwrap();
+    network.freeze(|_| true);
+    let mut wider = network.with_new_head(7, 1).unwrap();
+    assert_eq!((wider.head(), wider.output_shape()), (Some("head"), &[7][..]));
+    assert!(wider.memory().is_frozen("0.weight") && !wider.memory().is_frozen("head.bias"));
+    let y = wider.predict(x.view()).unwrap().to_owned();
+
+    for layer in ["0", "2", "head"] {
+        let (mut backbone, mut head) = wider.split_before(layer).unwrap();
+        assert_eq!(head.predict(backbone.predict(x.view()).unwrap()).unwrap(), y);
+        let mut other = network.with_new_head(7, 2).unwrap();
+        assert_ne!(other.predict(x.view()).unwrap(), y);
+        other.copy_from(&head).unwrap();
+        assert_eq!(other.predict(x.view()).unwrap(), y);
+    }
+    assert_fails(network.copy_from(&wider), "head.weight is [7, 24], but the model needs [2, 24]");
+    assert_fails(network.split_before("hea"), "layer `hea` is not in the network");
+    assert_fails(network.split_before("head").unwrap().0.with_new_head(2, 0), "no linear layer");
+}
+
+#[test]
+fn a_description_has_each_layer_with_its_shapes() {
+    let block = Residual::new(Sequential::new().named("conv", Conv2d::new(2, (3, 1)).padding((1, 0))));
+    let layers = Sequential::new().named("block", block).push(MaxPool2d::new(2)).named("", small());
+    let layers = Network::new(layers, &[2, 8, 6], 0).unwrap().describe();
+    let shapes: Vec<_> = layers.iter().map(|layer| &layer.output_shape[..]).collect();
+    assert_eq!(shapes, [&[2, 8, 6][..], &[2, 4, 3], &[4, 2, 1], &[4, 2, 1], &[4, 2, 1], &[8], &[2]]);
+    let LayerKind::Residual { main, shortcut, .. } = &layers[0].kind else { panic!("{layers:?}") };
+    assert!(shortcut.is_empty() && main[0].key("bias") == "block.conv.bias");
+    assert!(matches!(main[0].kind, LayerKind::Conv2d { window, bias: true, .. } if window.padding == [1, 0]));
+}

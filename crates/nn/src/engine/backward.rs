@@ -19,7 +19,11 @@ impl Engine {
     ) {
         let Some((batch, seed)) = self.last else { return };
         let output = self.plan.values[self.plan.steps.len()];
-        self.gradients[output.slot][..output_gradient.len()].copy_from_slice(output_gradient);
+        if output.learned {
+            self.gradients[output.slot][..output_gradient.len()].copy_from_slice(output_gradient);
+        }
+        // The rows from here on have been reported.
+        let mut reported = context.memory.len();
 
         for index in (0..self.plan.steps.len()).rev() {
             let (input, output) =
@@ -56,9 +60,18 @@ impl Engine {
                 }
             }
             (self.gradients[output.slot], self.spare) = (dy_buffer, dx_buffer);
-            if let Some(weights) = step.weights() {
-                done(&mut context.memory, weights);
+            let weights = step.weights();
+            if self.plan.trains(weights.clone()) {
+                // A kernel gives all of a layer's gradients at once, even if only some are wanted.
+                for spec in self.plan.params_in(weights.clone()).iter().filter(|spec| spec.frozen) {
+                    kernels::fill(&context.cpu, &mut context.memory.gradient_mut()[spec.range.clone()], 0.0);
+                }
+                done(&mut context.memory, weights.start..reported);
+                reported = weights.start;
             }
+        }
+        if reported > 0 {
+            done(&mut context.memory, 0..reported);
         }
     }
 
@@ -79,10 +92,13 @@ impl Engine {
         if step.relu && !matches!(step.op, Op::Conv(..)) {
             kernels::relu_backward(cpu, y, dy);
         }
+        let trains = self.plan.trains(step.weights());
         match (&step.op, dx) {
             (Op::Linear(linear, params), dx) => {
                 let (dw, db) = params.of_mut(gradient);
-                linear.add_weight_gradient(cpu, x, dy, dw, db);
+                if trains {
+                    linear.add_weight_gradient(cpu, x, dy, dw, db);
+                }
                 if let Some(dx) = dx {
                     linear.input_gradient(cpu, params.of(weights).0, dy, dx);
                 }
@@ -90,12 +106,25 @@ impl Engine {
             (Op::Conv(conv, params, _), dx) => {
                 let (dw, db) = params.of_mut(gradient);
                 let dy = ConvGradient::new(dy, y, &kept.winners[..batch * conv.winners()]);
-                conv.add_weight_gradient(cpu, x, &dy, dw, db);
+                if trains {
+                    conv.add_weight_gradient(cpu, x, &dy, dw, db);
+                }
                 if let Some(dx) = dx {
                     conv.input_gradient(cpu, params.of(weights).0, &dy, dx);
                 }
             }
             (_, None) => {}
+            // With fixed statistics, it only scales each channel.
+            (Op::Norm(norm), Some(dx)) if !trains => {
+                let (zeros, variance) = (&kept.channels[0], &context.running[norm.running].variance);
+                norm.kernel.relu(false).forward(
+                    cpu,
+                    dy,
+                    [zeros, variance],
+                    [norm.params.of(weights).0, zeros],
+                    dx,
+                );
+            }
             (Op::Norm(norm), Some(dx)) => {
                 let ((dw, db), [mean, variance]) = (norm.params.of_mut(gradient), &kept.channels);
                 let gradients = [dw, db.unwrap_or_default(), dx];

@@ -71,8 +71,9 @@ impl Engine {
 
     /// Refuses a training batch that has no variance to measure.
     fn check_statistics(&self, context: &Context, batch: usize) -> Result<(), Cause> {
-        for step in self.plan.steps.iter().filter(|_| self.plan.training) {
+        for step in &self.plan.steps {
             if let Op::Norm(norm) = &step.op
+                && norm.momentum.is_some()
                 && batch * self.plan.values[step.input].size < 2 * norm.params.weight.len()
             {
                 let fault = format!(
@@ -86,45 +87,19 @@ impl Engine {
 
     fn normalize(&self, context: &mut Context, norm: &Norm, kept: &mut Kept, x: &[f32], y: &mut [f32]) {
         let running = &mut context.running[norm.running];
-        let statistics = if self.plan.training {
+        let statistics = if let Some(momentum) = norm.momentum {
             let [mean, variance] = &mut kept.channels;
             mean.resize(running.mean.len(), 0.0);
             variance.resize(running.mean.len(), 0.0);
             norm.kernel.measure(&context.cpu, x, [mean, variance]);
-            running.update([mean, variance], x.len() / mean.len(), norm.momentum);
+            running.update([mean, variance], x.len() / mean.len(), momentum);
             context.version += 1;
             [&mean[..], variance]
         } else {
+            kept.channels[0].resize(running.mean.len(), 0.0);
             [&running.mean[..], &running.variance]
         };
         let (weight, bias) = norm.params.of(context.memory.weights());
         norm.kernel.forward(&context.cpu, x, statistics, [weight, bias.unwrap_or_default()], y);
-    }
-
-    fn pack(&mut self, context: &Context) {
-        let weights = context.memory.weights();
-        for (step, kept) in self.plan.steps.iter().zip(&mut self.kept) {
-            let Op::Conv(conv, params, folded) = &step.op else { continue };
-            let (weight, bias) = params.of(weights);
-            let Some(norm) = folded else {
-                conv.pack(&context.cpu, weight, None, bias, &mut kept.packed);
-                continue;
-            };
-            let (running, [scales, shifts]) = (&context.running[norm.running], &mut kept.channels);
-            scales.clear();
-            shifts.clear();
-            for (channel, (gain, offset)) in
-                norm.params.weight.clone().zip(norm.params.bias.clone()).enumerate()
-            {
-                let scale = norm.kernel.scale(weights[gain], running.variance[channel]);
-                scales.push(scale);
-                shifts.push(
-                    (bias.map_or(0.0, |bias| bias[channel]) - running.mean[channel]) * scale
-                        + weights[offset],
-                );
-            }
-            conv.pack(&context.cpu, weight, Some(scales), Some(shifts), &mut kept.packed);
-        }
-        self.packed = Some(context.version);
     }
 }

@@ -1,9 +1,11 @@
 //! From layers to steps: works out shapes and parameters, fuses neighbours, and changes layout where needed.
 
 use std::iter::Peekable;
+use std::ops::Range;
 use std::slice::Iter;
 
 use fatwood_kernels::{self as kernels, AveragePool, Conv, Image, MaxPool, Window};
+use fatwood_trainer::Memory;
 
 use super::plan::{Affine, Norm, Op, Plan, Step, Value};
 use crate::compose::{Kind, Node, join};
@@ -35,13 +37,19 @@ fn checked_size(shape: &[usize]) -> Option<usize> {
 }
 
 impl Plan {
-    pub(crate) fn new(layers: &Layer, input_shape: &[usize], training: bool) -> Result<Self, Cause> {
+    /// A plan that trains what `trained` has not frozen or, without that, one for evaluation.
+    pub(crate) fn new(
+        layers: &Layer,
+        input_shape: &[usize],
+        trained: Option<&Memory>,
+    ) -> Result<Self, Cause> {
         let size = checked_size(input_shape).filter(|_| !input_shape.is_empty());
         let size =
             size.ok_or_else(|| Cause::Input(format!("a sample cannot have the shape {input_shape:?}")))?;
         let values = vec![Value { size, ..Value::default() }];
-        let plan = Self { training, input_shape: input_shape.into(), values, ..Self::default() };
-        let mut lowering = Lowering { plan, weights: 0 };
+        let plan =
+            Self { training: trained.is_some(), input_shape: input_shape.into(), values, ..Self::default() };
+        let mut lowering = Lowering { plan, trained };
         let output =
             lowering.chain(layers, Tensor { value: 0, shape: input_shape.into(), channels_last: false })?;
         let output = lowering.arrange(output, false);
@@ -53,10 +61,9 @@ impl Plan {
     }
 }
 
-struct Lowering {
+struct Lowering<'a> {
     plan: Plan,
-    /// Weights in all parameters so far.
-    weights: usize,
+    trained: Option<&'a Memory>,
 }
 
 impl Node {
@@ -79,7 +86,7 @@ fn take_relu(rest: &mut Rest) -> bool {
     rest.next_if(|node| matches!(node.kind, Kind::Relu(_))).is_some()
 }
 
-impl Lowering {
+impl Lowering<'_> {
     fn chain(&mut self, layers: &Layer, mut x: Tensor) -> Result<Tensor, Cause> {
         let rest = &mut layers.chain.iter().peekable();
         while let Some(node) = rest.next() {
@@ -153,8 +160,10 @@ impl Lowering {
         let conv = conv.ok_or_else(|| node.misfit(layer.slide, image))?;
 
         let mut folded = None;
-        if !self.plan.training
+        if !self.plan.values[x.value].learned
+            && !self.plan.trains(params.range())
             && let Some(next @ Node { kind: Kind::BatchNorm(norm), .. }) = rest.peek()
+            && ["weight", "bias"].iter().all(|name| self.is_frozen(&join(&next.name, name)))
         {
             folded = Some(self.norm(next, norm, layer.channels)?);
             rest.next();
@@ -180,7 +189,8 @@ impl Lowering {
             return Err(node.fault(format!("needs an epsilon above 0 and a momentum from 0 to 1: {layer:?}")));
         }
         let params = self.affine(node, &[channels], Fill::Constant(1.0), Some(Fill::Constant(0.0)))?;
-        let running = self.plan.running.len();
+        let (running, momentum) =
+            (self.plan.running.len(), self.plan.trains(params.range()).then_some(momentum));
         self.plan.running.push(Running::new(&node.name, channels));
         Ok(Norm { kernel: kernels::BatchNorm::new(channels, epsilon), params, running, momentum })
     }
@@ -205,15 +215,31 @@ impl Lowering {
         weight: Fill,
         bias: Option<Fill>,
     ) -> Result<Affine, Cause> {
-        let mut declare = |name, shape: &[usize], fill| {
-            let end = checked_size(shape).and_then(|size| size.checked_add(self.weights));
-            let end = end.ok_or_else(|| node.fault(format!("cannot have a {name} of shape {shape:?}")))?;
-            self.plan.params.push(ParamSpec { name: join(&node.name, name), shape: shape.into(), fill });
-            Ok::<_, Cause>(std::mem::replace(&mut self.weights, end)..end)
-        };
-        let weight = declare("weight", shape, weight)?;
-        let bias = bias.map_or(Ok(weight.end..weight.end), |fill| declare("bias", &shape[..1], fill))?;
+        let weight = self.declare(node, "weight", shape, weight)?;
+        let bias =
+            bias.map_or(Ok(weight.end..weight.end), |fill| self.declare(node, "bias", &shape[..1], fill))?;
         Ok(Affine { weight, bias })
+    }
+
+    /// Gives a parameter the next part of the rows.
+    fn declare(
+        &mut self,
+        node: &Node,
+        name: &str,
+        shape: &[usize],
+        fill: Fill,
+    ) -> Result<Range<usize>, Cause> {
+        let start = self.plan.params.last().map_or(0, |spec| spec.range.end);
+        let end = checked_size(shape).and_then(|size| size.checked_add(start));
+        let end = end.ok_or_else(|| node.fault(format!("cannot have a {name} of shape {shape:?}")))?;
+        let name = join(&node.name, name);
+        let frozen = self.is_frozen(&name);
+        self.plan.params.push(ParamSpec { name, shape: shape.into(), fill, range: start..end, frozen });
+        Ok(start..end)
+    }
+
+    fn is_frozen(&self, key: &str) -> bool {
+        self.trained.is_none_or(|memory| memory.is_frozen(key))
     }
 
     /// `x` as a channels-last image. A sample with two axes is a grey image.

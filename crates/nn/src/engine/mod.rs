@@ -4,6 +4,7 @@
 mod backward;
 mod forward;
 mod lower;
+mod pack;
 mod plan;
 
 use fatwood_kernels::{Buffer, PackedConv};
@@ -26,7 +27,7 @@ pub(crate) struct Context {
 #[derive(Clone, Debug)]
 pub(crate) struct Engine {
     pub plan: Plan,
-    /// One for each value when training; otherwise one for each slot.
+    /// One for each slot, and then one for each value that is saved.
     activations: Vec<Buffer>,
     /// One for each slot.
     gradients: Vec<Buffer>,
@@ -44,9 +45,11 @@ pub(crate) struct Engine {
 #[derive(Clone, Debug, Default)]
 struct Kept {
     packed: PackedConv,
+    /// Of what was packed, if that is frozen while other layers train.
+    fingerprint: Option<[u64; 3]>,
     winners: Vec<u16>,
-    /// Two numbers for each channel of a batch normalization: a batch's mean and variance or, folded into a
-    /// convolution, the scale and bias.
+    /// Two numbers for each channel of a batch normalization: a batch's mean and variance; zeros, if it is frozen;
+    /// or, folded into a convolution, the scale and bias.
     channels: [Vec<f32>; 2],
 }
 
@@ -54,7 +57,7 @@ impl Engine {
     pub(crate) fn new(plan: Plan) -> Self {
         let buffers = |count| vec![Buffer::default(); count];
         Self {
-            activations: buffers(plan.values.len()),
+            activations: buffers(2 * plan.values.len()),
             gradients: buffers(plan.values.len()),
             spare: Buffer::default(),
             kept: vec![Kept::default(); plan.steps.len()],
@@ -71,7 +74,8 @@ impl Engine {
 
     /// The buffer that holds a value's activations.
     fn home(&self, value: usize) -> usize {
-        if self.plan.training { value } else { self.plan.values[value].slot }
+        let values = &self.plan.values;
+        if values[value].saved { values.len() + value } else { values[value].slot }
     }
 
     /// A value's activations; value 0 is the input itself.
@@ -90,7 +94,7 @@ impl Engine {
             let (value, home) = (self.plan.values[index], self.home(index));
             let len = batch.checked_mul(value.size).ok_or_else(too_large)?;
             self.activations[home].try_grow(len).map_err(|_| too_large())?;
-            if self.plan.training {
+            if value.learned {
                 self.gradients[value.slot].try_grow(len).map_err(|_| too_large())?;
             }
         }

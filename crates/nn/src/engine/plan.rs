@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use fatwood_kernels::{AveragePool, BatchNorm, Conv, Linear, MaxPool};
+use fatwood_trainer::Memory;
 
 use crate::params::{ParamSpec, Running};
 
@@ -23,8 +24,10 @@ pub(crate) struct Plan {
 pub(super) struct Value {
     /// Floats in one sample.
     pub size: usize,
-    /// Whether a parameter feeds into it, so that its gradient is needed.
+    /// Whether a parameter that trains feeds into it, so that its gradient is needed.
     pub learned: bool,
+    /// Whether the backward pass reads it, so that it needs a buffer of its own.
+    pub saved: bool,
     /// The last step that reads it. Going backward, that step writes its gradient and the others add to it.
     pub last_use: usize,
     /// Values that are never alive together share a slot. A gradient lives over the same steps as its value.
@@ -64,12 +67,16 @@ pub(super) struct Affine {
 }
 
 impl Affine {
+    pub(super) fn range(&self) -> Range<usize> {
+        self.weight.start..self.bias.end
+    }
+
     pub(super) fn of<'a>(&self, row: &'a [f32]) -> (&'a [f32], Option<&'a [f32]>) {
         (&row[self.weight.clone()], Some(&row[self.bias.clone()]).filter(|bias| !bias.is_empty()))
     }
 
     pub(super) fn of_mut<'a>(&self, row: &'a mut [f32]) -> (&'a mut [f32], Option<&'a mut [f32]>) {
-        let (weight, bias) = row[self.weight.start..self.bias.end].split_at_mut(self.weight.len());
+        let (weight, bias) = row[self.range()].split_at_mut(self.weight.len());
         (weight, Some(bias).filter(|bias| !bias.is_empty()))
     }
 }
@@ -80,17 +87,19 @@ pub(super) struct Norm {
     pub params: Affine,
     /// The index of its running statistics.
     pub running: usize,
-    pub momentum: f32,
+    /// `None` if the running statistics are used, and left as they are.
+    pub momentum: Option<f32>,
 }
 
 impl Step {
-    /// Where its parameters lie in the rows of a training plan. Each step's follow those of the step before.
-    pub(super) fn weights(&self) -> Option<Range<usize>> {
+    /// Where its parameters lie in the rows, after those of the steps before.
+    pub(super) fn weights(&self) -> Range<usize> {
         match &self.op {
-            Op::Linear(_, params) | Op::Conv(_, params, _) | Op::Norm(Norm { params, .. }) => {
-                Some(params.weight.start..params.bias.end)
+            Op::Conv(_, params, Some(norm)) => params.weight.start..norm.params.bias.end,
+            Op::Linear(_, params) | Op::Conv(_, params, None) | Op::Norm(Norm { params, .. }) => {
+                params.range()
             }
-            _ => None,
+            _ => 0..0,
         }
     }
 
@@ -101,15 +110,32 @@ impl Step {
 }
 
 impl Plan {
+    /// Whether this trains, and `memory` has frozen or thawed a parameter since it was made.
+    pub(crate) fn is_outdated(&self, memory: &Memory) -> bool {
+        self.training && self.params.iter().any(|spec| spec.frozen != memory.is_frozen(&spec.name))
+    }
+
+    /// The parameters that lie in this part of the rows.
+    pub(super) fn params_in(&self, weights: Range<usize>) -> &[ParamSpec] {
+        let [first, end] =
+            [weights.start, weights.end].map(|at| self.params.partition_point(|spec| spec.range.start < at));
+        &self.params[first..end]
+    }
+
+    /// Whether any weight in this part of the rows gets a gradient.
+    pub(super) fn trains(&self, weights: Range<usize>) -> bool {
+        self.params_in(weights).iter().any(|spec| !spec.frozen)
+    }
+
     /// Appends a step, and returns its value.
     pub(super) fn push(&mut self, step: Step, size: usize) -> usize {
-        let mut learned = matches!(step.op, Op::Linear(..) | Op::Conv(..) | Op::Norm(_));
+        let learned = self.trains(step.weights()) || step.inputs().any(|input| self.values[input].learned);
         for input in step.inputs() {
-            learned |= self.values[input].learned;
             self.values[input].last_use = self.steps.len();
+            self.values[input].saved |= learned;
         }
         self.steps.push(step);
-        self.values.push(Value { size, learned, ..Value::default() });
+        self.values.push(Value { size, learned, saved: learned, ..Value::default() });
         self.steps.len()
     }
 

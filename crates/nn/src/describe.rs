@@ -1,0 +1,127 @@
+//! A read-only view of a network's layers, for exporters and other engines.
+
+use crate::compose::{Kind, Node, join};
+use crate::engine::Plan;
+use crate::{Layer, Network};
+
+/// One layer of a network, from [`Network::describe`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LayerInfo {
+    /// The start of its tensors' keys, such as `layer1.0.conv2`. It may be empty, and layers may share it.
+    pub name: String,
+    /// What it computes.
+    pub kind: LayerKind,
+    /// The shape of one sample that it takes, as in PyTorch. A layer for images takes H,W as 1,H,W.
+    pub input_shape: Vec<usize>,
+    /// The shape of one sample that it gives.
+    pub output_shape: Vec<usize>,
+}
+
+impl LayerInfo {
+    /// The key under which [`Network::tensors`] has this layer's `tensor`, such as `weight`.
+    pub fn key(&self, tensor: &str) -> String {
+        join(&self.name, tensor)
+    }
+}
+
+/// Where a sliding layer looks. Each pair is vertical, then horizontal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WindowInfo {
+    /// The size of the window.
+    pub size: [usize; 2],
+    /// How far it moves. A last window that does not fit is dropped.
+    pub stride: [usize; 2],
+    /// What is added on both sides.
+    pub padding: [usize; 2],
+}
+
+/// A layer's kind, and the options that its shapes do not tell. Each is named after the layer that it describes.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum LayerKind {
+    /// Has a `weight` of outputs × inputs, which acts on the last axis.
+    #[non_exhaustive]
+    Linear {
+        /// Whether it has a `bias`.
+        bias: bool,
+    },
+    /// Has a `weight` of outputs × inputs × height × width.
+    #[non_exhaustive]
+    Conv2d {
+        /// The padding is zeros.
+        window: WindowInfo,
+        /// Whether it has a `bias`.
+        bias: bool,
+    },
+    /// The padding never wins.
+    MaxPool2d(WindowInfo),
+    /// The padding counts as zeros.
+    AvgPool2d(WindowInfo),
+    /// Gives C,1,1.
+    GlobalAvgPool,
+    /// `max(x, 0)`.
+    Relu,
+    /// Gives one row.
+    Flatten,
+    /// Does nothing in evaluation.
+    #[non_exhaustive]
+    Dropout {
+        /// The chance that a value is zeroed.
+        probability: f32,
+    },
+    /// Has a `weight`, `bias`, `running_mean` and `running_var`.
+    #[non_exhaustive]
+    BatchNorm {
+        /// Added to each variance.
+        epsilon: f32,
+        /// How far the running statistics move towards each batch's.
+        momentum: f32,
+    },
+    /// The sum of two branches on the input. An empty branch passes it on.
+    #[non_exhaustive]
+    Residual {
+        /// The first branch.
+        main: Vec<LayerInfo>,
+        /// The second branch.
+        shortcut: Vec<LayerInfo>,
+    },
+}
+
+impl Network {
+    /// The layers in the order that they run, as they were written (nothing is fused), for samples of
+    /// [`Network::input_shape`].
+    pub fn describe(&self) -> Vec<LayerInfo> {
+        describe(&self.layers, self.input_shape())
+    }
+}
+
+fn describe(layers: &Layer, input_shape: &[usize]) -> Vec<LayerInfo> {
+    let mut shape = input_shape.to_vec();
+    let info = |node: &Node| {
+        let plan = Plan::new(&Layer { chain: vec![node.clone()] }, &shape, None);
+        let output_shape = plan.expect("the layer fitted when the network was built").output_shape;
+        let input_shape = std::mem::replace(&mut shape, output_shape.clone());
+        LayerInfo { name: node.name.clone(), kind: kind(node, &input_shape), input_shape, output_shape }
+    };
+    layers.chain.iter().map(info).collect()
+}
+
+fn kind(node: &Node, input_shape: &[usize]) -> LayerKind {
+    match &node.kind {
+        Kind::Linear(layer) => LayerKind::Linear { bias: layer.bias },
+        Kind::Conv2d(layer) => LayerKind::Conv2d { window: layer.slide.info(), bias: layer.bias },
+        Kind::MaxPool2d(layer) => LayerKind::MaxPool2d(layer.slide.info()),
+        Kind::AvgPool2d(layer) => LayerKind::AvgPool2d(layer.slide.info()),
+        Kind::GlobalAvgPool(_) => LayerKind::GlobalAvgPool,
+        Kind::Relu(_) => LayerKind::Relu,
+        Kind::Flatten(_) => LayerKind::Flatten,
+        Kind::Dropout(layer) => LayerKind::Dropout { probability: layer.probability },
+        Kind::BatchNorm(layer) => LayerKind::BatchNorm { epsilon: layer.epsilon, momentum: layer.momentum },
+        Kind::Residual(layer) => {
+            let [main, shortcut] = layer.branches.each_ref().map(|branch| describe(branch, input_shape));
+            LayerKind::Residual { main, shortcut }
+        }
+    }
+}
