@@ -105,6 +105,14 @@ impl Cpu {
         });
     }
 
+    /// How many times `tasks` must be multiplied for each thread to get the same number. Many tasks even out by
+    /// themselves.
+    pub(crate) fn share_among(&self, tasks: usize) -> usize {
+        let even =
+            |times: &usize| (times * tasks).is_multiple_of(self.threads) || times * tasks >= 8 * self.threads;
+        (1..self.threads).find(even).unwrap_or(self.threads)
+    }
+
     /// Memory that one kernel keeps between its parallel phases.
     pub(crate) fn workspace(&self) -> MutexGuard<'_, Buffer> {
         lock(&self.workspace)

@@ -1,4 +1,5 @@
 use crate::Cpu;
+use crate::block::{each_block, lanes, load, store};
 use crate::cpu::CHUNK;
 
 /// Sets `y[i] = combine(y[i], x[i])`.
@@ -29,6 +30,19 @@ pub fn fill(cpu: &Cpu, values: &mut [f32], value: f32) {
 /// Adds `x` to `y`.
 pub fn add(cpu: &Cpu, x: &[f32], y: &mut [f32]) {
     zip(cpu, x, y, |y, x| y + x);
+}
+
+/// Adds the start of `x` to `y`, on this thread.
+#[inline(always)]
+pub(crate) fn add_into(x: &[f32], y: &mut [f32]) {
+    each_block(
+        y.len(),
+        #[inline(always)]
+        |start, len| {
+            let (x, sum) = (load(x, start, len), load(y, start, len));
+            store(y, start, len, lanes(|i| sum[i] + x[i]));
+        },
+    );
 }
 
 /// `y = a + b`, through ReLU if asked.

@@ -71,3 +71,8 @@ impl fmt::Display for Isa {
         f.write_str(self.name())
     }
 }
+
+/// Lets a named closure have an attribute, which only an argument may.
+pub(crate) fn inlined<F>(closure: F) -> F {
+    closure
+}

@@ -1,6 +1,6 @@
 use crate::Cpu;
-use crate::block::{each_block, lanes, load, padded, store};
-use crate::product::{PANEL, Product, Start, Walk, panel_columns, start_row};
+use crate::block::{each_block, load, padded, store};
+use crate::product::{Addend, PANEL, Product, Walk, bias_row, panel_columns};
 use crate::shared::Shared;
 use crate::transpose::transpose_into;
 
@@ -61,25 +61,7 @@ impl Linear {
             .run(cpu, dw);
         let Some(db) = db else { return };
         assert_eq!(db.len(), self.outputs, "the bias has the wrong length");
-        cpu.for_chunks(
-            db,
-            PANEL,
-            #[inline(always)]
-            |first, db| {
-                each_block(
-                    db.len(),
-                    #[inline(always)]
-                    |start, len| {
-                        let mut sum = load(db, start, len);
-                        for row in dy.chunks_exact(self.outputs) {
-                            let values = load(row, first + start, len);
-                            sum = lanes(|i| sum[i] + values[i]);
-                        }
-                        store(db, start, len, sum);
-                    },
-                );
-            },
-        );
+        crate::columns::add_sums(cpu, dy, db);
     }
 
     fn batch(&self, x: &[f32], weight: &[f32], y: &[f32]) -> usize {
@@ -135,19 +117,18 @@ impl<'a> MatMul<'a> {
         cpu.run(m.div_ceil(band) * panels, run * PANEL, |task, packed| {
             let (top, columns) = (task / panels * band, panel_columns(task % panels, n));
             let rows = band.min(m - top);
-            let bias = start_row(self.bias.map(|bias| &bias[columns.clone()]));
+            let bias = bias_row(self.bias.map(|bias| &bias[columns.clone()]));
             for first in (0..k).step_by(run) {
                 let depth = run.min(k - first);
                 self.pack(cpu, [first, columns.start], [depth, columns.len()], packed);
-                let product = Product {
-                    a: &a[top * row_step + first * depth_step..],
-                    rows: Walk::line(rows, row_step),
-                    depth: Walk::line(depth, depth_step),
-                    b: packed,
-                    columns: columns.len(),
-                    start: if first > 0 || self.accumulate { Start::Output } else { Start::Row(&bias) },
-                    relu: self.relu && first + depth == k,
-                };
+                let (a, walks) = (
+                    &a[top * row_step + first * depth_step..],
+                    [Walk::line(rows, row_step), Walk::line(depth, depth_step)],
+                );
+                let (addend, relu) =
+                    (Addend::output_if(first > 0 || self.accumulate), self.relu && first + depth == k);
+                let product = Product { addend, relu, ..Product::new(a, walks, packed, columns.len()) };
+                let product = if first == 0 { Product { bias: &bias, ..product } } else { product };
                 // SAFETY: each task has its own band of rows in its own panel of columns.
                 unsafe { product.write(cpu.isa(), &c, top * n + columns.start, Walk::line(rows, n)) };
             }
@@ -159,9 +140,14 @@ impl<'a> MatMul<'a> {
         let ([_, k, n], width) = (self.size, padded(columns));
         match self.b {
             Matrix::Transposed(b) => {
-                transpose_into(cpu.isa(), &b[left * k + top..], k, [columns, rows], packed, |row| {
-                    row * width
-                });
+                transpose_into(
+                    cpu.isa(),
+                    &b[left * k + top..],
+                    k,
+                    [columns, rows],
+                    packed,
+                    (0..).step_by(width),
+                );
             }
             Matrix::Plain(b) => cpu.isa().run(
                 #[inline(always)]

@@ -10,14 +10,28 @@ pub fn transpose(cpu: &Cpu, rows: usize, columns: usize, x: &[f32], y: &mut [f32
         size > 0 && x.len() == y.len() && x.len().is_multiple_of(size),
         "not whole {rows}x{columns} matrices"
     );
-    cpu.for_chunks(y, CHUNK.next_multiple_of(size), |start, chunk| {
-        for (x, y) in x[start..].chunks(size).zip(chunk.chunks_mut(size)) {
-            transpose_into(cpu.isa(), x, columns, [rows, columns], y, |column| column * rows);
-        }
-    });
+    cpu.for_chunks(
+        y,
+        CHUNK.next_multiple_of(size),
+        #[inline(always)]
+        |start, chunk| {
+            for (x, y) in x[start..].chunks(size).zip(chunk.chunks_mut(size)) {
+                if rows != 3 {
+                    transpose_into(cpu.isa(), x, columns, [rows, columns], y, (0..).step_by(rows));
+                    continue;
+                }
+                let (red, (green, blue)) = (&x[..columns], x[columns..].split_at(columns));
+                for (pixel, ((&red, &green), &blue)) in
+                    y.as_chunks_mut().0.iter_mut().zip(red.iter().zip(green).zip(blue))
+                {
+                    *pixel = [red, green, blue];
+                }
+            }
+        },
+    );
 }
 
-/// Copies `from[row * step + column]` to `to[place(column) + row]`.
+/// Copies `from[row * step + column]` to `to[place + row]`, where `places` lists each column's place.
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 pub(crate) fn transpose_into(
     isa: Isa,
@@ -25,20 +39,16 @@ pub(crate) fn transpose_into(
     step: usize,
     [rows, columns]: [usize; 2],
     to: &mut [f32],
-    place: impl Fn(usize) -> usize,
+    places: impl Iterator<Item = usize>,
 ) {
-    let (mut done_rows, mut done_columns) = (0, 0);
     #[cfg(target_arch = "x86_64")]
-    if isa.has_avx() {
-        (done_rows, done_columns) = (rows - rows % 8, columns - columns % 8);
+    if isa.has_avx() && rows >= 8 && columns >= 4 {
         // SAFETY: the CPU has AVX.
-        unsafe { avx::transpose_blocks(from, step, [done_rows, done_columns], to, &place) };
+        return unsafe { avx::transpose_blocks(from, step, [rows, columns], to, places) };
     }
-    for column in if done_rows == rows { done_columns } else { 0 }..columns {
-        let (first, to) =
-            (if column < done_columns { done_rows } else { 0 }, &mut to[place(column)..][..rows]);
-        for row in first..rows {
-            to[row] = from[row * step + column];
+    for (column, place) in places.take(columns).enumerate() {
+        for (row, to) in to[place..][..rows].iter_mut().enumerate() {
+            *to = from[row * step + column];
         }
     }
 }
@@ -49,24 +59,31 @@ mod avx {
         _mm256_loadu2_m128, _mm256_shuffle_ps, _mm256_storeu_ps, _mm256_unpackhi_ps, _mm256_unpacklo_ps,
     };
 
-    /// Rows to finish before going on, so that few lines are being read at once.
-    const ROWS_AT_ONCE: usize = 16;
+    /// Columns to finish before going on: a few lines of each row.
+    const COLUMNS_AT_ONCE: usize = 64;
 
-    /// [`super::transpose_into`] for sizes that are multiples of 8.
+    /// [`super::transpose_into`] in blocks of 8 rows and 4 columns. The last blocks overlap their neighbours.
     #[target_feature(enable = "avx")]
     pub(super) fn transpose_blocks(
         from: &[f32],
         step: usize,
         [rows, columns]: [usize; 2],
         to: &mut [f32],
-        place: impl Fn(usize) -> usize,
+        mut places: impl Iterator<Item = usize>,
     ) {
-        for top in (0..rows).step_by(ROWS_AT_ONCE) {
-            let height = ROWS_AT_ONCE.min(rows - top);
-            for column in (0..columns).step_by(4) {
-                let places = [place(column), place(column + 1), place(column + 2), place(column + 3)];
-                for row in (top..top + height).step_by(8) {
-                    let block = from[row * step + column..][..7 * step + 4].as_ptr();
+        assert!(rows >= 8 && columns >= 4 && (rows - 1) * step + columns <= from.len());
+        let mut table = [0; COLUMNS_AT_ONCE];
+        for part in crate::product::even_parts(columns, COLUMNS_AT_ONCE) {
+            let table = &mut table[..part.len()];
+            table.fill_with(|| {
+                places.next().filter(|place| place + rows <= to.len()).expect("a place for each column")
+            });
+            for row in (0..rows).step_by(8).map(|row| row.min(rows - 8)) {
+                for column in (0..table.len()).step_by(4).map(|column| column.min(table.len() - 4)) {
+                    let (block, places) = (
+                        from.as_ptr().wrapping_add(row * step + part.start + column),
+                        &table[column..column + 4],
+                    );
                     // SAFETY: `block` spans 8 rows of 4 values. Rows `i` and `i + 4` share a register.
                     let load = |i: usize| unsafe {
                         _mm256_loadu2_m128(block.add((i + 4) * step), block.add(i * step))
@@ -81,9 +98,8 @@ mod avx {
                         _mm256_shuffle_ps::<0xEE>(ab_high, cd_high),
                     ];
                     for i in 0..4 {
-                        let start = places[i] + row;
-                        // SAFETY: the slice has 8 values.
-                        unsafe { _mm256_storeu_ps(to[start..start + 8].as_mut_ptr(), turned[i]) };
+                        // SAFETY: each place was checked to have room for all rows.
+                        unsafe { _mm256_storeu_ps(to.as_mut_ptr().add(places[i] + row), turned[i]) };
                     }
                 }
             }

@@ -3,12 +3,12 @@
 //! With a stride of `s`, inputs whose padded coordinates leave the same remainder modulo `s` (a phase) are reached
 //! by the same taps. Each phase is then a dense convolution with stride 1, so no work goes into inserted zeros.
 
-use super::gradient::Region;
-use super::{Conv, ConvGradient};
-use crate::Cpu;
+use super::bands::Band;
+use super::{BAND_FLOATS, Conv, ConvGradient, Destination};
 use crate::block::padded;
-use crate::product::{PANEL, Product, Start, Walk, panel_columns};
+use crate::product::{Addend, PANEL, Product, Walk, panel_columns};
 use crate::shared::Shared;
+use crate::{Cpu, Window};
 
 /// One phase along one axis.
 #[derive(Clone, Copy)]
@@ -53,74 +53,92 @@ impl Conv {
         })
     }
 
-    fn phase_pairs(&self) -> impl Iterator<Item = (Phase, Phase)> {
+    fn phase_pairs(&self) -> impl Iterator<Item = (Phase, Phase)> + Clone {
         self.phases(0).flat_map(|down| self.phases(1).map(move |across| (down, across)))
     }
 
-    /// Overwrites `dx` with the input's gradient.
-    pub fn input_gradient(&self, cpu: &Cpu, weight: &[f32], gradient: &ConvGradient, dx: &mut [f32]) {
+    /// The taps in the order that the phases use them.
+    fn flipped_taps(&self) -> impl Iterator<Item = usize> + Clone {
+        let Window { size, stride, .. } = self.window;
+        let along = move |axis: usize, phase: Phase| {
+            (0..phase.taps).rev().map(move |i| phase.remainder + i * stride[axis])
+        };
+        self.phase_pairs().flat_map(move |(down, across)| {
+            along(0, down).flat_map(move |i| along(1, across).map(move |j| i * size[1] + j))
+        })
+    }
+
+    /// Overwrites `dx` with the input's gradient or, if `accumulate`, adds to it.
+    pub fn input_gradient(
+        &self,
+        cpu: &Cpu,
+        weight: &[f32],
+        gradient: &ConvGradient,
+        dx: &mut [f32],
+        accumulate: bool,
+    ) {
         self.check_weight(weight, None);
-        let (input, outputs, stride) = (self.input, self.features.channels, self.window.stride);
+        let (input, outputs, Window { size, stride, padding }) =
+            (self.input, self.features.channels, self.window);
         let (batch, panels) = (gradient.batch(self, dx.len()), input.channels.div_ceil(PANEL));
         if self.is_sparse() {
-            return self.sparse_input_gradient(cpu, weight, gradient, dx);
+            return self.sparse_input_gradient(cpu, weight, gradient, dx, accumulate);
         }
-        if stride[0] > self.window.size[0] || stride[1] > self.window.size[1] {
+        if !accumulate && (stride[0] > size[0] || stride[1] > size[1]) {
             // Some inputs lie between the windows.
             crate::fill(cpu, dx, 0.0);
         }
-        let panel_len = self.taps() * outputs * padded(input.channels.min(PANEL));
-        let mut workspace = cpu.workspace();
-        let flipped = workspace.first(panels * panel_len);
-        cpu.for_chunks(flipped, panel_len, |start, to| self.flip(weight, start / panel_len, to));
+        let (mut workspace, dx, addend) = (cpu.workspace(), Shared::new(dx), Addend::output_if(accumulate));
+        let (flipped, panel_len) = self.pack_flipped(cpu, weight, self.flipped_taps(), &mut workspace);
+        if self.pool.is_none() && stride == [1, 1] && padding[0] < size[0] && padding[1] < size[1] {
+            let window = Window::new(size, stride, [0, 1].map(|axis| size[axis] - 1 - padding[axis]));
+            let back = Self { input: self.features, window, features: input, relu: false, pool: None };
+            return back.convolve(
+                cpu,
+                gradient.dy,
+                flipped,
+                &Destination { y: dx, winners: Shared::new(&mut []), addend },
+            );
+        }
 
-        let (framed_row, dx) = (self.frame(1).1 * outputs, Shared::new(dx));
-        cpu.run(panels * batch, self.frame(0).1 * framed_row, |task, framed| {
-            let (panel, sample) = (task / batch, task % batch);
-            let channels = panel_columns(panel, input.channels);
-            self.expand_framed(cpu, gradient, sample, framed);
-            let mut b = &flipped[panel * panel_len..];
+        let framed_row = self.frame(1).1 * outputs;
+        let framed_len = self.frame(0).1 * framed_row;
+        let groups = batch
+            .div_ceil((BAND_FLOATS / framed_len).max(1))
+            .next_multiple_of(cpu.share_among(panels))
+            .min(batch);
+        cpu.run(panels * groups, batch.div_ceil(groups.max(1)) * framed_len, |task, framed| {
+            let (panel, samples) =
+                (task / groups, task % groups * batch / groups..(task % groups + 1) * batch / groups);
+            for (sample, framed) in samples.clone().zip(framed.chunks_mut(framed_len)) {
+                self.expand_framed(cpu, gradient, sample, framed);
+            }
+            let (channels, mut b) =
+                (panel_columns(panel, input.channels), &flipped[panel * panel_len + PANEL..]);
             for (down, across) in self.phase_pairs() {
-                let product = Product {
-                    a: &framed[down.reads_from * framed_row + across.reads_from * outputs..],
-                    rows: Walk::grid((down.inputs, framed_row), (across.inputs, outputs)),
-                    depth: Walk::grid((down.taps, framed_row), (across.taps * outputs, 1)),
-                    b,
-                    columns: channels.len(),
-                    start: Start::ZERO,
-                    relu: false,
-                };
-                let corner = sample * input.size() + down.first * input.row() + across.first * input.channels;
+                let a = &framed[down.reads_from * framed_row + across.reads_from * outputs..];
+                let rows = Walk::grid((down.inputs, framed_row), (across.inputs, outputs))
+                    .repeat(samples.len(), framed_len);
+                let depth = Walk::grid((down.taps, framed_row), (across.taps * outputs, 1));
+                let corner =
+                    samples.start * input.size() + down.first * input.row() + across.first * input.channels;
                 let pixels = Walk::grid(
                     (down.inputs, stride[0] * input.row()),
                     (across.inputs, stride[1] * input.channels),
                 );
-                // SAFETY: each task has its own channels of one sample.
-                unsafe { product.write(cpu.isa(), &dx, corner + channels.start, pixels) };
-                b = &b[product.depth.len() * padded(channels.len())..];
+                let product = Product { addend, ..Product::new(a, [rows, depth], b, channels.len()) };
+                // SAFETY: each task has its own channels of its own samples.
+                unsafe {
+                    product.write(
+                        cpu.isa(),
+                        &dx,
+                        corner + channels.start,
+                        pixels.repeat(samples.len(), input.size()),
+                    )
+                };
+                b = &b[depth.len() * padded(channels.len())..];
             }
         });
-    }
-
-    /// Packs a panel of input channels: for each phase, `[flipped taps, out_channels, padded panel]`.
-    fn flip(&self, weight: &[f32], panel: usize, to: &mut [f32]) {
-        let (channels, outputs) = (panel_columns(panel, self.input.channels), self.features.channels);
-        let (width, taps, stride) = (padded(channels.len()), self.taps(), self.window.stride);
-        for (output, weight) in weight.chunks(self.depth()).enumerate() {
-            let weight = &weight[channels.start * taps..channels.end * taps];
-            let mut row = output;
-            for (down, across) in self.phase_pairs() {
-                for i in (0..down.taps).rev().map(|i| down.remainder + i * stride[0]) {
-                    for j in (0..across.taps).rev().map(|j| across.remainder + j * stride[1]) {
-                        let tap = i * self.window.size[1] + j;
-                        for (to, window) in to[row * width..].iter_mut().zip(weight.chunks_exact(taps)) {
-                            *to = window[tap];
-                        }
-                        row += outputs;
-                    }
-                }
-            }
-        }
     }
 
     /// Writes the gradient of all of a sample's features inside a frame of zeros.
@@ -135,11 +153,10 @@ impl Conv {
                 line.fill(0.0);
             }
         }
-        for panel in 0..features.channels.div_ceil(PANEL) {
-            let channels = panel_columns(panel, features.channels);
-            let to = &mut framed[top * row + margin + channels.start..];
-            let region = Region { sample, rows: 0..features.height, channels };
-            self.expand(cpu.isa(), gradient, region, to, [row, features.channels]);
-        }
+        let (band, to) = (
+            Band { samples: sample..sample + 1, rows: 0..features.height },
+            &mut framed[top * row + margin..],
+        );
+        self.expand(cpu.isa(), gradient, &band, 0..features.channels, to, [row, features.channels]);
     }
 }

@@ -1,18 +1,20 @@
-//! Direct convolution as a [`Product`](crate::product::Product) over a padded copy of a few input rows.
+//! Convolution. The direct way is a [`Product`](crate::product::Product) over a padded copy of a few input rows;
+//! [`winograd`] and [`sparse`] do less arithmetic where the shapes allow.
 
+mod bands;
 mod forward;
 mod gradient;
 mod input_gradient;
+mod pack;
 mod sparse;
 mod weight_gradient;
+mod winograd;
 
-use std::ops::Range;
-
-pub use forward::PackedConv;
+use forward::Destination;
 pub use gradient::ConvGradient;
+pub use pack::PackedConv;
 
-use crate::block::padded;
-use crate::product::{PANEL, Walk};
+use crate::product::Walk;
 use crate::{Image, MaxPool, Window};
 
 /// Floats of input and output in one band of rows: a quarter of a 1 MiB L2 cache.
@@ -63,6 +65,11 @@ impl Conv {
         Image { height: self.features.height / down, width: self.features.width / across, ..self.features }
     }
 
+    /// Multiplications and additions for each sample, as the direct way would do them.
+    pub fn operations(&self) -> usize {
+        2 * self.features.size() * self.depth()
+    }
+
     /// The winners that pooling records for each sample: one for each output, or none.
     pub fn winners(&self) -> usize {
         self.pool.map_or(0, |_| self.output().size())
@@ -92,12 +99,6 @@ impl Conv {
         (self.input.width + 2 * self.window.padding[1]) * self.input.channels
     }
 
-    /// The windows of `rows` rows of features, as offsets into the padded input.
-    fn places(&self, rows: usize) -> Walk {
-        let [down, across] = self.place_steps();
-        Walk::grid((rows, down), (self.features.width, across))
-    }
-
     /// From one window to the next in the padded input, down and across.
     fn place_steps(&self) -> [usize; 2] {
         [self.window.stride[0] * self.padded_row(), self.window.stride[1] * self.input.channels]
@@ -107,43 +108,5 @@ impl Conv {
     fn patch(&self) -> Walk {
         let [height, width] = self.window.size;
         Walk::grid((height, self.padded_row()), (width * self.input.channels, 1))
-    }
-
-    /// Rows of features in each of at least `parts` nearly equal bands that fit the cache.
-    fn band_rows(&self, parts: usize) -> usize {
-        let (unit, Image { height, width, channels }) = (self.pool_size()[0], self.features);
-        let per_unit = unit * (self.window.stride[0] * self.padded_row() + width * channels.min(PANEL));
-        let bands = (height / unit).div_ceil((BAND_FLOATS / per_unit).max(1)).max(parts);
-        (height / unit).div_ceil(bands) * unit
-    }
-
-    /// Scratch floats for a band: for its padded input, and for a panel of its features.
-    fn band_scratch(&self, rows: usize) -> [usize; 2] {
-        let input_rows = (rows - 1) * self.window.stride[0] + self.window.size[0];
-        let input = if self.window.padding == [0, 0] { 0 } else { padded(input_rows * self.padded_row()) };
-        [input, rows * self.features.width * padded(self.features.channels.min(PANEL))]
-    }
-
-    /// The padded rows of the image `x` that the feature `rows` read.
-    fn padded_input<'a>(&self, x: &'a [f32], rows: &Range<usize>, scratch: &'a mut [f32]) -> &'a [f32] {
-        let Window { size, stride, padding } = self.window;
-        let (top, row) = (rows.start * stride[0], self.input.row());
-        if padding == [0, 0] {
-            return &x[top * row..];
-        }
-        let margin = padding[1] * self.input.channels;
-        for (y, to) in
-            (top..(rows.end - 1) * stride[0] + size[0]).zip(scratch.chunks_exact_mut(self.padded_row()))
-        {
-            match y.checked_sub(padding[0]).filter(|&y| y < self.input.height) {
-                Some(y) => {
-                    to[..margin].fill(0.0);
-                    to[margin..][..row].copy_from_slice(&x[y * row..][..row]);
-                    to[margin + row..].fill(0.0);
-                }
-                None => to.fill(0.0),
-            }
-        }
-        scratch
     }
 }

@@ -7,11 +7,13 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
-use super::gradient::Region;
+use super::bands::Band;
 use super::{Conv, ConvGradient};
 use crate::Cpu;
 use crate::block::{BLOCK, each_block, lanes, load, store};
-use crate::product::{PANEL, panel_columns};
+use crate::elementwise::add_into;
+use crate::isa::inlined;
+use crate::product::{PANEL, even_parts, panel_columns};
 use crate::shared::Shared;
 
 /// Output pixels taken together: one bit each in a mask, and few enough for their input to stay in L1.
@@ -30,13 +32,6 @@ impl Conv {
     /// Values in one row of a window.
     fn run(&self) -> usize {
         self.window.size[1] * self.input.channels
-    }
-
-    /// The output pixels of a region, counted from its first, in nearly equal groups.
-    fn groups(&self, region: &Region) -> impl Iterator<Item = Range<usize>> + use<> {
-        let pixels = region.rows.len() / self.pool_size()[0] * self.output().width;
-        let size = pixels.div_ceil(pixels.div_ceil(GROUP));
-        (0..pixels).step_by(size).map(move |first| first..pixels.min(first + size))
     }
 
     /// Calls `visit` with each position that pooling chose from for an output pixel, and the offset of its window in
@@ -61,6 +56,7 @@ impl Conv {
         weight: &[f32],
         gradient: &ConvGradient,
         dx: &mut [f32],
+        accumulate: bool,
     ) {
         let (input, outputs, [top, left]) = (self.input, self.features.channels, self.window.padding);
         let mut workspace = cpu.workspace();
@@ -80,24 +76,32 @@ impl Conv {
         cpu.run(batch, (input.height + 2 * top) * self.padded_row(), |sample, padded| {
             padded.fill(0.0);
             for panel in 0..outputs.div_ceil(PANEL) {
-                let region =
-                    Region { sample, rows: 0..self.features.height, channels: panel_columns(panel, outputs) };
-                cpu.isa().run_with_simd(InputSums { conv: self, gradient, region, weight: rows, dx: padded });
+                let channels = panel_columns(panel, outputs);
+                cpu.isa().run_with_simd(InputSums {
+                    conv: self,
+                    gradient,
+                    sample,
+                    channels,
+                    weight: rows,
+                    dx: padded,
+                });
             }
             // SAFETY: each task has its own sample.
             let dx = unsafe { dx.part(sample * input.size(), input.size()) };
             for (to, from) in dx.chunks_mut(input.row()).zip(padded.chunks(self.padded_row()).skip(top)) {
-                to.copy_from_slice(&from[left * input.channels..][..input.row()]);
+                let from = &from[left * input.channels..][..input.row()];
+                if accumulate { add_into(from, to) } else { to.copy_from_slice(from) }
             }
         });
     }
 }
 
-/// Adds a region's part to the gradient of the padded input.
+/// Adds the part of some channels of one sample to the gradient of its padded input.
 struct InputSums<'a> {
     conv: &'a Conv,
     gradient: &'a ConvGradient<'a>,
-    region: Region,
+    sample: usize,
+    channels: Range<usize>,
     weight: &'a [f32],
     dx: &'a mut [f32],
 }
@@ -107,8 +111,9 @@ impl WithSimd for InputSums<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { conv, gradient, region, weight, dx } = self;
-        let (output, run, first) = (conv.output(), conv.run(), conv.first_output(&region));
+        let Self { conv, gradient, sample, channels, weight, dx } = self;
+        let (output, run, first) =
+            (conv.output(), conv.run(), sample * conv.output().size() + channels.start);
         // A window's offset in `dx`, its output pixel's in `dy`, and the channels in which it won.
         let (mut windows, mut count) = ([(0, 0, 0_u64); 4 * GROUP], 0);
         let mut flush = inlined(
@@ -116,7 +121,7 @@ impl WithSimd for InputSums<'_> {
             |windows: &[(usize, usize, u64)]| {
                 // One row of the weights serves all windows while it is in L1.
                 for row in 0..conv.window.size[0] {
-                    let weight = &weight[(row * output.channels + region.channels.start) * run..];
+                    let weight = &weight[(row * output.channels + channels.start) * run..];
                     for &(offset, at, won) in windows {
                         let (dy, sums) =
                             (&gradient.dy[at..], &mut dx[offset + row * conv.padded_row()..][..run]);
@@ -140,13 +145,11 @@ impl WithSimd for InputSums<'_> {
                 |position, offset| {
                     let mut won = 0;
                     each_block(
-                        region.channels.len(),
+                        channels.len(),
                         #[inline(always)]
                         |channel, len| {
-                            let (value, winner) = (
-                                gradient.values(conv, at + channel, len),
-                                gradient.winners(at + channel, len),
-                            );
+                            let (value, winner) =
+                                (load(gradient.dy, at + channel, len), gradient.winners(at + channel, len));
                             let bits = lanes(|i| u32::from((value[i] != 0.0) & (winner[i] == position)) << i);
                             won |= u64::from(bits.into_iter().fold(0, |all, bit| all | bit)) << channel;
                         },
@@ -163,15 +166,15 @@ impl WithSimd for InputSums<'_> {
     }
 }
 
-/// Adds a region's part to the gradients of the bias and of the weight, as `[channel, height, width, in_channels]`.
+/// Adds a band's part to the gradient of some channels' weights, as `[channel, height, width, in_channels]`.
 pub(super) struct WeightSums<'a> {
     pub conv: &'a Conv,
     pub gradient: &'a ConvGradient<'a>,
-    pub region: Region,
-    /// The padded input of the region's rows.
-    pub x: &'a [f32],
+    pub band: Band,
+    pub channels: Range<usize>,
+    /// The band's padded input, and the step from one sample to the next in it.
+    pub x: (&'a [f32], usize),
     pub dw: &'a mut [f32],
-    pub db: &'a mut [f32],
 }
 
 impl WithSimd for WeightSums<'_> {
@@ -179,44 +182,46 @@ impl WithSimd for WeightSums<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { conv, gradient, region, x, dw, db } = self;
-        let (output, channels) = (conv.output(), region.channels.len());
+        let Self { conv, gradient, band, channels, x: (x, step), dw } = self;
+        let (output, count) = (conv.output(), channels.len());
+        let pixels = band.rows.len() / conv.pool_size()[0] * output.width;
         // For each pixel and channel, the offset of the window that won.
         let mut offsets = [[0_u32; PANEL]; GROUP];
-        for group in conv.groups(&region) {
+        for group in even_parts(band.samples.len() * pixels, GROUP) {
             let (first, mut alive) =
-                (conv.first_output(&region) + group.start * output.channels, [0_u32; PANEL]);
-            for (bit, pixel) in group.enumerate() {
-                let (at, place) =
-                    (first + bit * output.channels, [pixel / output.width, pixel % output.width]);
+                (conv.first_output(&band) + channels.start + group.start * output.channels, [0_u32; PANEL]);
+            let (mut corner, mut place) = (group.start / pixels * step, group.start % pixels);
+            for (bit, offsets) in offsets.iter_mut().enumerate().take(group.len()) {
+                let (at, pixel) =
+                    (first + bit * output.channels, [place / output.width, place % output.width]);
                 each_block(
-                    channels,
+                    count,
                     #[inline(always)]
                     |channel, len| {
                         let (value, winner) =
-                            (gradient.values(conv, at + channel, len), gradient.winners(at + channel, len));
-                        let (sum, bits, mut offset) =
-                            (load(db, channel, BLOCK), load(&alive, channel, BLOCK), [0; BLOCK]);
+                            (load(gradient.dy, at + channel, len), gradient.winners(at + channel, len));
+                        let (bits, mut offset) = (load(&alive, channel, BLOCK), [0; BLOCK]);
                         conv.each_candidate(
-                            place,
+                            pixel,
                             #[inline(always)]
                             |position, window| {
-                                offset =
-                                    lanes(|i| if winner[i] == position { window as u32 } else { offset[i] });
+                                offset = lanes(|i| {
+                                    if winner[i] == position { (corner + window) as u32 } else { offset[i] }
+                                });
                             },
                         );
-                        store(&mut offsets[bit], channel, BLOCK, offset);
+                        store(offsets, channel, BLOCK, offset);
                         store(
                             &mut alive,
                             channel,
                             BLOCK,
                             lanes(|i| bits[i] | u32::from(value[i] != 0.0) << bit),
                         );
-                        store(db, channel, BLOCK, lanes(|i| sum[i] + value[i]));
                     },
                 );
+                (corner, place) = if place + 1 == pixels { (corner + step, 0) } else { (corner, place + 1) };
             }
-            for (channel, dw) in dw.chunks_mut(conv.depth()).take(channels).enumerate() {
+            for (channel, dw) in dw.chunks_mut(conv.depth()).take(count).enumerate() {
                 let dy = &gradient.dy[first + channel..];
                 for (row, sums) in dw.chunks_mut(conv.run()).enumerate() {
                     let (x, alive) = (&x[row * conv.padded_row()..], alive[channel].into());
@@ -273,9 +278,4 @@ fn add_parts<'a, S: Simd, const N: usize>(
         (*part, values) = (sums, &values[N * S::F32_LANES..]);
     }
     values
-}
-
-/// Lets a named closure have an attribute, which only an argument may.
-fn inlined<F>(closure: F) -> F {
-    closure
 }

@@ -1,19 +1,36 @@
-use super::gradient::Region;
+use std::ops::Range;
+
+use super::pack::TURNED;
 use super::sparse::WeightSums;
 use super::{Conv, ConvGradient};
 use crate::Cpu;
 use crate::block::padded;
-use crate::product::{PANEL, Product, Start, panel_columns};
+use crate::elementwise::add_into;
+use crate::product::{Addend, PANEL, Product, Walk, panel_columns};
 use crate::shared::Shared;
 use crate::transpose::transpose_into;
 
-/// Tasks to aim for. The samples are split by the shapes alone, never by the number of threads, because the split
-/// decides the order of summation.
-const TASKS: usize = 32;
-/// The most floats that extra partial sums may take.
-const PARTIAL_FLOATS: usize = 1 << 21;
-/// Input channels in a task of the final sum.
-const SUMMED_CHANNELS: usize = 8;
+/// Tasks to aim for. The work is split by the shapes alone, never by the number of threads, because the split decides
+/// the order of summation.
+const TASKS: usize = 16;
+/// The fewest features in a group of samples, which pay for storing its sums and adding them to the others.
+const GROUP_PIXELS: usize = 1024;
+
+/// One task's part of a weight's gradient.
+pub(super) struct Part {
+    /// The number of its group, and of all groups.
+    group: [usize; 2],
+    pub inputs: Range<usize>,
+    pub outputs: Range<usize>,
+}
+
+impl Part {
+    /// Its group's share of `count` things.
+    pub(super) fn share(&self, count: usize) -> Range<usize> {
+        let [group, groups] = self.group;
+        group * count / groups..(group + 1) * count / groups
+    }
+}
 
 impl Conv {
     /// Adds to the gradients of the weight and the bias.
@@ -26,106 +43,128 @@ impl Conv {
         db: Option<&mut [f32]>,
     ) {
         self.check_weight(dw, db.as_deref());
-        let (batch, panels) = (gradient.batch(self, x.len()), self.features.channels.div_ceil(PANEL));
-        let groups = TASKS.div_ceil(panels).min((PARTIAL_FLOATS / dw.len()).max(1)).min(batch);
-        if groups == 0 {
-            return;
-        }
-        let mut workspace = cpu.workspace();
-        let partials = workspace.first(panels * groups * self.panel_len());
-        self.sum_groups(cpu, x, gradient, groups, partials);
-        self.add_partials(cpu, partials, groups, dw);
+        let batch = gradient.batch(self, x.len());
         if let Some(db) = db {
-            for (index, partial) in partials.chunks(self.panel_len()).enumerate() {
-                let db = &mut db[panel_columns(index / groups, self.features.channels)];
-                db.iter_mut().zip(partial).for_each(|(total, part)| *total += part);
-            }
+            crate::columns::add_sums(cpu, gradient.dy, db);
         }
-    }
-
-    /// For each panel and each group of samples, the gradient in the layout of packed weights.
-    fn sum_groups(&self, cpu: &Cpu, x: &[f32], gradient: &ConvGradient, groups: usize, partials: &mut [f32]) {
-        let (batch, features, band) = (x.len() / self.input.size(), self.features, self.band_rows(1));
-        let ([input_len, features_len], len) = (self.band_scratch(band), self.panel_len());
-        let (tasks, partials, depth) = (partials.len() / len, Shared::new(partials), self.depth());
-        cpu.run(tasks, input_len + if self.is_sparse() { len } else { features_len }, |task, scratch| {
-            let (channels, group) = (panel_columns(task / groups, features.channels), task % groups);
-            let width = padded(channels.len());
-            let (input, scratch) = scratch.split_at_mut(input_len);
-            // SAFETY: each task has its own partial sum.
-            let (db, dw) = unsafe { partials.part(task * len, len) }.split_at_mut(PANEL);
-            db.fill(0.0);
+        if self.is_winograd() && self.pool.is_none() {
+            return self.winograd_weight_gradient(cpu, x, gradient.dy, dw);
+        }
+        let (bands, taps, inputs) = (
+            self.bands(
+                batch,
+                TASKS.min(batch * self.features.height * self.features.width / GROUP_PIXELS).max(1),
+            ),
+            self.taps(),
+            self.input.channels,
+        );
+        let ([input_len, features_len], depth) = (self.band_scratch(&bands), self.depth());
+        let groups =
+            bands.len().min((batch * self.features.height * self.features.width).div_ceil(GROUP_PIXELS));
+        let scratch_len = input_len + if self.is_sparse() { depth * PANEL } else { features_len };
+        self.add_parts(cpu, [inputs, groups, scratch_len], dw, |part, scratch, sums| {
+            let ((input, scratch), width) = (scratch.split_at_mut(input_len), padded(part.outputs.len()));
             if self.is_sparse() {
                 scratch.fill(0.0);
             }
-            let mut start = Start::ZERO;
-            for sample in group * batch / groups..(group + 1) * batch / groups {
-                for top in (0..features.height).step_by(band) {
-                    let rows = top..features.height.min(top + band);
-                    let (x, places) = (
-                        self.padded_input(&x[sample * self.input.size()..], &rows, input),
-                        self.places(rows.len()),
-                    );
-                    let region = Region { sample, rows, channels: channels.clone() };
-                    if self.is_sparse() {
-                        cpu.isa().run_with_simd(WeightSums {
-                            conv: self,
-                            gradient,
-                            region,
-                            x,
-                            dw: scratch,
-                            db,
-                        });
-                        continue;
-                    }
-                    let sums =
-                        self.expand(cpu.isa(), gradient, region, scratch, [features.width * width, width]);
-                    db.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
-                    let (rows, columns) = (self.patch(), channels.len());
-                    Product { a: x, rows, depth: places, b: scratch, columns, start, relu: false }
-                        .write_padded(cpu.isa(), dw);
-                    start = Start::Output;
+            for (done, band) in part.share(bands.len()).map(|index| bands.get(index)).enumerate() {
+                let ((x, places), channels) = (self.windows(x, &band, input), part.outputs.clone());
+                if self.is_sparse() {
+                    let x = (x, self.sample_step(&band));
+                    cpu.isa().run_with_simd(WeightSums {
+                        conv: self,
+                        gradient,
+                        band,
+                        channels,
+                        x,
+                        dw: scratch,
+                    });
+                    continue;
                 }
+                let mut dy = &gradient.dy[self.first_output(&band)..];
+                if self.pool.is_some() || self.features.channels != width {
+                    self.expand(
+                        cpu.isa(),
+                        gradient,
+                        &band,
+                        channels,
+                        scratch,
+                        [self.features.width * width, width],
+                    );
+                    dy = scratch;
+                }
+                let product = Product::new(x, [self.patch(), places], dy, width);
+                let (addend, rows) =
+                    (Addend::output_if(done > 0), Walk::grid((taps, width), (inputs, taps * width)));
+                // SAFETY: `sums` is borrowed exclusively.
+                unsafe { Product { addend, ..product }.write(cpu.isa(), &Shared::new(sums), 0, rows) };
             }
             if self.is_sparse() {
-                transpose_into(cpu.isa(), scratch, depth, [channels.len(), depth], dw, |k| k * width);
+                let places =
+                    (0..taps).flat_map(|tap| (0..inputs).map(move |input| (input * taps + tap) * width));
+                transpose_into(cpu.isa(), scratch, depth, [part.outputs.len(), depth], sums, places);
             }
         });
     }
 
-    /// Sums the groups in order, and adds the result to `dw` in PyTorch's layout.
-    fn add_partials(&self, cpu: &Cpu, partials: &[f32], groups: usize, dw: &mut [f32]) {
-        let (taps, inputs, len) = (self.taps(), self.input.channels, self.panel_len());
-        let (parts, dw) = (inputs.div_ceil(SUMMED_CHANNELS), Shared::new(dw));
-        cpu.run(partials.len() / (groups * len) * parts, taps * SUMMED_CHANNELS * PANEL, |task, sums| {
-            let (panel, first) = (task / parts, task % parts * SUMMED_CHANNELS);
-            let (channels, count) =
-                (panel_columns(panel, self.features.channels), SUMMED_CHANNELS.min(inputs - first));
-            let width = padded(channels.len());
-            sums.fill(0.0);
+    /// Cuts the gradient into panels of output channels and spans of `span` input channels, and the batch into at most
+    /// `groups` groups. For each, `sum(part, scratch, sums)` overwrites `sums`: `[inputs, taps, padded outputs]`.
+    pub(super) fn add_parts(
+        &self,
+        cpu: &Cpu,
+        [span, groups, scratch_len]: [usize; 3],
+        dw: &mut [f32],
+        sum: impl Fn(Part, &mut [f32], &mut [f32]) + Sync,
+    ) {
+        let (taps, inputs, outputs) = (self.taps(), self.input.channels, self.features.channels);
+        let (spans, len) = (inputs.div_ceil(span), span * taps * padded(outputs.min(PANEL)));
+        let pairs = spans * outputs.div_ceil(PANEL);
+        let groups = groups.min(TASKS.div_ceil(pairs));
+        let part = |pair: usize, group| {
+            let first = pair % spans * span;
+            Part {
+                group: [group, groups],
+                inputs: first..inputs.min(first + span),
+                outputs: panel_columns(pair / spans, outputs),
+            }
+        };
+        let weights = |part: &Part| part.inputs.start * taps..part.inputs.end * taps;
+        let dw = Shared::new(dw);
+        if groups <= 1 {
+            return cpu.run(pairs * groups, len + scratch_len.max(TURNED * PANEL), |pair, scratch| {
+                let ((sums, scratch), whole) = (scratch.split_at_mut(len), part(pair, 0));
+                sum(part(pair, 0), scratch, sums);
+                // SAFETY: each task has its own channels.
+                unsafe {
+                    self.add_transposed(cpu.isa(), sums, [weights(&whole), whole.outputs], scratch, &dw)
+                };
+            });
+        }
+        let mut workspace = cpu.workspace();
+        let all = workspace.first(groups * pairs * len);
+        let shared = Shared::new(all);
+        // SAFETY: each task has its own sums.
+        cpu.run(groups * pairs, scratch_len, |task, scratch| {
+            sum(part(task % pairs, task / pairs), scratch, unsafe { shared.part(task * len, len) })
+        });
+        let pieces = (span * taps).div_ceil(TURNED);
+        cpu.run(pairs * pieces, 2 * TURNED * PANEL, |task, scratch| {
+            let (whole, first) = (part(task / pieces, 0), task % pieces * TURNED);
+            let (weights, width) = (weights(&whole), padded(whole.outputs.len()));
+            let weights =
+                weights.end.min(weights.start + first)..weights.end.min(weights.start + first + TURNED);
+            let (total, scratch) = scratch.split_at_mut(weights.len() * width);
+            total.fill(0.0);
             cpu.isa().run(
                 #[inline(always)]
                 || {
-                    for partial in partials.chunks(len).skip(panel * groups).take(groups) {
-                        for (tap, sums) in sums.chunks_mut(count * width).take(taps).enumerate() {
-                            for (sum, part) in
-                                sums.iter_mut().zip(&partial[PANEL + (tap * inputs + first) * width..])
-                            {
-                                *sum += part;
-                            }
-                        }
+                    for sums in all.chunks(len).skip(task / pieces).step_by(pairs) {
+                        add_into(&sums[first * width..], total);
                     }
                 },
             );
-            for (column, channel) in channels.enumerate() {
-                // SAFETY: each task has its own input channels of its own output channels.
-                let dw = unsafe { dw.part((channel * inputs + first) * taps, count * taps) };
-                for (input, dw) in dw.chunks_mut(taps).enumerate() {
-                    for (tap, dw) in dw.iter_mut().enumerate() {
-                        *dw += sums[(tap * count + input) * width + column];
-                    }
-                }
-            }
+            // SAFETY: each task has its own weights of its own channels.
+            unsafe { self.add_transposed(cpu.isa(), total, [weights, whole.outputs], scratch, &dw) };
         });
     }
 }

@@ -1,4 +1,4 @@
-use fatwood_kernels::{Conv, ConvGradient, Cpu, Image, MaxPool, PackedConv, Window};
+use fatwood_kernels::{Conv, ConvGradient, Cpu, Image, MaxPool, PackedConv, Window, relu_backward};
 use rand::RngExt;
 
 use crate::max_pool::{Slide, naive_sources, windows};
@@ -57,7 +57,7 @@ impl Case {
             .map(|len| random(rng, len))
     }
 
-    /// The output, then the gradients of the input, weight and bias; the last two are added to `start`.
+    /// The output, then the gradients of the input, weight and bias; the gradients are added to `start`.
     fn run(&self, cpu: &Cpu, [x, weight, bias, dy]: &[Vec<f32>; 4], start: f32) -> [Vec<f32>; 4] {
         let (conv, mut packed) = (self.conv(), PackedConv::default());
         let (mut y, mut winners) = (poisoned(dy.len()), vec![u16::MAX; dy.len()]);
@@ -65,8 +65,15 @@ impl Case {
         conv.forward(cpu, x, &packed, &mut y, &mut winners);
         let (mut dx, mut dw, mut db) =
             (poisoned(x.len()), vec![start; weight.len()], vec![start; bias.len()]);
-        let gradient = ConvGradient::new(dy, &y, &winners);
-        conv.input_gradient(cpu, weight, &gradient, &mut dx);
+        let mut dy = dy.clone();
+        if self.relu {
+            relu_backward(cpu, &y, &mut dy);
+        }
+        let gradient = ConvGradient::new(&dy, &winners);
+        if start != 0.0 {
+            dx.fill(start);
+        }
+        conv.input_gradient(cpu, weight, &gradient, &mut dx, start != 0.0);
         conv.add_weight_gradient(cpu, x, &gradient, &mut dw, Some(&mut db));
         [y, dx, dw, db]
     }
@@ -114,18 +121,80 @@ fn sparse() -> [Case; 5] {
     ]
 }
 
+/// 3×3 with channels enough for Winograd's way: tiles that overhang, several blocks of them, and ragged panels.
+fn winograd() -> [Case; 7] {
+    let case = |batch, [height, width, channels]: [usize; 3], outputs, padding, relu, pool| Case {
+        batch,
+        input: Image { height, width, channels },
+        outputs,
+        slide: [[3, 3], [1, 1], padding],
+        relu,
+        pool,
+    };
+    [
+        case(2, [8, 8, 16], 16, [1, 1], false, None),
+        case(1, [7, 7, 70], 67, [1, 1], true, None),
+        case(2, [9, 13, 17], 33, [0, 2], false, None),
+        case(3, [31, 29, 16], 18, [1, 0], false, None),
+        case(2, [11, 15, 20], 65, [1, 1], true, Some([2, 2])),
+        case(1, [4, 4, 130], 20, [1, 1], false, Some([2, 2])),
+        case(0, [8, 8, 16], 16, [1, 1], false, None),
+    ]
+}
+
+/// The bound that `docs/performance.md` states, on inputs as ReLU leaves them, whose errors do not cancel.
+#[test]
+fn winograd_stays_within_its_error_bound() {
+    for (side, channels) in [(12, 16), (8, 128), (4, 512)] {
+        let input = Image { height: side, width: side, channels };
+        let case =
+            Case { batch: 1, input, outputs: 16, slide: [[3, 3], [1, 1], [1, 1]], relu: false, pool: None };
+        let mut values = case.values(7);
+        values[0].iter_mut().for_each(|x| *x = x.max(0.0));
+        let (want, _) = case.naive(&wide(&values[0]), &wide(&values[1]), &wide(&values[2]));
+        let largest = want.iter().fold(0.0_f64, |largest, y| largest.max(y.abs()));
+        for cpu in cpus() {
+            let [y, ..] = case.run(&cpu, &values, 0.0);
+            let error =
+                y.iter().zip(&want).fold(0.0_f64, |error, (&y, want)| error.max((f64::from(y) - want).abs()));
+            assert!(error <= 4e-6 * largest, "{case:?} on {cpu:?}: {error} of {largest}");
+        }
+    }
+}
+
+#[test]
+fn an_addend_comes_before_the_relu() {
+    for case in cases(20).into_iter().chain(winograd()).map(|case| Case { pool: None, relu: false, ..case }) {
+        let [x, weight, bias, addend] = case.values(8);
+        let plain = case.naive(&wide(&x), &wide(&weight), &wide(&bias)).0;
+        let want: Vec<f64> =
+            plain.iter().zip(wide(&addend)).map(|(y, addend)| (y + addend).max(0.0)).collect();
+        for cpu in cpus() {
+            let (conv, mut packed, mut y) =
+                (case.conv().relu(true), PackedConv::default(), poisoned(want.len()));
+            conv.pack(&cpu, &weight, None, Some(&bias), &mut packed);
+            conv.forward_adding(&cpu, &x, &packed, &addend, &mut y);
+            assert_close(&y, &want, &format!("{case:?} on {cpu:?}"));
+        }
+    }
+}
+
 #[test]
 fn matches_the_twin() {
     let cpus = cpus();
-    for (seed, case) in
-        cases(120).into_iter().chain([tall(None), tall(Some([2, 2]))]).chain(sparse()).enumerate()
+    for (seed, case) in cases(120)
+        .into_iter()
+        .chain([tall(None), tall(Some([2, 2]))])
+        .chain(sparse())
+        .chain(winograd())
+        .enumerate()
     {
         let values = case.values(seed as u64);
         let [x, weight, bias, dy] = values.each_ref().map(|values| wide(values));
         let (y, sources) = case.naive(&x, &weight, &bias);
         let mut features = vec![0.0; case.batch * case.plain().output().size()];
         sources.iter().zip(dy).filter_map(|(f, dy)| Some(((*f)?, dy))).for_each(|(f, dy)| features[f] = dy);
-        let (mut dx, mut dw, mut db) = (vec![0.0; x.len()], vec![1.0; weight.len()], vec![1.0; bias.len()]);
+        let (mut dx, mut dw, mut db) = (vec![1.0; x.len()], vec![1.0; weight.len()], vec![1.0; bias.len()]);
         case.each_product(|f, i, w| {
             dx[i] += features[f] * weight[w];
             dw[w] += features[f] * x[i];
@@ -144,7 +213,9 @@ fn matches_the_twin() {
 #[test]
 fn gradients_match_finite_differences() {
     let cpu = Cpu::new();
-    for case in cases(25).into_iter().chain(sparse().into_iter().take(3)) {
+    for case in
+        cases(25).into_iter().chain(sparse().into_iter().take(3)).chain(winograd().into_iter().take(3))
+    {
         let values = case.values(5);
         let ([x, weight, bias, dy], [_, dx, dw, db]) = (&values, case.run(&cpu, &values, 0.0));
         let what = format!("{case:?}");
@@ -157,7 +228,7 @@ fn gradients_match_finite_differences() {
 #[test]
 fn the_number_of_threads_changes_no_bit() {
     let (one, many) = (Cpu::with_threads(1), Cpu::with_threads(5));
-    for case in cases(40).into_iter().chain([tall(None)]).chain(sparse()) {
+    for case in cases(40).into_iter().chain([tall(None)]).chain(sparse()).chain(winograd()) {
         let values = case.values(6);
         assert_eq!(case.run(&one, &values, 0.0), case.run(&many, &values, 0.0), "{case:?}");
     }

@@ -88,8 +88,7 @@ impl Engine {
         let (step, kept, cpu) = (&self.plan.steps[index], &self.kept[index], &context.cpu);
         let batch = inputs.len() / self.plan.values[0].size;
         let (x, (weights, gradient)) = (self.read(step.input, batch, inputs), context.memory.rows_mut());
-        // A convolution applies the mask itself, on its way back through the pooling.
-        if step.relu && !matches!(step.op, Op::Conv(..)) {
+        if step.relu {
             kernels::relu_backward(cpu, y, dy);
         }
         let trains = self.plan.trains(step.weights());
@@ -105,12 +104,12 @@ impl Engine {
             }
             (Op::Conv(conv, params, _), dx) => {
                 let (dw, db) = params.of_mut(gradient);
-                let dy = ConvGradient::new(dy, y, &kept.winners[..batch * conv.winners()]);
+                let dy = ConvGradient::new(dy, &kept.winners[..batch * conv.winners()]);
                 if trains {
                     conv.add_weight_gradient(cpu, x, &dy, dw, db);
                 }
                 if let Some(dx) = dx {
-                    conv.input_gradient(cpu, params.of(weights).0, &dy, dx);
+                    conv.input_gradient(cpu, params.of(weights).0, &dy, dx, false);
                 }
             }
             (_, None) => {}

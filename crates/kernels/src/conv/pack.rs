@@ -1,0 +1,146 @@
+//! From PyTorch's layout of weights to panels of output channels, and back.
+
+use std::ops::Range;
+
+use super::Conv;
+use crate::block::{BLOCK, padded};
+use crate::product::{PANEL, bias_row, panel_columns};
+use crate::shared::Shared;
+use crate::transpose::transpose_into;
+use crate::{Buffer, Cpu, Isa};
+
+/// Weights of each output channel that [`Conv::add_transposed`] turns at once, so that they stay in L1.
+pub(super) const TURNED: usize = 96;
+
+/// A convolution's weight and bias in the order that [`Conv::forward`] reads them. Fill it with [`Conv::pack`],
+/// again whenever they change.
+#[derive(Clone, Debug, Default)]
+pub struct PackedConv {
+    /// For each panel of output channels: the bias, then `[height, width, in_channels, padded panel]`.
+    pub(super) values: Buffer,
+}
+
+impl Conv {
+    /// Floats from one panel to the next.
+    pub(super) fn panel_len(&self) -> usize {
+        PANEL + self.depth() * padded(self.features.channels.min(PANEL))
+    }
+
+    /// Prepares `weight` and `bias` for [`Conv::forward`]. `scale` multiplies the weights of each output channel,
+    /// which is how a batch normalization is folded in.
+    pub fn pack(
+        &self,
+        cpu: &Cpu,
+        weight: &[f32],
+        scale: Option<&[f32]>,
+        bias: Option<&[f32]>,
+        packed: &mut PackedConv,
+    ) {
+        self.check_weight(weight, bias);
+        self.check_weight(weight, scale);
+        let (taps, inputs, depth, len) = (self.taps(), self.input.channels, self.depth(), self.panel_len());
+        let values = packed.values.first(self.features.channels.div_ceil(PANEL) * len);
+        cpu.for_chunks(
+            values,
+            len,
+            #[inline(always)]
+            |start, values| {
+                let channels = panel_columns(start / len, self.features.channels);
+                let ((first, rest), width) = (values.split_at_mut(PANEL), padded(channels.len()));
+                first.copy_from_slice(&bias_row(bias.map(|bias| &bias[channels.clone()])));
+                let places =
+                    (0..inputs).flat_map(|input| (0..taps).map(move |tap| (tap * inputs + input) * width));
+                transpose_into(
+                    cpu.isa(),
+                    &weight[channels.start * depth..],
+                    depth,
+                    [channels.len(), depth],
+                    rest,
+                    places,
+                );
+                if let Some(scale) = scale {
+                    for row in rest.chunks_exact_mut(width).take(depth) {
+                        row.iter_mut()
+                            .zip(&scale[channels.clone()])
+                            .for_each(|(weight, scale)| *weight *= scale);
+                    }
+                }
+            },
+        );
+    }
+
+    /// Packs the weights for the input's gradient: for each panel of *input* channels, a bias of zeros and then
+    /// `[tap, out_channels, padded panel]`, with the taps in the order that `order` lists them.
+    pub(super) fn pack_flipped<'a>(
+        &self,
+        cpu: &Cpu,
+        weight: &[f32],
+        order: impl Iterator<Item = usize> + Clone + Sync,
+        to: &'a mut Buffer,
+    ) -> (&'a [f32], usize) {
+        let (taps, inputs, outputs) = (self.taps(), self.input.channels, self.features.channels);
+        let len = PANEL + taps * outputs * padded(inputs.min(PANEL));
+        let (packed, groups) = (to.first(inputs.div_ceil(PANEL) * len), outputs.div_ceil(BLOCK));
+        packed.chunks_mut(len).for_each(|panel| panel[..PANEL].fill(0.0));
+        let shared = Shared::new(packed);
+        cpu.run(groups, taps * PANEL, |group, turned| {
+            for output in group * BLOCK..outputs.min((group + 1) * BLOCK) {
+                for panel in 0..inputs.div_ceil(PANEL) {
+                    let channels = panel_columns(panel, inputs);
+                    let (mut from, width) =
+                        (&weight[(output * inputs + channels.start) * taps..], padded(channels.len()));
+                    if taps > 1 {
+                        transpose_into(
+                            cpu.isa(),
+                            from,
+                            taps,
+                            [channels.len(), taps],
+                            turned,
+                            (0..).step_by(PANEL),
+                        );
+                        from = turned;
+                    }
+                    for (row, tap) in order.clone().enumerate() {
+                        // SAFETY: each task has its own output channels.
+                        let to = unsafe {
+                            shared
+                                .part(panel * len + PANEL + (row * outputs + output) * width, channels.len())
+                        };
+                        to.copy_from_slice(&from[tap * PANEL..][..channels.len()]);
+                    }
+                }
+            }
+        });
+        (packed, len)
+    }
+
+    /// Adds `part`, which is `[weights, padded outputs]`, to those weights of each of those output channels. It needs
+    /// [`TURNED`] panels of scratch.
+    ///
+    /// # Safety
+    /// Nothing else may touch that part of `dw` meanwhile.
+    pub(super) unsafe fn add_transposed(
+        &self,
+        isa: Isa,
+        part: &[f32],
+        [weights, outputs]: [Range<usize>; 2],
+        scratch: &mut [f32],
+        dw: &Shared,
+    ) {
+        let width = padded(outputs.len());
+        for first in weights.clone().step_by(TURNED) {
+            let (part, count) = (&part[(first - weights.start) * width..], TURNED.min(weights.end - first));
+            transpose_into(isa, part, width, [count, outputs.len()], scratch, (0..).step_by(TURNED));
+            isa.run(
+                #[inline(always)]
+                || {
+                    for (output, from) in outputs.clone().zip(scratch.chunks(TURNED)) {
+                        // SAFETY: the caller's promise.
+                        let to = unsafe { dw.part(output * self.depth() + first, count) };
+                        crate::elementwise::add_into(from, to);
+                    }
+                },
+            );
+        }
+    }
+}

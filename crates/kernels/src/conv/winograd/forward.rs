@@ -1,0 +1,195 @@
+use std::ops::Range;
+
+use pulp::{Simd, WithSimd};
+
+use super::transforms::{self, TAPS, both_axes};
+use super::{POINTS, Points, SIDE, Tile, inlined};
+use crate::block::padded;
+use crate::conv::{Conv, Destination};
+use crate::product::{Addend, PANEL, Product, Walk, even_parts, panel_columns};
+use crate::simd::Lanes;
+use crate::{Cpu, Isa};
+
+/// The most tiles in a task, and the input channels that it transforms at once. Their points fit a 1 MiB L2 cache.
+const TILES: usize = 48;
+const DEPTH: usize = 32;
+
+impl Conv {
+    /// [`Conv::forward`], given packed weights.
+    pub(in crate::conv) fn winograd(&self, cpu: &Cpu, x: &[f32], packed: &[f32], to: &Destination) {
+        let tiles = x.len() / self.input.size() * self.tiles_per_sample();
+        let panels = self.features.channels.div_ceil(PANEL);
+        let blocks = tiles.div_ceil(TILES).next_multiple_of(cpu.share_among(panels)).min(tiles);
+        let most = tiles.div_ceil(blocks.max(1));
+        let lens = [Points::len(most, DEPTH), Points::len(most, PANEL), POINTS * Points::step(DEPTH, PANEL)];
+        cpu.run(panels * blocks, lens.iter().sum(), |task, scratch| {
+            let (panel, block) = if tiles > self.features.channels {
+                (task % panels, task / panels)
+            } else {
+                (task / blocks, task % blocks)
+            };
+            let (inputs, rest) = scratch.split_at_mut(lens[0]);
+            let (sums, weights) = rest.split_at_mut(lens[1]);
+            cpu.isa().run_with_simd(Task {
+                conv: self,
+                isa: cpu.isa(),
+                x,
+                packed: &packed[panel * self.panel_len()..][..self.panel_len()],
+                to,
+                tiles: block * tiles / blocks..(block + 1) * tiles / blocks,
+                channels: panel_columns(panel, self.features.channels),
+                scratch: [inputs, sums, weights],
+            });
+        });
+    }
+}
+
+/// Some tiles of a panel of output channels.
+struct Task<'a> {
+    conv: &'a Conv,
+    isa: Isa,
+    x: &'a [f32],
+    packed: &'a [f32],
+    to: &'a Destination<'a>,
+    tiles: Range<usize>,
+    channels: Range<usize>,
+    scratch: [&'a mut [f32]; 3],
+}
+
+impl WithSimd for Task<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { conv, isa, x, tiles, channels, scratch: [inputs, sums, weights], .. } = self;
+        let ((bias, packed), width) = (self.packed.split_at(PANEL), padded(channels.len()));
+        let (tap_len, mut sums) =
+            (conv.input.channels * width, Points::new(sums, tiles.len(), channels.len()));
+        for part in even_parts(conv.input.channels, DEPTH) {
+            let mut inputs = Points::new(inputs, tiles.len(), part.len());
+            let (source, each) =
+                ((x, conv.input, conv.window.padding), tiles.clone().map(|tile| conv.tile(tile)));
+            inputs.transform(simd, source, each, part.clone(), inlined!(transforms::input));
+            let (len, step) = (part.len() * width, Points::step(part.len(), width));
+            let walks = [Walk::line(tiles.len(), inputs.width), Walk::line(part.len(), 1)];
+            for point in 0..POINTS * POINTS {
+                if point % POINTS == 0 {
+                    let taps = (&packed[part.start * width..], tap_len);
+                    transform_weights(simd, TAPS[point / POINTS], taps, len, (weights, step));
+                }
+                // Each product fetches a quarter of one tap of the next weights.
+                let next = &packed[point / 4 * tap_len..][..tap_len][part.end * width..];
+                let ahead = next.get(point % 4 * len / 4..next.len().min((point % 4 + 1) * len / 4));
+                let product =
+                    Product::new(inputs.matrix(point), walks, &weights[point % POINTS * step..], width);
+                let (addend, ahead) = (Addend::output_if(part.start > 0), Some(ahead.unwrap_or(&bias[..0])));
+                Product { addend, ahead, ..product }.write_padded(isa, sums.matrix(point));
+            }
+        }
+        for (row, tile) in tiles.enumerate() {
+            let tile = conv.tile(tile);
+            for channel in channels.clone().step_by(S::F32_LANES) {
+                let (column, mut values) = (channel - channels.start, [[Lanes::zero(simd); SIDE]; SIDE]);
+                let (cell, bias) = (sums.cell(simd, row, column), S::as_simd_f32s(&bias[column..]).0[0]);
+                both_axes(
+                    simd,
+                    inlined!(transforms::output),
+                    #[inline(always)]
+                    |i, j| cell.get(i, j),
+                    #[inline(always)]
+                    |i, j, value| values[i][j] = value + Lanes::new(simd, bias),
+                );
+                let len = S::F32_LANES.min(channels.end - channel);
+                // SAFETY: each task has its own channels of its own tiles.
+                unsafe { conv.store_tile(simd, &values, tile, channel..channel + len, self.to) };
+            }
+        }
+    }
+}
+
+/// Makes one row of points from `len` weights of each tap. Taps and points each come with the step between them.
+#[inline(always)]
+fn transform_weights<S: Simd>(
+    simd: S,
+    factors: [f32; 3],
+    (taps, tap_step): (&[f32], usize),
+    len: usize,
+    (points, point_step): (&mut [f32], usize),
+) {
+    assert!(8 * tap_step + len <= taps.len() && (POINTS - 1) * point_step + len <= points.len());
+    for at in 0..len / S::F32_LANES {
+        let (at, mut row) = (at * S::F32_LANES, [Lanes::zero(simd); 3]);
+        for (j, sum) in row.iter_mut().enumerate() {
+            for (i, &factor) in factors.iter().enumerate() {
+                if factor != 0.0 {
+                    // SAFETY: the assertion.
+                    *sum = sum.plus(factor, unsafe {
+                        Lanes::read(simd, taps.as_ptr().add((3 * i + j) * tap_step + at), S::F32_LANES)
+                    });
+                }
+            }
+        }
+        let row = transforms::weight(row);
+        for j in 0..POINTS {
+            // SAFETY: the assertion.
+            unsafe { row[j].write(points.as_mut_ptr().add(j * point_step + at), S::F32_LANES) };
+        }
+    }
+}
+
+impl Conv {
+    /// Finishes a register of channels of a tile, and writes the part of it that lies in the image.
+    ///
+    /// # Safety
+    /// Nothing else may touch those outputs meanwhile.
+    #[inline(always)]
+    unsafe fn store_tile<S: Simd>(
+        &self,
+        simd: S,
+        values: &[[Lanes<S>; SIDE]; SIDE],
+        tile: Tile,
+        channels: Range<usize>,
+        to: &Destination,
+    ) {
+        let (output, shrink) = (self.output(), usize::from(self.pool.is_some()));
+        let (top, left, side) = (tile.top >> shrink, tile.left >> shrink, SIDE >> shrink);
+        let (rows, columns) = (side.min(output.height - top), side.min(output.width - left));
+        let first =
+            tile.sample * output.size() + top * output.row() + left * output.channels + channels.start;
+        let range =
+            first..first + (rows - 1) * output.row() + (columns - 1) * output.channels + channels.len();
+        let (addend, y) = (to.addend.pointer(&to.y, range.clone()), to.y.pointer(range));
+        for i in 0..rows {
+            for j in 0..columns {
+                let at = i * output.row() + j * output.channels;
+                if self.pool.is_none() {
+                    // SAFETY: `range` was checked, and the caller vouches for the rest.
+                    unsafe { values[i][j].finish(addend, self.relu, y, at, channels.len()) };
+                    continue;
+                }
+                let (mut best, mut winner) = (values[2 * i][2 * j].values, simd.splat_u32s(0));
+                for position in 1..4 {
+                    let value = values[2 * i + position / 2][2 * j + position % 2].values;
+                    let wins = simd.or_m32s(
+                        simd.greater_than_f32s(value, best),
+                        simd.not_m32s(simd.equal_f32s(value, value)),
+                    );
+                    best = simd.select_f32s(wins, value, best);
+                    winner = simd.select_u32s(wins, simd.splat_u32s(position as u32), winner);
+                }
+                let winner: &[u32] = bytemuck::cast_slice(std::slice::from_ref(&winner));
+                let winner = crate::block::lanes(|lane| winner.get(lane).map_or(0, |&winner| winner as u16));
+                // SAFETY: as above.
+                unsafe {
+                    Lanes::new(simd, best).finish(addend, self.relu, y, at, channels.len());
+                    match to.winners.part(first + at, channels.len()) {
+                        whole if whole.len() == S::F32_LANES => {
+                            whole.copy_from_slice(&winner[..S::F32_LANES])
+                        }
+                        part => part.copy_from_slice(&winner[..channels.len()]),
+                    }
+                }
+            }
+        }
+    }
+}

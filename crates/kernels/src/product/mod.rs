@@ -1,0 +1,171 @@
+//! The matrix product under every linear layer and convolution: `C = A · B`, one panel of columns at a time.
+//!
+//! `A` is read one value at a time, so it is never packed, and its rows and its depth may each be a grid rather
+//! than a line. That is what makes a convolution a product with no im2col: rows are the output's pixels, and
+//! depth is a window's rows and the values along each. A weight gradient swaps the two.
+
+mod sweep;
+mod walk;
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use pulp::{Simd, WithSimd};
+use sweep::Sweep;
+pub(crate) use walk::Walk;
+
+use crate::Isa;
+use crate::block::padded;
+use crate::shared::Shared;
+
+/// The most columns in one product: four AVX-512 registers.
+pub(crate) const PANEL: usize = 64;
+/// The most steps of depth in one sweep over the rows.
+const SWEEP_DEPTH: usize = 256;
+/// The most rows in one sweep, so that their part of `C` stays in L2.
+const SWEEP_ROWS: usize = 240;
+
+/// The columns of panel number `panel`, in a matrix that has `columns`.
+pub(crate) fn panel_columns(panel: usize, columns: usize) -> Range<usize> {
+    panel * PANEL..columns.min((panel + 1) * PANEL)
+}
+
+/// `0..count` in the fewest parts of at most `limit`, whose lengths differ by one at most.
+#[inline(always)]
+pub(crate) fn even_parts(count: usize, limit: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    let parts = count.div_ceil(limit);
+    let (len, longer) = if parts > 1 { (count / parts, count % parts) } else { (count, 0) };
+    (0..parts).map(move |part| part * len + part.min(longer)..(part + 1) * len + (part + 1).min(longer))
+}
+
+/// What is added to a result.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Addend<'a> {
+    #[default]
+    None,
+    /// What the output holds.
+    Output,
+    /// These values, which are laid out like the whole output.
+    Other(&'a [f32]),
+}
+
+impl Addend<'_> {
+    /// What the output holds, if `accumulate`.
+    pub(crate) fn output_if(accumulate: bool) -> Self {
+        if accumulate { Self::Output } else { Self::None }
+    }
+
+    /// The values that go with `range` of `output`, or null.
+    #[inline(always)]
+    pub(crate) fn pointer(self, output: &Shared, range: Range<usize>) -> *const f32 {
+        match self {
+            Self::None => std::ptr::null(),
+            Self::Output => output.pointer(range),
+            Self::Other(values) => values[range].as_ptr(),
+        }
+    }
+}
+
+const NO_BIAS: &[f32; PANEL] = &[0.0; PANEL];
+
+/// `values`, or nothing, followed by zeros.
+pub(crate) fn bias_row(values: Option<&[f32]>) -> [f32; PANEL] {
+    let (mut row, values) = ([0.0; PANEL], values.unwrap_or_default());
+    row[..values.len()].copy_from_slice(values);
+    row
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Product<'a> {
+    /// `A[i][k]` is `a[rows[i] + depth[k]]`. Neither walk is empty.
+    pub a: &'a [f32],
+    pub rows: Walk,
+    pub depth: Walk,
+    /// A row for each step of depth: `columns` values, padded to whole blocks.
+    pub b: &'a [f32],
+    /// From 1 to [`PANEL`].
+    pub columns: usize,
+    /// Added to every row.
+    pub bias: &'a [f32; PANEL],
+    pub addend: Addend<'a>,
+    pub relu: bool,
+    /// Memory that is needed next, to be brought into the cache a little at each step. By default it is what follows
+    /// `B` in `b`.
+    pub ahead: Option<&'a [f32]>,
+}
+
+impl<'a> Product<'a> {
+    /// The plain product.
+    #[inline(always)]
+    pub(crate) fn new(a: &'a [f32], [rows, depth]: [Walk; 2], b: &'a [f32], columns: usize) -> Self {
+        Self { a, rows, depth, b, columns, bias: NO_BIAS, addend: Addend::None, relu: false, ahead: None }
+    }
+
+    /// Writes rows that are padded like those of `B`.
+    pub(crate) fn write_padded(self, isa: Isa, c: &mut [f32]) {
+        let columns = padded(self.columns);
+        // SAFETY: `c` is borrowed exclusively.
+        unsafe {
+            Self { columns, ..self }.write(isa, &Shared::new(c), 0, Walk::line(self.rows.len(), columns))
+        };
+    }
+
+    /// Writes row `i` from `c[offset + c_rows[i]]` on.
+    ///
+    /// # Safety
+    /// Nothing else may touch those elements of `c` meanwhile.
+    pub(crate) unsafe fn write(&self, isa: Isa, c: &Shared, offset: usize, c_rows: Walk) {
+        let (width, steps) = (padded(self.columns), self.depth.len());
+        assert!((1..=PANEL).contains(&self.columns) && steps > 0 && self.rows.len() > 0);
+        assert!(self.rows.reach() + self.depth.reach() < self.a.len() && steps * width <= self.b.len());
+        assert_eq!(c_rows.len(), self.rows.len());
+        let range = offset..offset + c_rows.reach() + self.columns;
+        let (addend, c) = (self.addend.pointer(c, range.clone()), c.pointer(range));
+        isa.run_with_simd(Checked { product: self, c, c_rows, addend });
+    }
+}
+
+/// A product whose every bound [`Product::write`] has checked.
+struct Checked<'a> {
+    product: &'a Product<'a>,
+    c: *mut f32,
+    c_rows: Walk,
+    addend: *const f32,
+}
+
+impl WithSimd for Checked<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self { product, c, .. } = self;
+        let (width, steps) = (padded(product.columns), product.depth.len());
+        let [mut a_table, mut c_table] = [[MaybeUninit::uninit(); SWEEP_ROWS]; 2];
+        let mut depth_table = [MaybeUninit::uninit(); SWEEP_DEPTH];
+        let (mut a_cursor, mut c_cursor) = (product.rows.start(), self.c_rows.start());
+        for rows in even_parts(product.rows.len(), SWEEP_ROWS) {
+            let (a_rows, c_rows) =
+                (a_cursor.take(rows.len(), &mut a_table), c_cursor.take(rows.len(), &mut c_table));
+            let mut depth_cursor = product.depth.start();
+            for part in even_parts(steps, SWEEP_DEPTH) {
+                let (b, next) = product.b[part.start * width..].split_at(part.len() * width);
+                let (first, last) = (part.start == 0, part.end == steps);
+                let sweep = Sweep {
+                    a: product.a.as_ptr(),
+                    a_rows,
+                    depth: depth_cursor.take(part.len(), &mut depth_table),
+                    b: b.as_ptr(),
+                    c,
+                    c_rows,
+                    columns: product.columns,
+                    bias: if first { product.bias } else { NO_BIAS },
+                    addend: if first { self.addend } else { c },
+                    relu: product.relu && last,
+                    ahead: product.ahead.filter(|_| last).unwrap_or(&next[..b.len().min(next.len())]),
+                };
+                // SAFETY: the tables hold parts of the checked walks, and `b` has a row for each step.
+                unsafe { sweep.run(simd) };
+            }
+        }
+    }
+}

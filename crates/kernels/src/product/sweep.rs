@@ -1,0 +1,155 @@
+//! The innermost loops of the product, with all sums in registers.
+
+use pulp::Simd;
+
+use super::{PANEL, even_parts};
+use crate::block::{BLOCK, padded};
+use crate::simd::{Lanes, prefetch};
+
+/// One pass of some rows of `A` over some rows of `B`.
+pub(super) struct Sweep<'a> {
+    pub a: *const f32,
+    pub a_rows: &'a [usize],
+    pub depth: &'a [usize],
+    pub b: *const f32,
+    pub c: *mut f32,
+    pub c_rows: &'a [usize],
+    pub columns: usize,
+    pub bias: &'a [f32; PANEL],
+    /// Null, or laid out like `c`.
+    pub addend: *const f32,
+    pub relu: bool,
+    pub ahead: &'a [f32],
+}
+
+/// The next byte to prefetch, and the bytes to go on at each step of depth.
+type Ahead = (*const u8, usize);
+
+impl Sweep<'_> {
+    /// Picks the tile that fills the registers.
+    ///
+    /// # Safety
+    /// `a` must be valid at each sum of a row and a depth, `b` for a padded row for each depth, and `c` and any
+    /// `addend` for `columns` values at each of `c_rows`.
+    #[inline(always)]
+    pub(super) unsafe fn run<S: Simd>(&self, simd: S) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (S::F32_LANES, padded(self.columns) / BLOCK) {
+                (16, 4) => self.strips::<S, 6, 4>(simd),
+                (16, 3) => self.strips::<S, 8, 3>(simd),
+                (16, 2) => self.strips::<S, 8, 2>(simd),
+                (16, _) => self.strips::<S, 8, 1>(simd),
+                (4, _) if S::REGISTER_COUNT >= 32 => self.strips::<S, 6, 4>(simd),
+                _ => self.strips::<S, 6, 2>(simd),
+            }
+        }
+    }
+
+    /// Cuts the rows into nearly equal strips of at most `MOST`, so that none is too low to keep the units busy.
+    #[inline(always)]
+    unsafe fn strips<S: Simd, const MOST: usize, const VECTORS: usize>(&self, simd: S) {
+        let (count, width) = (self.a_rows.len(), VECTORS * S::F32_LANES);
+        let steps = count.div_ceil(MOST) * self.columns.div_ceil(width) * self.depth.len();
+        let ahead = &mut (self.ahead.as_ptr().cast(), size_of_val(self.ahead).div_ceil(steps).min(64));
+        for rows in even_parts(count, MOST) {
+            for column in (0..self.columns).step_by(width) {
+                macro_rules! by_height {
+                    ($($height:literal)*) => {
+                        match rows.len() {
+                            // SAFETY: as for `run`; `width` divides the padded width.
+                            $($height if $height <= MOST => unsafe {
+                                self.tile::<S, $height, VECTORS>(simd, rows.start, column, ahead)
+                            },)*
+                            _ => unreachable!(),
+                        }
+                    };
+                }
+                by_height!(1 2 3 4 5 6 7 8);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        top: usize,
+        column: usize,
+        ahead: &mut Ahead,
+    ) {
+        let (a_rows, c_rows) = (&self.a_rows[top..top + ROWS], &self.c_rows[top..top + ROWS]);
+        let (lanes, zero) = (S::F32_LANES, Lanes::zero(simd));
+        let (mut sums, mut a) = ([[zero; VECTORS]; ROWS], [self.a; ROWS]);
+        // SAFETY: as for `run`.
+        unsafe {
+            for i in 0..ROWS {
+                a[i] = self.a.add(a_rows[i]);
+                for v in 0..VECTORS {
+                    sums[i][v] = Lanes::read(simd, self.bias.as_ptr().add(column + v * lanes), lanes);
+                }
+            }
+            let (mut b, width, (mut next, step)) = (self.b.add(column), padded(self.columns), *ahead);
+            for &k in self.depth {
+                let mut row = [zero; VECTORS];
+                for v in 0..VECTORS {
+                    row[v] = Lanes::read(simd, b.add(v * lanes), lanes);
+                }
+                for i in 0..ROWS {
+                    let value = *a[i].add(k);
+                    for v in 0..VECTORS {
+                        sums[i][v] = sums[i][v].plus(value, row[v]);
+                    }
+                }
+                prefetch(next);
+                (b, next) = (b.wrapping_add(width), next.wrapping_add(step));
+            }
+            ahead.0 = next;
+
+            if column + VECTORS * lanes > self.columns {
+                let copy = sums;
+                return self.finish_edge(copy.as_flattened(), VECTORS, c_rows, column);
+            }
+            if !self.addend.is_null() {
+                for i in 0..ROWS {
+                    for v in 0..VECTORS {
+                        let from = self.addend.add(c_rows[i] + column + v * lanes);
+                        sums[i][v] = sums[i][v] + Lanes::read(simd, from, lanes);
+                    }
+                }
+            }
+            if self.relu {
+                for i in 0..ROWS {
+                    for v in 0..VECTORS {
+                        sums[i][v] = sums[i][v].relu();
+                    }
+                }
+            }
+            for i in 0..ROWS {
+                let to = self.c.add(c_rows[i] + column);
+                for v in 0..VECTORS {
+                    sums[i][v].write(to.add(v * lanes), lanes);
+                }
+            }
+        }
+    }
+
+    /// The end of a tile that overhangs the last column, with `vectors` sums for each row.
+    #[inline(always)]
+    unsafe fn finish_edge<S: Simd>(
+        &self,
+        sums: &[Lanes<S>],
+        vectors: usize,
+        c_rows: &[usize],
+        column: usize,
+    ) {
+        // Hidden from the optimizer, which would unroll this rare case for every tile.
+        for (sums, row) in std::hint::black_box(sums).chunks(vectors).zip(c_rows) {
+            for (&sum, column) in sums.iter().zip((column..self.columns).step_by(S::F32_LANES)) {
+                let (at, len) = (row + column, S::F32_LANES.min(self.columns - column));
+                // SAFETY: as for `run`.
+                unsafe { sum.finish(self.addend, self.relu, self.c, at, len) };
+            }
+        }
+    }
+}
