@@ -1,12 +1,11 @@
-use crate::Cpu;
-use crate::block::{BLOCK, Block, each_block, lanes, load, store};
+use crate::block::{Block, each_block, lanes, load, store};
 use crate::cpu::CHUNK;
-use crate::elementwise::rectify;
+use crate::elementwise::{add_into, rectify};
+use crate::isa::inlined;
+use crate::{Cpu, columns};
 
-/// Partial sums for each channel. Their number is fixed, so that threads cannot change the order of summation.
-const PARTS: usize = 64;
-/// Rows summed in registers before they join a partial sum, which keeps rounding errors small.
-const RUN: usize = 32;
+/// About so many rows give the first guess at a mean.
+const GUESS_ROWS: usize = 32;
 
 /// Batch normalization of a matrix with a column for each channel, such as a batch of channels-last images.
 #[derive(Clone, Copy, Debug)]
@@ -37,27 +36,48 @@ impl BatchNorm {
 
     /// Overwrites each channel's mean and population variance.
     pub fn measure(&self, cpu: &Cpu, x: &[f32], [mean, variance]: [&mut [f32]; 2]) {
-        let rows = self.rows(x, &[mean, variance]) as f64;
-        let value = |at, _, len| [load(x, at, len)];
-        self.sum_columns(cpu, x.len(), value, |channel, [sum]| mean[channel] = (sum / rows) as f32);
-        let square = |at, channel, len| {
-            let (x, mean) = (load(x, at, len), load(mean, channel, len));
-            [lanes(|i| (x[i] - mean[i]) * (x[i] - mean[i]))]
-        };
-        self.sum_columns(cpu, x.len(), square, |channel, [sum]| variance[channel] = (sum / rows) as f32);
+        let (rows, mut workspace) = (self.rows(x, &[mean, variance]), cpu.workspace());
+        let (guess, scratch) =
+            workspace.first((1 + 2 * columns::SCRATCH) * self.channels).split_at_mut(self.channels);
+        // One pass is enough if deviations are taken from a guess near the mean: that of rows from all over the batch.
+        let picks = x.chunks(self.channels).step_by((rows / GUESS_ROWS) | 1);
+        let count = picks.len() as f32;
+        guess.fill(0.0);
+        picks.for_each(|row| add_into(row, guess));
+        guess.iter_mut().for_each(|sum| *sum /= count);
+        let guess = &*guess;
+        columns::sum(
+            cpu,
+            scratch,
+            [rows, self.channels],
+            #[inline(always)]
+            |at, channel, len| {
+                let (x, guess) = (load(x, at, len), load(guess, channel, len));
+                [lanes(|i| x[i] - guess[i]), lanes(|i| (x[i] - guess[i]) * (x[i] - guess[i]))]
+            },
+            |channel, sums| {
+                let [miss, square] = sums.map(|sum| sum / rows as f64);
+                mean[channel] = (f64::from(guess[channel]) + miss) as f32;
+                variance[channel] = rectify((square - miss * miss) as f32);
+            },
+        );
     }
 
-    /// Overwrites `y`, normalizing by the given mean and variance.
+    /// Overwrites `y`, normalizing by the given mean and variance. Any `addend` comes before the ReLU.
     pub fn forward(
         &self,
         cpu: &Cpu,
         x: &[f32],
         [mean, variance]: [&[f32]; 2],
         [weight, bias]: [&[f32]; 2],
+        addend: Option<&[f32]>,
         y: &mut [f32],
     ) {
         self.rows(x, &[mean, variance, weight, bias]);
-        assert_eq!(x.len(), y.len(), "slices differ in length");
+        assert!(
+            x.len() == y.len() && addend.is_none_or(|addend| addend.len() == y.len()),
+            "slices differ in length"
+        );
         self.map_columns(
             cpu,
             y,
@@ -66,11 +86,21 @@ impl BatchNorm {
                 let [mean, variance, weight, bias] =
                     [mean, variance, weight, bias].map(|row| load(row, channel, len));
                 let (scale, relu) = (lanes(|i| self.scale(weight[i], variance[i])), self.relu);
-                move |at| {
-                    let x = load(x, at, len);
-                    let y = lanes(|i| (x[i] - mean[i]) * scale[i] + bias[i]);
-                    if relu { lanes(|i| rectify(y[i])) } else { y }
-                }
+                inlined(
+                    #[inline(always)]
+                    move |at| {
+                        let x = load(x, at, len);
+                        let y = lanes(|i| (x[i] - mean[i]) * scale[i] + bias[i]);
+                        let y = match addend {
+                            Some(addend) => {
+                                let addend = load(addend, at, len);
+                                lanes(|i| y[i] + addend[i])
+                            }
+                            None => y,
+                        };
+                        if relu { lanes(|i| rectify(y[i])) } else { y }
+                    },
+                )
             },
         );
     }
@@ -88,25 +118,33 @@ impl BatchNorm {
         let rows = self.rows(x, &[mean, variance, weight, dw, db]) as f64;
         assert!(x.len() == dy.len() && x.len() == dx.len(), "slices differ in length");
         let mut workspace = cpu.workspace();
-        let (shifts, rest) = workspace.first((2 + 2 * PARTS) * self.channels).split_at_mut(self.channels);
+        let (shifts, rest) =
+            workspace.first((2 + 2 * columns::SCRATCH) * self.channels).split_at_mut(self.channels);
         let (slopes, partials) = rest.split_at_mut(self.channels);
         let terms = |at, channel, len| {
             let (x, dy, mean) = (load(x, at, len), load(dy, at, len), load(mean, channel, len));
             [dy, lanes(|i| dy[i] * (x[i] - mean[i]))]
         };
-        self.sum_columns_in(cpu, partials, x.len(), terms, |channel, [sum, moment]| {
-            let unit = f64::from(self.scale(1.0, variance[channel]));
-            db[channel] += sum as f32;
-            dw[channel] += (moment * unit) as f32;
-            (shifts[channel], slopes[channel]) = ((sum / rows) as f32, (moment * unit * unit / rows) as f32);
-        });
-        let columns = [mean, variance, weight, shifts, slopes];
+        columns::sum(
+            cpu,
+            partials,
+            [x.len() / self.channels, self.channels],
+            terms,
+            |channel, [sum, moment]| {
+                let unit = f64::from(self.scale(1.0, variance[channel]));
+                db[channel] += sum as f32;
+                dw[channel] += (moment * unit) as f32;
+                (shifts[channel], slopes[channel]) =
+                    ((sum / rows) as f32, (moment * unit * unit / rows) as f32);
+            },
+        );
+        let rows = [mean, variance, weight, shifts, slopes];
         self.map_columns(
             cpu,
             dx,
             #[inline(always)]
             |channel, len| {
-                let [mean, variance, weight, shift, slope] = columns.map(|row| load(row, channel, len));
+                let [mean, variance, weight, shift, slope] = rows.map(|row| load(row, channel, len));
                 let scale = lanes(|i| self.scale(weight[i], variance[i]));
                 move |at| {
                     let (x, dy) = (load(x, at, len), load(dy, at, len));
@@ -148,63 +186,5 @@ impl BatchNorm {
                 );
             },
         );
-    }
-
-    fn sum_columns<const N: usize>(
-        &self,
-        cpu: &Cpu,
-        len: usize,
-        terms: impl Fn(usize, usize, usize) -> [Block; N] + Sync,
-        total: impl FnMut(usize, [f64; N]),
-    ) {
-        self.sum_columns_in(cpu, cpu.workspace().first(N * PARTS * self.channels), len, terms, total);
-    }
-
-    /// Sums `terms(offset, channel, len)` down each block of columns, and shows `total` each channel's sums.
-    fn sum_columns_in<const N: usize>(
-        &self,
-        cpu: &Cpu,
-        partials: &mut [f32],
-        len: usize,
-        terms: impl Fn(usize, usize, usize) -> [Block; N] + Sync,
-        mut total: impl FnMut(usize, [f64; N]),
-    ) {
-        let (channels, rows) = (self.channels, len / self.channels);
-        let share = rows.div_ceil(PARTS).max(RUN);
-        let partials = &mut partials[..rows.div_ceil(share) * N * channels];
-        cpu.for_chunks(
-            partials,
-            N * channels,
-            #[inline(always)]
-            |start, partial| {
-                partial.fill(0.0);
-                let first = start / (N * channels) * share;
-                let end = rows.min(first + share);
-                for top in (first..end).step_by(RUN) {
-                    each_block(
-                        channels,
-                        #[inline(always)]
-                        |channel, len| {
-                            let mut sums = [[0.0; BLOCK]; N];
-                            for row in top..end.min(top + RUN) {
-                                let terms = terms(row * channels + channel, channel, len);
-                                for n in 0..N {
-                                    sums[n] = lanes(|i| sums[n][i] + terms[n][i]);
-                                }
-                            }
-                            for (n, sum) in sums.iter().enumerate() {
-                                let before = load(partial, n * channels + channel, len);
-                                store(partial, n * channels + channel, len, lanes(|i| before[i] + sum[i]));
-                            }
-                        },
-                    );
-                }
-            },
-        );
-        for channel in 0..channels {
-            let sum =
-                |n| partials.chunks(N * channels).map(|part| f64::from(part[n * channels + channel])).sum();
-            total(channel, std::array::from_fn(sum));
-        }
     }
 }

@@ -27,6 +27,11 @@ pub fn fill(cpu: &Cpu, values: &mut [f32], value: f32) {
     );
 }
 
+/// Copies `x` to `y`.
+pub fn copy(cpu: &Cpu, x: &[f32], y: &mut [f32]) {
+    zip(cpu, x, y, |_, x| x);
+}
+
 /// Adds `x` to `y`.
 pub fn add(cpu: &Cpu, x: &[f32], y: &mut [f32]) {
     zip(cpu, x, y, |y, x| y + x);

@@ -25,7 +25,7 @@ pub use batch_norm::BatchNorm;
 pub use buffer::Buffer;
 pub use conv::{Conv, ConvGradient, PackedConv};
 pub use cpu::Cpu;
-pub use elementwise::{add, dropout, fill, relu, relu_backward, sum};
+pub use elementwise::{add, copy, dropout, fill, relu, relu_backward, sum};
 pub use fingerprint::fingerprint;
 pub use isa::Isa;
 pub use linear::Linear;

@@ -8,6 +8,7 @@ mod error;
 mod layers;
 mod network;
 mod params;
+mod profile;
 mod state;
 mod transfer;
 
@@ -22,3 +23,4 @@ pub use layers::{
 pub use ndarray;
 pub use network::Network;
 pub use params::Init;
+pub use profile::{Profile, StepProfile};

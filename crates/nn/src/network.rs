@@ -9,7 +9,7 @@ use rand::rngs::ChaCha8Rng;
 use crate::engine::{Context, Engine, Plan};
 use crate::error::{Cause, Error};
 use crate::params::ParamSpec;
-use crate::{Layer, Weights};
+use crate::{Layer, Profile, Weights};
 
 /// Layers with their weights, ready to train or run on the CPU.
 ///
@@ -97,6 +97,16 @@ impl Network {
         inputs: ArrayView<'_, f32, D>,
     ) -> Result<ArrayViewD<'_, f32>, Error> {
         Ok(self.run(inputs.into_dyn(), Mode::Eval)?)
+    }
+
+    /// Where the time of training went, since the shape of its samples last changed.
+    pub fn training_profile(&self) -> Profile {
+        self.engines[1].profile()
+    }
+
+    /// Where the time of [`Network::predict`] went, since the shape of its samples last changed.
+    pub fn prediction_profile(&self) -> Profile {
+        self.engines[0].profile()
     }
 
     fn run(&mut self, inputs: ArrayViewD<'_, f32>, mode: Mode) -> Result<ArrayViewD<'_, f32>, Cause> {

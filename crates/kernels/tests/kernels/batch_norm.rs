@@ -28,10 +28,14 @@ fn matches_the_twin_and_finite_differences() {
             let (norm, what) = (BatchNorm::new(channels, EPSILON), format!("{rows}x{channels} on {cpu:?}"));
             let (mut mean, mut variance, mut y) = (poisoned(channels), poisoned(channels), poisoned(x.len()));
             norm.measure(&cpu, &x, [&mut mean, &mut variance]);
-            norm.forward(&cpu, &x, [&mean, &variance], [&weight, &bias], &mut y);
+            norm.forward(&cpu, &x, [&mean, &variance], [&weight, &bias], None, &mut y);
             assert_close(&y, &want, &what);
-            norm.relu(true).forward(&cpu, &x, [&mean, &variance], [&weight, &bias], &mut y);
-            assert_close(&y, &want.iter().map(|y| y.max(0.0)).collect::<Vec<_>>(), &what);
+            norm.relu(true).forward(&cpu, &x, [&mean, &variance], [&weight, &bias], Some(&dy), &mut y);
+            assert_close(
+                &y,
+                &want.iter().zip(wide(&dy)).map(|(y, addend)| (y + addend).max(0.0)).collect::<Vec<_>>(),
+                &what,
+            );
 
             let (mut dw, mut db, mut dx) = (vec![0.0; channels], vec![0.0; channels], poisoned(x.len()));
             norm.backward(&cpu, [&x, &dy], [&mean, &variance], &weight, [&mut dw, &mut db, &mut dx]);

@@ -1,5 +1,6 @@
 use std::mem::{swap, take};
 use std::ops::Range;
+use std::time::Instant;
 
 use fatwood_kernels::{self as kernels, ConvGradient};
 use fatwood_trainer::Memory;
@@ -22,6 +23,7 @@ impl Engine {
         if output.learned {
             self.gradients[output.slot][..output_gradient.len()].copy_from_slice(output_gradient);
         }
+        self.samples[1] += batch as u64;
         // The rows from here on have been reported.
         let mut reported = context.memory.len();
 
@@ -33,8 +35,10 @@ impl Engine {
             }
             let (mut dy_buffer, mut dx_buffer) =
                 (take(&mut self.gradients[output.slot]), take(&mut self.spare));
-            // The first gradient of a value goes straight to its slot. Any other passes through the spare buffer.
-            let direct = input.learned && input.last_use == index;
+            // The first gradient of a value goes straight to its slot, and a convolution adds a later one there. Any other passes through the spare buffer.
+            let began = Instant::now();
+            let direct = input.learned
+                && (input.last_use == index || matches!(self.plan.steps[index].op, Op::Conv(..)));
             if direct {
                 swap(&mut dx_buffer, &mut self.gradients[input.slot]);
             }
@@ -50,17 +54,18 @@ impl Engine {
             }
 
             let step = &self.plan.steps[index];
-            if let Op::Sum(other) = step.op
+            if let Some(other) = step.addend
                 && self.plan.values[other].learned
             {
                 let to = &mut self.gradients[self.plan.values[other].slot][..dy.len()];
                 match self.plan.values[other].last_use == index && other != step.input {
-                    true => to.copy_from_slice(dy),
+                    true => kernels::copy(&context.cpu, dy, to),
                     false => kernels::add(&context.cpu, dy, to),
                 }
             }
             (self.gradients[output.slot], self.spare) = (dy_buffer, dx_buffer);
-            let weights = step.weights();
+            let (weights, ended) = (step.weights(), Instant::now());
+            self.kept[index].spent.backward += ended - began;
             if self.plan.trains(weights.clone()) {
                 // A kernel gives all of a layer's gradients at once, even if only some are wanted.
                 for spec in self.plan.params_in(weights.clone()).iter().filter(|spec| spec.frozen) {
@@ -68,6 +73,7 @@ impl Engine {
                 }
                 done(&mut context.memory, weights.start..reported);
                 reported = weights.start;
+                self.kept[index].spent.update += ended.elapsed();
             }
         }
         if reported > 0 {
@@ -109,7 +115,13 @@ impl Engine {
                     conv.add_weight_gradient(cpu, x, &dy, dw, db);
                 }
                 if let Some(dx) = dx {
-                    conv.input_gradient(cpu, params.of(weights).0, &dy, dx, false);
+                    conv.input_gradient(
+                        cpu,
+                        params.of(weights).0,
+                        &dy,
+                        dx,
+                        self.plan.values[step.input].last_use != index,
+                    );
                 }
             }
             (_, None) => {}
@@ -121,6 +133,7 @@ impl Engine {
                     dy,
                     [zeros, variance],
                     [norm.params.of(weights).0, zeros],
+                    None,
                     dx,
                 );
             }
@@ -135,7 +148,7 @@ impl Engine {
                 kernels::dropout(cpu, probability, step_seed(seed, index), dy, dx)
             }
             (&Op::Transpose(rows, columns), Some(dx)) => kernels::transpose(cpu, columns, rows, dy, dx),
-            (Op::Sum(_) | Op::Copy, Some(dx)) => dx.copy_from_slice(dy),
+            (Op::Copy, Some(dx)) => kernels::copy(cpu, dy, dx),
         }
     }
 }

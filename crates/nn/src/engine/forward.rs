@@ -1,4 +1,5 @@
 use std::mem::take;
+use std::time::Instant;
 
 use fatwood_kernels as kernels;
 
@@ -33,38 +34,42 @@ impl Engine {
             self.pack(context);
         }
         for index in 0..self.plan.steps.len() {
+            let began = Instant::now();
             let (home, len) = (self.home(index + 1), batch * self.plan.values[index + 1].size);
             let (mut y, mut kept) = (take(&mut self.activations[home]), take(&mut self.kept[index]));
             let read = |value| self.read(value, batch, inputs);
             let (step, cpu) = (&self.plan.steps[index], &context.cpu);
-            let (x, output) = (read(step.input), &mut y[..len]);
+            let (x, addend, output) = (read(step.input), step.addend.map(read), &mut y[..len]);
             match &step.op {
                 Op::Linear(linear, params) => {
                     let (weight, bias) = params.of(context.memory.weights());
                     linear.forward(cpu, x, weight, bias, output);
                 }
-                Op::Conv(conv, ..) => {
-                    conv.forward(
-                        cpu,
-                        x,
-                        &kept.packed,
-                        output,
-                        first(&mut kept.winners, batch * conv.winners()),
-                    );
+                Op::Conv(conv, ..) if let Some(addend) = addend => {
+                    conv.forward_adding(cpu, x, &kept.packed, addend, output)
                 }
-                Op::Norm(norm) => self.normalize(context, norm, &mut kept, x, output),
+                Op::Conv(conv, ..) => conv.forward(
+                    cpu,
+                    x,
+                    &kept.packed,
+                    output,
+                    first(&mut kept.winners, batch * conv.winners()),
+                ),
+                Op::Norm(norm) => self.normalize(context, norm, &mut kept, x, addend, output),
                 Op::MaxPool(pool) => pool.forward(cpu, x, output, first(&mut kept.winners, len)),
                 Op::AveragePool(pool) => pool.forward(cpu, x, output),
                 &Op::Dropout(probability) => {
                     kernels::dropout(cpu, probability, step_seed(seed, index), x, output)
                 }
                 &Op::Transpose(rows, columns) => kernels::transpose(cpu, rows, columns, x, output),
-                &Op::Sum(other) => kernels::sum(cpu, [x, read(other)], step.relu, output),
+                Op::Copy if let Some(addend) = addend => kernels::sum(cpu, [x, addend], step.relu, output),
                 Op::Copy if step.relu => kernels::relu(cpu, x, output),
                 Op::Copy => output.copy_from_slice(x),
             }
+            kept.spent.forward += began.elapsed();
             (self.activations[home], self.kept[index]) = (y, kept);
         }
+        self.samples[0] += batch as u64;
         self.last = Some((batch, seed));
         Ok(self.read(self.plan.steps.len(), batch, &[]))
     }
@@ -85,7 +90,15 @@ impl Engine {
         Ok(())
     }
 
-    fn normalize(&self, context: &mut Context, norm: &Norm, kept: &mut Kept, x: &[f32], y: &mut [f32]) {
+    fn normalize(
+        &self,
+        context: &mut Context,
+        norm: &Norm,
+        kept: &mut Kept,
+        x: &[f32],
+        addend: Option<&[f32]>,
+        y: &mut [f32],
+    ) {
         let running = &mut context.running[norm.running];
         let statistics = if let Some(momentum) = norm.momentum {
             let [mean, variance] = &mut kept.channels;
@@ -100,6 +113,6 @@ impl Engine {
             [&running.mean[..], &running.variance]
         };
         let (weight, bias) = norm.params.of(context.memory.weights());
-        norm.kernel.forward(&context.cpu, x, statistics, [weight, bias.unwrap_or_default()], y);
+        norm.kernel.forward(&context.cpu, x, statistics, [weight, bias.unwrap_or_default()], addend, y);
     }
 }

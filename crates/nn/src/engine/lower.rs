@@ -144,7 +144,7 @@ impl Lowering<'_> {
         let fill = Fill::new(Init::Uniform, inputs, layer.outputs);
         let params = self.affine(node, &[layer.outputs, inputs], fill, layer.bias.then_some(fill))?;
         let op = Op::Linear(kernels::Linear::new(inputs, layer.outputs).relu(relu), params);
-        let value = self.plan.push(Step { input: x.value, op, relu }, layer.outputs);
+        let value = self.plan.push(Step::new(x.value, op, relu), layer.outputs);
         Ok(Tensor { value, shape: vec![layer.outputs], channels_last: false })
     }
 
@@ -196,6 +196,7 @@ impl Lowering<'_> {
     }
 
     fn residual(&mut self, node: &Node, layer: &Residual, x: Tensor, relu: bool) -> Result<Tensor, Cause> {
+        let shared = x.value;
         let (main, shortcut) =
             (self.chain(&layer.branches[0], x.clone())?, self.chain(&layer.branches[1], x)?);
         if main.shape != shortcut.shape {
@@ -204,7 +205,7 @@ impl Lowering<'_> {
             );
         }
         let shortcut = self.arrange(shortcut, main.channels_last);
-        Ok(self.same_shape(main, Op::Sum(shortcut.value), relu))
+        Ok(Tensor { value: self.plan.push_sum([main.value, shortcut.value], shared, relu), ..main })
     }
 
     /// Declares a weight and, if it has a fill, a bias as long as the weight's first axis.
@@ -269,11 +270,11 @@ impl Lowering<'_> {
     }
 
     fn same_shape(&mut self, x: Tensor, op: Op, relu: bool) -> Tensor {
-        Tensor { value: self.plan.push(Step { input: x.value, op, relu }, x.size()), ..x }
+        Tensor { value: self.plan.push(Step::new(x.value, op, relu), x.size()), ..x }
     }
 
     fn new_image(&mut self, x: &Tensor, op: Op, relu: bool, image: Image) -> Tensor {
-        let value = self.plan.push(Step { input: x.value, op, relu }, image.size());
+        let value = self.plan.push(Step::new(x.value, op, relu), image.size());
         Tensor { value, shape: vec![image.channels, image.height, image.width], channels_last: true }
     }
 }

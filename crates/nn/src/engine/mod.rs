@@ -6,6 +6,7 @@ mod forward;
 mod lower;
 mod pack;
 mod plan;
+mod profile;
 
 use fatwood_kernels::{Buffer, PackedConv};
 use fatwood_trainer::{Cpu, Memory};
@@ -39,6 +40,8 @@ pub(crate) struct Engine {
     packed: Option<u64>,
     /// The batch size and seed of the last forward pass, if it ran to its end.
     last: Option<(usize, u64)>,
+    /// How many samples have gone forward, and backward.
+    samples: [u64; 2],
 }
 
 /// What a step keeps from one pass to the next.
@@ -51,6 +54,7 @@ struct Kept {
     /// Two numbers for each channel of a batch normalization: a batch's mean and variance; zeros, if it is frozen;
     /// or, folded into a convolution, the scale and bias.
     channels: [Vec<f32>; 2],
+    spent: profile::Spent,
 }
 
 impl Engine {
@@ -63,6 +67,7 @@ impl Engine {
             kept: vec![Kept::default(); plan.steps.len()],
             packed: None,
             last: None,
+            samples: [0; 2],
             plan,
         }
     }

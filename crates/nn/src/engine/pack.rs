@@ -1,5 +1,7 @@
 //! Weights in the form that the kernels want, made again only when they have changed.
 
+use std::time::Instant;
+
 use fatwood_kernels::fingerprint;
 
 use super::plan::{Op, Step};
@@ -11,6 +13,7 @@ impl Engine {
             if !matches!(step.op, Op::Conv(..)) {
                 continue;
             }
+            let began = Instant::now();
             // Every training step borrows the whole memory, so the version cannot vouch for frozen weights.
             let frozen = self.plan.training && !self.plan.trains(step.weights());
             let fingerprint = frozen.then(|| step.fingerprint(context));
@@ -18,6 +21,7 @@ impl Engine {
                 step.pack(context, kept);
                 kept.fingerprint = fingerprint;
             }
+            kept.spent.forward += began.elapsed();
         }
         self.packed = Some(context.version);
     }

@@ -38,6 +38,8 @@ pub(super) struct Value {
 pub(super) struct Step {
     pub input: usize,
     pub op: Op,
+    /// Another value, which is added to the result before any ReLU.
+    pub addend: Option<usize>,
     /// Whether ReLU is fused into the end of `op`.
     pub relu: bool,
 }
@@ -53,9 +55,7 @@ pub(super) enum Op {
     Dropout(f32),
     /// Of a matrix with so many rows and columns in each sample.
     Transpose(usize, usize),
-    /// Adds this other value.
-    Sum(usize),
-    /// Passes the input on; with `relu`, a ReLU by itself.
+    /// Passes the input on; with `addend` or `relu`, a sum or a ReLU by itself.
     Copy,
 }
 
@@ -92,6 +92,23 @@ pub(super) struct Norm {
 }
 
 impl Step {
+    pub(super) fn new(input: usize, op: Op, relu: bool) -> Self {
+        Self { input, op, addend: None, relu }
+    }
+
+    /// This step with `addend` and then any ReLU fused into it, if its kernel can do that.
+    pub(super) fn adding(&self, addend: usize, relu: bool) -> Option<Self> {
+        let op = match self.op.clone() {
+            _ if self.relu || self.addend.is_some() => return None,
+            Op::Conv(conv, params, folded) if conv.winners() == 0 => {
+                Op::Conv(conv.relu(relu), params, folded)
+            }
+            Op::Norm(norm) => Op::Norm(Norm { kernel: norm.kernel.relu(relu), ..norm }),
+            _ => return None,
+        };
+        Some(Self { input: self.input, op, addend: Some(addend), relu })
+    }
+
     /// Where its parameters lie in the rows, after those of the steps before.
     pub(super) fn weights(&self) -> Range<usize> {
         match &self.op {
@@ -104,8 +121,7 @@ impl Step {
     }
 
     pub(super) fn inputs(&self) -> impl Iterator<Item = usize> {
-        let other = if let Op::Sum(other) = self.op { Some(other) } else { None };
-        [self.input].into_iter().chain(other)
+        [self.input].into_iter().chain(self.addend)
     }
 }
 
@@ -137,6 +153,21 @@ impl Plan {
         self.steps.push(step);
         self.values.push(Value { size, learned, saved: learned, ..Value::default() });
         self.steps.len()
+    }
+
+    /// Adds the ends of two branches that start at `shared`, inside the last step of one if that is possible.
+    pub(super) fn push_sum(&mut self, values: [usize; 2], shared: usize, relu: bool) -> usize {
+        let (earlier, later) = (values[0].min(values[1]), values[0].max(values[1]));
+        let size = self.values[later].size;
+        let last = self.steps.last().filter(|_| later == self.steps.len() && later != shared);
+        // A folded normalization has no backward pass, so no gradient may come to its step.
+        let last = last.filter(|_| self.values[later].learned || !self.values[earlier].learned);
+        let Some(fused) = last.and_then(|last| last.adding(earlier, relu)) else {
+            return self.push(Step { addend: Some(earlier), ..Step::new(later, Op::Copy, relu) }, size);
+        };
+        self.steps.pop();
+        self.values.pop();
+        self.push(fused, size)
     }
 
     pub(super) fn assign_slots(&mut self) {
