@@ -136,7 +136,8 @@ impl Decoder {
 
     fn send_pictures(&self, origin: Origin) -> Result<(), Error> {
         let send = |origin: Origin, frame: &Frame| {
-            let input = self.preprocess.apply(frame).map_err(|error| error.at(origin.path.display()))?;
+            let input =
+                self.preprocess.apply(frame).map_err(|error| Error::from(error).at(origin.path.display()))?;
             Ok::<_, Error>(self.sender.send(Some(Ok((origin, input)))).is_ok())
         };
         if origin.frame.is_some() || !is_video_file(&origin.path)? {

@@ -6,13 +6,12 @@ mod classifier;
 mod error;
 mod labelling;
 mod prediction;
-mod preprocess;
 mod pretrained;
 
 pub use architectures::{Architecture, convnet, mlp};
 pub use classifier::Classifier;
 pub use error::{Error, ErrorKind};
+pub use fatwood_video_io::Preprocess;
 pub use labelling::{Inputs, Labelling, Origin};
 pub use prediction::{Guess, Prediction};
-pub use preprocess::Preprocess;
 pub use pretrained::torchvision::{Load, load};

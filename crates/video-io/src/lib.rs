@@ -22,7 +22,7 @@ pub use convert::{ConvertOptions, Dtype, convert};
 pub use draw::{DrawOptions, draw_tracks};
 pub use error::{Error, ErrorKind, Result};
 pub use folder::{is_image_path, list_frames};
-pub use frame::{Filter, Frame, MAX_PIXELS};
+pub use frame::{Filter, Frame, MAX_PIXELS, Preprocess, PreprocessBuilder, Resize, Rounding};
 pub use ndarray;
 pub use npy::Number;
 pub use pixels::{Channels, Sample};

@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use fatwood_video_io::Filter;
+use fatwood_video_io::{Filter, Resize};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{MAX_CLASSES, Recipe, imagenet_labels, unsupported, wrong};
-use crate::preprocess::{IMAGENET_MEAN, IMAGENET_STD, Resize, Rounding};
 use crate::{Architecture, Error, Preprocess};
 
 /// The keys that matter, with timm's defaults.
@@ -49,8 +48,8 @@ impl Default for Config {
             interpolation: "bicubic".into(),
             crop_pct: 0.875,
             crop_mode: "center".into(),
-            mean: IMAGENET_MEAN,
-            std: IMAGENET_STD,
+            mean: Preprocess::IMAGENET_MEAN,
+            std: Preprocess::IMAGENET_STD,
         }
     }
 }
@@ -113,9 +112,8 @@ impl Config {
             "lanczos" => Filter::Lanczos,
             other => return Err(unsupported(format_args!("the interpolation `{other}`"))),
         };
-        let (crop, rounding) = ([height, width], Rounding::TiesToEven);
-        Preprocess { resize, filter, crop, rounding, scale: 1.0 / 255.0, mean: self.mean, std: self.std }
-            .checked()
+        let builder = Preprocess::builder(resize).filter(filter).center_crop([height, width]);
+        builder.normalize(&self.mean, &self.std).build().map_err(|error| wrong(error.to_string()))
     }
 
     fn labels(&self) -> Vec<String> {

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use fatwood_hub::Hub;
 use fatwood_nn::{Network, Weights};
-use fatwood_video_io::Filter;
+use fatwood_video_io::Resize;
 
 use super::imagenet_labels;
 use crate::error::{Error, ErrorKind};
-use crate::preprocess::{IMAGENET_MEAN, IMAGENET_STD, Resize, Rounding};
 use crate::{Architecture, Classifier, Preprocess};
 
 const REPOSITORY: &str = "pytorch/vision";
@@ -93,15 +92,10 @@ impl Load {
             }
             (None, None) => None,
         };
-        let preprocess = Preprocess {
-            resize: Resize::ShortSide(SHORT_SIDES[version.unwrap_or(0)]),
-            filter: Filter::Bilinear,
-            crop: [224; 2],
-            rounding: Rounding::TiesToEven,
-            scale: 1.0 / 255.0,
-            mean: IMAGENET_MEAN,
-            std: IMAGENET_STD,
-        };
+        let preprocess = Preprocess::builder(Resize::ShortSide(SHORT_SIDES[version.unwrap_or(0)]))
+            .center_crop([224; 2])
+            .normalize(&Preprocess::IMAGENET_MEAN, &Preprocess::IMAGENET_STD)
+            .build()?;
 
         let architecture: Architecture = self.entry.parse()?;
         let stored = weights.as_ref().and_then(|weights| architecture.classes_in(weights));

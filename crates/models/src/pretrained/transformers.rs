@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use fatwood_nn::Sequential;
-use fatwood_video_io::Filter;
+use fatwood_video_io::{Filter, Resize, Rounding};
 use serde::Deserialize;
 
 use super::{Files, MAX_CLASSES, Recipe, unsupported, wrong};
 use crate::architectures::{Block, Keys, ResNet};
-use crate::preprocess::{Resize, Rounding};
 use crate::{Error, Preprocess};
 
 /// The most residual blocks, and the most channels in one, that a configuration may claim.
@@ -155,6 +154,8 @@ impl Processor {
         let scale = if self.do_rescale { self.rescale_factor } else { 1.0 };
         let (mean, std) =
             if self.do_normalize { (self.image_mean, self.image_std) } else { ([0.0; 3], [1.0; 3]) };
-        Preprocess { resize, filter, crop: [side; 2], rounding: Rounding::Down, scale, mean, std }.checked()
+        let builder =
+            Preprocess::builder(resize).filter(filter).center_crop([side; 2]).rounding(Rounding::Down);
+        builder.scale(scale).normalize(&mean, &std).build().map_err(|error| wrong(error.to_string()))
     }
 }

@@ -16,13 +16,21 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) fn open(path: &Path) -> Result<DynamicImage> {
     about(path, || {
         let (format, bytes) = read(path)?;
-        let fault = |error| explain(format, error);
-        let mut decoder = decoder(format, &bytes)?;
-        let orientation = decoder.orientation().map_err(fault)?;
-        let mut image = DynamicImage::from_decoder(decoder).map_err(fault)?;
-        image.apply_orientation(orientation);
-        Ok(image)
+        upright(format, &bytes)
     })
+}
+
+pub(crate) fn from_bytes(bytes: &[u8]) -> Result<DynamicImage> {
+    upright(signature::format(&bytes[..bytes.len().min(signature::HEAD_BYTES as usize)])?, bytes)
+}
+
+fn upright(format: ImageFormat, bytes: &[u8]) -> Result<DynamicImage> {
+    let fault = |error| explain(format, error);
+    let mut decoder = decoder(format, bytes)?;
+    let orientation = decoder.orientation().map_err(fault)?;
+    let mut image = DynamicImage::from_decoder(decoder).map_err(fault)?;
+    image.apply_orientation(orientation);
+    Ok(image)
 }
 
 /// Lends `work` the file's picture as RGB, of 8 bits, 16 bits or floats.
@@ -62,14 +70,14 @@ fn read(path: &Path) -> Result<(ImageFormat, Vec<u8>)> {
     file.by_ref().take(signature::HEAD_BYTES).read_to_end(&mut bytes).map_err(Error::io)?;
     let format = signature::format(&bytes)?;
     file.read_to_end(&mut bytes).map_err(Error::io)?;
-    if signature::is_cut_off(format, &bytes) {
-        return Err(cut_off(format));
-    }
     Ok((format, bytes))
 }
 
 /// Parses the headers, and refuses a size past the limit before anything of that size is allocated.
 fn decoder(format: ImageFormat, bytes: &[u8]) -> Result<impl ImageDecoder> {
+    if signature::is_cut_off(format, bytes) {
+        return Err(cut_off(format));
+    }
     let mut limits = Limits::no_limits();
     // The largest picture, as 16-bit RGBA.
     limits.max_alloc = Some(MAX_PIXELS as u64 * 8);

@@ -2,25 +2,31 @@
 
 pub(crate) mod decode;
 pub(crate) mod encode;
+mod preprocess;
 mod resize;
+mod settings;
 pub(crate) mod signature;
 
 use std::fmt;
 use std::path::Path;
 
+use image::DynamicImage;
 use ndarray::{Array3, ArrayView3};
 
+pub use self::preprocess::Preprocess;
 pub use self::resize::Filter;
+pub use self::settings::{PreprocessBuilder, Resize, Rounding};
 use crate::{Error, ErrorKind, Result};
 
 /// The most pixels that one picture may have, read or resized: 2<sup>28</sup>, about 268 million.
 pub const MAX_PIXELS: usize = 1 << 28;
 
 /// An upright picture in 8-bit RGB, at least one pixel high and wide.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Eq)]
 pub struct Frame {
     /// H,W,3 in row order.
     pixels: Array3<u8>,
+    stored_grey: bool,
 }
 
 impl Frame {
@@ -32,8 +38,21 @@ impl Frame {
     /// # Errors
     /// If the file is unreadable, cut off, in another format, or has more than [`MAX_PIXELS`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let image = decode::open(path.as_ref())?.into_rgb8();
-        Self::from_pixels([image.height() as usize, image.width() as usize], image.into_raw())
+        Self::from_image(decode::open(path.as_ref())?)
+    }
+
+    /// As [`open`](Self::open), for the `bytes` of a file.
+    ///
+    /// # Errors
+    /// If they are cut off, in another format, or have more than [`MAX_PIXELS`].
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        Self::from_image(decode::from_bytes(bytes)?)
+    }
+
+    fn from_image(image: DynamicImage) -> Result<Self> {
+        let (stored_grey, image) = (!image.color().has_color(), image.into_rgb8());
+        let frame = Self::from_pixels([image.height() as usize, image.width() as usize], image.into_raw())?;
+        Ok(Self { stored_grey, ..frame })
     }
 
     /// Takes an H,W,3 array in any memory order.
@@ -47,7 +66,7 @@ impl Frame {
         }
         check_size([height, width])?;
         let pixels = if array.is_standard_layout() { array } else { array.as_standard_layout().into_owned() };
-        Ok(Self { pixels })
+        Ok(Self { pixels, stored_grey: false })
     }
 
     pub(crate) fn from_pixels([height, width]: [usize; 2], pixels: Vec<u8>) -> Result<Self> {
@@ -62,6 +81,11 @@ impl Frame {
     /// The number of columns.
     pub fn width(&self) -> usize {
         self.pixels.dim().1
+    }
+
+    /// Whether this was decoded from an image of one channel, which all three now repeat.
+    pub fn was_grey(&self) -> bool {
+        self.stored_grey
     }
 
     /// The pixels as H,W,3, in row order.
@@ -93,6 +117,12 @@ impl Frame {
 
     fn bytes(&self) -> &[u8] {
         self.pixels.as_slice().expect("a frame is in row order")
+    }
+}
+
+impl PartialEq for Frame {
+    fn eq(&self, other: &Self) -> bool {
+        self.pixels == other.pixels
     }
 }
 

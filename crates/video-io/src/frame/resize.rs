@@ -5,12 +5,14 @@ use std::ops::Range;
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::U8x3;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+use serde::{Deserialize, Serialize};
 
 use super::{Frame, MAX_PIXELS, check_size};
 use crate::{Error, Result};
 
 /// How [`Frame::resize_and_crop`] weighs pixels. The names and kernels are Pillow's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Filter {
     /// The pixel under each centre, with no antialiasing. A centre on an edge may go the other way than
