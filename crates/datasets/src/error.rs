@@ -8,7 +8,7 @@ use std::path::Path;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Its `Display` is the whole message on one line: the file, then the cause.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -56,6 +56,20 @@ impl Error {
     /// Says where the failure happened.
     pub(crate) fn at(self, place: impl Display) -> Self {
         Self::new(self.kind, format_args!("{place}: {}", self.message))
+    }
+
+    /// The same fault, as the decoders report it.
+    #[cfg(feature = "images")]
+    pub(crate) fn picture(error: fatwood_video_io::Error) -> Self {
+        use fatwood_video_io::ErrorKind as Theirs;
+        let kind = match error.kind() {
+            Theirs::InvalidInput => ErrorKind::InvalidArgument,
+            Theirs::NotFound => ErrorKind::NotFound,
+            Theirs::Unsupported => ErrorKind::Unsupported,
+            Theirs::Io => ErrorKind::Io,
+            _ => ErrorKind::InvalidData,
+        };
+        Self::new(kind, error)
     }
 
     // Not a `From`, which would make `io::Error` part of the public API.

@@ -2,6 +2,10 @@
 #![forbid(unsafe_code)]
 
 mod array;
+#[cfg(feature = "images")]
+mod batches;
+#[cfg(feature = "images")]
+mod collection;
 mod dataset;
 mod error;
 mod formats;
@@ -13,9 +17,15 @@ mod normalize;
 mod split;
 
 pub use array::AnyArray;
+#[cfg(feature = "images")]
+pub use batches::{Augment, Batch, Batches, Epoch};
+#[cfg(feature = "images")]
+pub use collection::{Collection, Splits, Survey};
 pub use dataset::{Dataset, Images};
 pub use error::{Error, ErrorKind, Result};
 pub use fatwood_fetch::{Fetcher, Progress, Source};
+#[cfg(feature = "images")]
+pub use fatwood_video_io::{Frame, Preprocess, Resize};
 pub use io::idx::read_idx;
 pub use layout::{Layout, to_layout};
 pub use loader::{Loader, load};

@@ -5,12 +5,14 @@ use std::str::FromStr;
 
 use crate::{Error, Result};
 
-/// A part of a dataset. Parses from and prints as `train` or `test`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// A part of a dataset. Parses from and prints as `train`, `val` or `test`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Split {
     /// The samples to learn from.
     Train,
+    /// The samples held out to choose between epochs and settings.
+    Val,
     /// The samples held out for evaluation.
     Test,
 }
@@ -20,6 +22,7 @@ impl Split {
     pub(crate) fn mentioned_in(name: &str) -> Option<Self> {
         name.to_ascii_lowercase().rsplit(|c: char| !c.is_ascii_alphanumeric()).find_map(|word| match word {
             "train" | "training" => Some(Self::Train),
+            "val" | "valid" | "validation" => Some(Self::Val),
             "test" | "testing" | "t10k" => Some(Self::Test),
             _ => None,
         })
@@ -32,8 +35,9 @@ impl FromStr for Split {
     fn from_str(name: &str) -> Result<Self> {
         match name.to_ascii_lowercase().as_str() {
             "train" => Ok(Self::Train),
+            "val" | "valid" | "validation" => Ok(Self::Val),
             "test" => Ok(Self::Test),
-            _ => Err(Error::invalid_argument(format_args!("unknown split {name:?}: use train or test"))),
+            _ => Err(Error::invalid_argument(format_args!("unknown split {name:?}: use train, val or test"))),
         }
     }
 }
@@ -42,6 +46,7 @@ impl fmt::Display for Split {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Train => "train",
+            Self::Val => "val",
             Self::Test => "test",
         })
     }

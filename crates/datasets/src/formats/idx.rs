@@ -3,36 +3,39 @@
 use std::path::{Path, PathBuf};
 
 use super::folder::{Candidates, list, name_of};
-use super::{Format, Part, Stored};
+use super::{Content, Data, Format, Part, Stored};
 use crate::io::{content, idx};
 use crate::{Error, ErrorKind, Result, Split, read_idx};
 
 const IMAGES: &str = "images";
 const LABELS: &str = "labels";
 
-pub(super) struct Idx;
+pub(super) const FORMAT: Format = Format {
+    description: "IDX files like train-images-idx3-ubyte[.gz]",
+    open: |path| Ok(recognises(path)?.then(|| Box::new(Idx(path.into())) as _)),
+};
 
-impl Format for Idx {
-    fn description(&self) -> &'static str {
-        "IDX (a folder of files like train-images-idx3-ubyte[.gz], or such a file)"
+fn recognises(path: &Path) -> Result<bool> {
+    if path.is_dir() {
+        return Ok(!Candidates::find(path, images_in)?.is_empty());
     }
+    Ok(match content::peek(path) {
+        Ok(head) if idx::starts(&head) => true,
+        Ok(head) if head.starts_with(b"PK") => false,
+        _ => prefix(path, IMAGES).is_some(),
+    })
+}
 
-    fn recognises(&self, path: &Path) -> Result<bool> {
-        if path.is_dir() {
-            return Ok(!Candidates::find(path, images_in)?.is_empty());
-        }
-        Ok(match content::peek(path) {
-            Ok(head) if idx::starts(&head) => true,
-            Ok(head) if head.starts_with(b"PK") => false,
-            _ => prefix(path, IMAGES).is_some(),
-        })
-    }
+struct Idx(PathBuf);
 
-    fn has_split(&self, path: &Path, split: Split) -> Result<bool> {
+impl Data for Idx {
+    fn has(&self, split: Split) -> Result<bool> {
+        let path = &self.0;
         Ok(path.is_dir() && Candidates::find(path, images_in)?.has(split))
     }
 
-    fn read(&self, path: &Path, split: Split) -> Result<Stored> {
+    fn read(&self, split: Split) -> Result<Content> {
+        let path = &self.0;
         let images = if path.is_dir() {
             Candidates::find(path, images_in)?.choose(split)?.into()
         } else {
@@ -40,7 +43,7 @@ impl Format for Idx {
         };
         let labels = labels_beside(&images)?;
         let read = |path: &Path| Ok(Part { array: read_idx(path)?, origin: path.display().to_string() });
-        Ok(Stored { images: read(&images)?, labels: read(&labels)?, classes: Vec::new() })
+        Ok(Stored { images: read(&images)?, labels: read(&labels)?, classes: Vec::new() }.into())
     }
 }
 

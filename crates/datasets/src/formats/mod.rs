@@ -1,5 +1,7 @@
-//! Datasets at a path. A new format is a module that implements [`Format`], and a line in [`FORMATS`].
+//! Datasets at a path. A new format is a module that implements [`Data`], and a line in [`FORMATS`].
 
+#[cfg(feature = "images")]
+mod class_folders;
 mod folder;
 mod idx;
 pub(crate) mod npz;
@@ -14,28 +16,51 @@ use crate::io::content;
 use crate::{Error, ErrorKind, Result, Split};
 
 /// In the order they are asked.
-const FORMATS: &[&dyn Format] = &[&idx::Idx, &npz::Npz];
+const FORMATS: &[Format] = &[
+    idx::FORMAT,
+    npz::FORMAT,
+    #[cfg(feature = "images")]
+    class_folders::FORMAT,
+];
 
 /// One way to keep labelled images in a file or folder.
-pub(crate) trait Format {
+struct Format {
     /// How the format is listed when a path holds none.
-    fn description(&self) -> &'static str;
-
-    /// Whether `path` is meant to be in this format. A damaged file counts, so that its fault is reported.
-    fn recognises(&self, path: &Path) -> Result<bool>;
-
-    /// Whether `split` selects samples of its own. Reads no values.
-    fn has_split(&self, path: &Path, split: Split) -> Result<bool>;
-
-    /// Reads `split`, or everything if the data has no splits.
-    fn read(&self, path: &Path, split: Split) -> Result<Stored>;
+    description: &'static str,
+    /// The data, if the path is meant to be in this format. A damaged file counts, so that its fault is reported.
+    open: fn(&Path) -> Result<Found>,
 }
 
-/// The format of what is at `path`.
-pub(crate) fn detect(path: &Path) -> Result<&'static dyn Format> {
-    for &format in FORMATS {
-        if format.recognises(path)? {
-            return Ok(format);
+type Found = Option<Box<dyn Data>>;
+
+/// A dataset that has been found, and not yet read.
+pub(crate) trait Data {
+    /// Whether `split` selects samples of its own. Reads no pixels.
+    fn has(&self, split: Split) -> Result<bool>;
+
+    /// Reads `split`, or everything if the data has no splits.
+    fn read(&self, split: Split) -> Result<Content>;
+}
+
+/// One split.
+pub(crate) enum Content {
+    Arrays(Box<Stored>),
+    /// Still to be decoded.
+    #[cfg(feature = "images")]
+    Pictures(crate::Collection),
+}
+
+impl From<Stored> for Content {
+    fn from(stored: Stored) -> Self {
+        Self::Arrays(stored.into())
+    }
+}
+
+/// What is at `path`.
+pub(crate) fn detect(path: &Path) -> Result<Box<dyn Data>> {
+    for format in FORMATS {
+        if let Some(data) = (format.open)(path)? {
+            return Ok(data);
         }
     }
     in_file(path, || {
@@ -44,9 +69,8 @@ pub(crate) fn detect(path: &Path) -> Result<&'static dyn Format> {
         {
             return Err(Error::invalid_data(cause));
         }
-        let known: Vec<_> = FORMATS.iter().map(|format| format.description()).collect();
-        let cause =
-            format!("holds no dataset in a known format; the formats read are {}", known.join(" and "));
+        let known: Vec<_> = FORMATS.iter().map(|format| format.description).collect();
+        let cause = format!("holds no dataset in a known format; the formats read are {}", known.join("; "));
         Err(Error::new(ErrorKind::Unsupported, cause))
     })
 }

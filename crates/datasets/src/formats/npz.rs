@@ -10,7 +10,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::folder::{Candidates, list};
-use super::{Format, Part, Stored};
+use super::{Content, Data, Format, Part, Stored};
 use crate::error::in_file;
 use crate::io::content::{self, Size};
 use crate::io::npy;
@@ -23,43 +23,48 @@ const UNSPLIT: [&str; 2] = ["images", "labels"];
 fn keras_names(split: Split) -> [&'static str; 2] {
     match split {
         Split::Train => ["x_train", "y_train"],
+        Split::Val => ["x_val", "y_val"],
         Split::Test => ["x_test", "y_test"],
     }
 }
 
-pub(super) struct Npz;
+pub(super) const FORMAT: Format = Format {
+    description: ".npz (arrays images and labels, or x_train, y_train, x_test and y_test)",
+    open: |path| Ok(recognises(path)?.then(|| Box::new(Npz(path.into())) as _)),
+};
 
-impl Format for Npz {
-    fn description(&self) -> &'static str {
-        ".npz (arrays images and labels, or x_train, y_train, x_test and y_test)"
+fn recognises(path: &Path) -> Result<bool> {
+    if path.is_dir() {
+        return Ok(!Candidates::find(path, archives_in)?.is_empty());
     }
+    Ok(is_named_npz(path) || content::peek(path).is_ok_and(|head| head.starts_with(b"PK\x03\x04")))
+}
 
-    fn recognises(&self, path: &Path) -> Result<bool> {
-        if path.is_dir() {
-            return Ok(!Candidates::find(path, archives_in)?.is_empty());
-        }
-        Ok(is_named_npz(path) || content::peek(path).is_ok_and(|head| head.starts_with(b"PK\x03\x04")))
-    }
+struct Npz(PathBuf);
 
-    fn has_split(&self, path: &Path, split: Split) -> Result<bool> {
+impl Data for Npz {
+    fn has(&self, split: Split) -> Result<bool> {
+        let path = &self.0;
         if !path.is_dir() {
             return Ok(Archive::open(path)?.has(keras_names(split)[0]));
         }
         let candidates = Candidates::find(path, archives_in)?;
         match candidates.choose(split) {
-            Ok(file) => Ok(candidates.has(split) || self.has_split(file, split)?),
+            Ok(file) => Ok(candidates.has(split) || Self(file.into()).has(split)?),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             Err(error) => Err(error),
         }
     }
 
-    fn read(&self, path: &Path, split: Split) -> Result<Stored> {
+    fn read(&self, split: Split) -> Result<Content> {
+        let path = &self.0;
         if path.is_dir() {
-            return self.read(Candidates::find(path, archives_in)?.choose(split)?, split);
+            return Self(Candidates::find(path, archives_in)?.choose(split)?.into()).read(split);
         }
         let mut archive = Archive::open(path)?;
         let [images, labels] = archive.names_for(split)?;
-        Ok(Stored { images: archive.part(images)?, labels: archive.part(labels)?, classes: Vec::new() })
+        Ok(Stored { images: archive.part(images)?, labels: archive.part(labels)?, classes: Vec::new() }
+            .into())
     }
 }
 

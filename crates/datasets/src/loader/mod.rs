@@ -1,9 +1,12 @@
 //! The way in: a name or a path to a [`Dataset`].
 
+#[cfg(feature = "images")]
+mod lazy;
+
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::formats::{self, Format};
+use crate::formats::{self, Content, Data};
 use crate::named::catalogue::{self, Entry};
 use crate::named::{Named, Places, config, default_data_dir};
 use crate::{Dataset, Error, ErrorKind, Fetcher, Layout, Progress, Result, Source, Split};
@@ -25,6 +28,8 @@ pub struct Loader {
     sources: Vec<Source>,
     config: Option<PathBuf>,
     stored_layout: Option<Layout>,
+    #[cfg(feature = "images")]
+    frames_per_clip: Option<usize>,
     fetcher: Fetcher,
 }
 
@@ -88,12 +93,11 @@ impl Loader {
     ///
     /// If the data cannot be found, downloaded or read, is damaged, or has only the other split.
     pub fn load(&self, name_or_path: impl AsRef<Path>, split: Split) -> Result<Dataset> {
-        let path = name_or_path.as_ref();
-        let stored = match resolve(path)? {
-            Target::Name(entry) => self.named(entry)?.read(split)?,
-            Target::Path(format) => format.read(path, split)?,
-        };
-        stored.into_dataset(self.stored_layout)
+        match self.find(name_or_path.as_ref())?.read(split)? {
+            Content::Arrays(stored) => stored.into_dataset(self.stored_layout),
+            #[cfg(feature = "images")]
+            Content::Pictures(pictures) => self.sampled(pictures)?.to_dataset(),
+        }
     }
 
     /// Whether the data has samples of its own for `split`. Downloads nothing and reads no images.
@@ -104,11 +108,7 @@ impl Loader {
     ///
     /// If there is no such dataset or path, or its format is not known.
     pub fn has_split(&self, name_or_path: impl AsRef<Path>, split: Split) -> Result<bool> {
-        let path = name_or_path.as_ref();
-        match resolve(path)? {
-            Target::Name(_) => Ok(true),
-            Target::Path(format) => format.has_split(path, split),
-        }
+        self.find(name_or_path.as_ref())?.has(split)
     }
 
     /// Makes both splits of a named dataset available without a network, and returns their verified files:
@@ -123,29 +123,24 @@ impl Loader {
         self.named(entry)?.files()
     }
 
+    fn find(&self, name_or_path: &Path) -> Result<Box<dyn Data + '_>> {
+        if let Some(entry) = name_or_path.to_str().and_then(catalogue::find) {
+            return Ok(Box::new(self.named(entry)?));
+        }
+        match name_or_path.metadata() {
+            Ok(_) => formats::detect(name_or_path),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(unknown(name_or_path, "no such dataset, file or folder"))
+            }
+            Err(error) => Err(Error::io(error).at(name_or_path.display())),
+        }
+    }
+
     fn named(&self, entry: &'static Entry) -> Result<Named<'_>> {
         let bucket = self.config.as_deref().map(config::public_bucket).transpose()?;
         let data_dir = self.data_dir.clone().map_or_else(default_data_dir, Ok)?;
         let places = Places::new(entry, &data_dir, &self.sources, bucket.as_deref())?;
         Ok(Named { entry, places, fetcher: &self.fetcher })
-    }
-}
-
-enum Target {
-    Name(&'static Entry),
-    Path(&'static dyn Format),
-}
-
-fn resolve(name_or_path: &Path) -> Result<Target> {
-    if let Some(entry) = name_or_path.to_str().and_then(catalogue::find) {
-        return Ok(Target::Name(entry));
-    }
-    match name_or_path.metadata() {
-        Ok(_) => formats::detect(name_or_path).map(Target::Path),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            Err(unknown(name_or_path, "no such dataset, file or folder"))
-        }
-        Err(error) => Err(Error::io(error).at(name_or_path.display())),
     }
 }
 

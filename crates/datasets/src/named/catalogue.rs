@@ -34,10 +34,7 @@ pub(super) struct Published {
 impl Entry {
     /// The images and labels of `split`.
     pub(super) fn files(&self, split: Split) -> &[Published; 2] {
-        match split {
-            Split::Train => &self.train,
-            Split::Test => &self.test,
-        }
+        if split == Split::Train { &self.train } else { &self.test }
     }
 }
 

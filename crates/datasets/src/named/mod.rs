@@ -13,7 +13,7 @@ use fatwood_fetch::{Check, Fetcher, Request};
 pub(crate) use places::{Places, default_data_dir};
 
 use crate::error::in_file;
-use crate::formats::{Part, Stored};
+use crate::formats::{Content, Data, Part, Stored};
 use crate::{AnyArray, Error, ErrorKind, Result, Split};
 
 /// More than any packing adds to a file's content.
@@ -26,17 +26,27 @@ pub(crate) struct Named<'a> {
     pub(crate) fetcher: &'a Fetcher,
 }
 
-impl Named<'_> {
-    pub(crate) fn read(&self, split: Split) -> Result<Stored> {
+impl Data for Named<'_> {
+    fn has(&self, split: Split) -> Result<bool> {
+        Ok(split != Split::Val)
+    }
+
+    fn read(&self, split: Split) -> Result<Content> {
+        if !self.has(split)? {
+            let cause = format_args!("has no {split} split, only train and test");
+            return Err(Error::new(ErrorKind::NotFound, cause).at(self.entry.name));
+        }
         let part = |file| {
             let (path, array) = self.obtain(file)?;
             Ok(Part { array, origin: path.display().to_string() })
         };
         let [images, labels] = self.entry.files(split);
         let classes = self.entry.classes.iter().map(ToString::to_string).collect();
-        Ok(Stored { images: part(images)?, labels: part(labels)?, classes })
+        Ok(Stored { images: part(images)?, labels: part(labels)?, classes }.into())
     }
+}
 
+impl Named<'_> {
     /// The verified files of both splits.
     pub(crate) fn files(&self) -> Result<Vec<PathBuf>> {
         let files = [Split::Train, Split::Test].into_iter().flat_map(|split| self.entry.files(split));

@@ -1,0 +1,167 @@
+//! One pass over a collection, a few batches ahead of its reader.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
+use std::thread::{self, JoinHandle};
+use std::{fmt, mem};
+
+use ndarray::{ArrayView1, ArrayViewD};
+use rayon::prelude::*;
+
+use super::prepare::Preparer;
+use crate::{Error, ErrorKind, Result};
+
+/// Batches that may wait for the reader, beside the one being made.
+const AHEAD: usize = 2;
+
+/// Fewer values than this are not worth a thread's waking.
+const VALUES_PER_TASK: usize = 1 << 16;
+
+/// Network inputs with their labels. Dropping it lends its memory to a later batch.
+pub struct Batch {
+    values: Vec<f32>,
+    shape: Vec<usize>,
+    labels: Vec<u32>,
+    indices: Vec<usize>,
+    whole_len: usize,
+    spares: Sender<Vec<f32>>,
+}
+
+impl Batch {
+    /// The inputs in row order: N,C,H,W after a preprocessing, and otherwise shaped as they are stored.
+    pub fn images(&self) -> ArrayViewD<'_, f32> {
+        ArrayViewD::from_shape(&self.shape[..], &self.values).expect("the values were sized by the shape")
+    }
+
+    /// The class of each input.
+    pub fn labels(&self) -> ArrayView1<'_, u32> {
+        ArrayView1::from(&self.labels)
+    }
+
+    /// Which sample of the collection each input is.
+    pub fn indices(&self) -> &[usize] {
+        &self.indices
+    }
+
+    /// The number of inputs.
+    pub fn len(&self) -> usize {
+        self.indices.len()
+    }
+
+    /// Whether there are no inputs, as in a late rank's [share](crate::Batches::share) of a short batch.
+    pub fn is_empty(&self) -> bool {
+        self.indices.is_empty()
+    }
+
+    /// The number of inputs in the shares of all ranks together.
+    pub fn whole_len(&self) -> usize {
+        self.whole_len
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        // After the epoch nobody wants it.
+        self.spares.send(mem::take(&mut self.values)).ok();
+    }
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("shape", &self.shape).field("indices", &self.indices).finish()
+    }
+}
+
+/// The batches of one epoch, in order. At most three are held ready. Dropping it stops the decoding.
+///
+/// A batch with an unreadable sample is an error, and the later ones still follow.
+#[derive(Debug)]
+#[must_use]
+pub struct Epoch {
+    ready: Receiver<Result<Batch>>,
+    left: usize,
+    stop: Arc<AtomicBool>,
+    maker: Option<JoinHandle<()>>,
+}
+
+impl Epoch {
+    /// `plan` has the samples of each batch, and how many all ranks have.
+    pub(super) fn start(
+        preparer: Arc<Preparer>,
+        epoch: usize,
+        plan: Vec<(Vec<usize>, usize)>,
+    ) -> Result<Self> {
+        let ((sender, ready), stop, left) =
+            (sync_channel(AHEAD), Arc::new(AtomicBool::new(false)), plan.len());
+        let stopped = Arc::clone(&stop);
+        let make_all = move || {
+            let (spares, spare) = channel();
+            for (indices, whole_len) in plan {
+                let labels = indices.iter().map(|&index| preparer.collection.labels()[index]).collect();
+                let shape = [&[indices.len()], &preparer.shape[..]].concat();
+                let (values, spares) = (spare.try_recv().unwrap_or_default(), spares.clone());
+                let mut batch = Batch { values, shape, labels, indices, whole_len, spares };
+                let outcome = fill(&preparer, epoch, &mut batch, &stopped);
+                if stopped.load(Relaxed) || sender.send(outcome.map(|()| batch)).is_err() {
+                    return;
+                }
+            }
+        };
+        let maker =
+            thread::Builder::new().name("fatwood-batches".into()).spawn(make_all).map_err(Error::io)?;
+        Ok(Self { ready, left, stop, maker: Some(maker) })
+    }
+}
+
+fn fill(preparer: &Preparer, epoch: usize, batch: &mut Batch, stop: &AtomicBool) -> Result<()> {
+    let Batch { values, indices, shape, .. } = batch;
+    let each: usize = preparer.shape.iter().product();
+    let len = each.saturating_mul(indices.len());
+    if values.len() < len {
+        *values = bytemuck::try_zeroed_vec(len).map_err(|()| {
+            Error::new(ErrorKind::Io, format_args!("not enough memory for a batch of shape {shape:?}"))
+        })?;
+    }
+    values.truncate(len);
+    let fault = |(values, &index): (&mut [f32], &usize)| {
+        if stop.load(Relaxed) { None } else { preparer.fill(epoch, index, values).err() }
+    };
+    let fault = if preparer.only_copies() && len <= 4 * VALUES_PER_TASK {
+        values.chunks_exact_mut(each).zip(&*indices).find_map(fault)
+    } else {
+        let samples = values.par_chunks_exact_mut(each).zip(&*indices);
+        preparer.pool.install(|| samples.with_max_len((VALUES_PER_TASK / each).max(1)).find_map_first(fault))
+    };
+    fault.map_or(Ok(()), Err)
+}
+
+impl Iterator for Epoch {
+    type Item = Result<Batch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.left = self.left.checked_sub(1)?;
+        let batch = self.ready.recv().ok();
+        if batch.is_none()
+            && let Some(Err(panic)) = self.maker.take().map(JoinHandle::join)
+        {
+            std::panic::resume_unwind(panic);
+        }
+        batch
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Epoch {}
+
+impl Drop for Epoch {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+        // Frees a maker that waits to send. The channel closes when it has ended.
+        self.ready.iter().for_each(drop);
+    }
+}

@@ -1,0 +1,203 @@
+//! Labelled pictures that are read when they are needed.
+
+mod classes;
+mod gather;
+mod holdout;
+mod splits;
+mod store;
+mod survey;
+
+use std::fmt::{self, Display};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use self::splits::Splits;
+pub(crate) use self::store::{Sample, Store, is_clip_path};
+pub use self::survey::Survey;
+pub(crate) use self::survey::workers;
+use crate::{Dataset, Error, Frame, Images, Layout, Result};
+
+/// The most classes that labels alone may imply. A larger label is far more likely an id or a damaged value.
+const MAX_CLASSES: usize = 100_000;
+
+/// Labelled samples in files or arrays. [`Loader::open`](crate::Loader::open) gives one for each split.
+///
+/// A *sample* is one picture. An *item* is what has a label: a picture, or a video clip, which is several
+/// neighbouring samples. Clones and parts share the pixels.
+#[derive(Clone)]
+pub struct Collection {
+    pub(crate) store: Arc<Store>,
+    pub(crate) samples: Arc<[Sample]>,
+    labels: Arc<[u32]>,
+    classes: Arc<[String]>,
+    /// Whether `classes` came with the data, and are not just the labels written out.
+    named: bool,
+}
+
+impl Collection {
+    /// Pictures and clips, each with an index into `classes`. A clip gives `frames_per_clip` samples.
+    ///
+    /// # Errors
+    ///
+    /// If a label has no class.
+    pub fn from_files(
+        files: impl IntoIterator<Item = (PathBuf, u32)>,
+        classes: Vec<String>,
+        frames_per_clip: usize,
+    ) -> Result<Self> {
+        Self::of_files(files, classes).with_frames_per_clip(frames_per_clip.max(1)).checked()
+    }
+
+    /// Arrays in memory. Without names, each class is called by its label.
+    ///
+    /// # Errors
+    ///
+    /// If a label has no class, or is 100,000 or more.
+    pub fn from_dataset(mut dataset: Dataset) -> Result<Self> {
+        if dataset.images.shape().len() == 4 {
+            dataset = dataset.into_layout(Layout::PyTorch)?;
+        }
+        // The fields are public, so they may have been changed since they were paired.
+        let Dataset { images, labels, .. } = Dataset::new(dataset.images, dataset.labels)?;
+        Self::new(Store::Arrays(images), labels.to_vec(), dataset.classes).checked()
+    }
+
+    pub(crate) fn of_files(files: impl IntoIterator<Item = (PathBuf, u32)>, classes: Vec<String>) -> Self {
+        let (paths, labels) = files.into_iter().unzip();
+        Self::new(Store::Files(paths), labels, classes)
+    }
+
+    /// One sample for each item of `store`.
+    pub(crate) fn new(store: Store, labels: Vec<u32>, classes: Vec<String>) -> Self {
+        let named = !classes.is_empty();
+        let implied = labels.iter().max().map_or(0, |&label| (label as usize).min(MAX_CLASSES - 1) + 1);
+        let classes =
+            if named { classes.into() } else { (0..implied).map(|label| label.to_string()).collect() };
+        let samples = (0..labels.len()).map(Sample::whole).collect();
+        Self { store: store.into(), samples, labels: labels.into(), classes, named }
+    }
+
+    pub(crate) fn checked(self) -> Result<Self> {
+        let Some(index) = self.labels.iter().position(|&label| label as usize >= self.classes.len()) else {
+            return Ok(self);
+        };
+        let limit = if self.named { "are" } else { "may be at most" };
+        Err(Error::invalid_data(format_args!(
+            "{} has the label {}, but there {limit} {} classes, counted from 0",
+            self.name(index),
+            self.labels[index],
+            self.classes.len()
+        )))
+    }
+
+    /// Turns each clip, so far one sample, into `frames`.
+    pub(crate) fn with_frames_per_clip(self, frames: usize) -> Self {
+        let expand = |(&sample, &label): (&Sample, &u32)| {
+            let of = if self.store.is_clip(sample.item) { frames } else { 1 } as u32;
+            (0..of).map(move |frame| (Sample { frame, of, ..sample }, label))
+        };
+        let (samples, labels): (Vec<_>, Vec<_>) =
+            self.samples.iter().zip(&*self.labels).flat_map(expand).unzip();
+        Self { samples: samples.into(), labels: labels.into(), ..self }
+    }
+
+    /// The number of samples.
+    pub fn len(&self) -> usize {
+        self.samples.len()
+    }
+
+    /// Whether there are no samples.
+    pub fn is_empty(&self) -> bool {
+        self.samples.is_empty()
+    }
+
+    /// The class of each sample, as an index into [`classes`](Self::classes).
+    pub fn labels(&self) -> &[u32] {
+        &self.labels
+    }
+
+    /// The name of each class. Where the data has none, they are `0`, `1` and so on.
+    pub fn classes(&self) -> &[String] {
+        &self.classes
+    }
+
+    /// Whether the names of the classes came with the data.
+    pub fn has_class_names(&self) -> bool {
+        self.named
+    }
+
+    /// The samples of each item, in order: one for a picture, several for a clip.
+    pub fn items(&self) -> impl Iterator<Item = Range<usize>> + '_ {
+        self.samples.chunk_by(|a, b| a.item == b.item).scan(0, |end, samples| {
+            *end += samples.len();
+            Some(*end - samples.len()..*end)
+        })
+    }
+
+    /// The number of items in each class.
+    pub fn counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.classes.len()];
+        self.items().for_each(|item| counts[self.labels[item.start] as usize] += 1);
+        counts
+    }
+
+    /// Where a sample is from, for people: its file's path, or its row.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such sample.
+    pub fn name(&self, index: usize) -> String {
+        self.store.name(self.samples[index].item)
+    }
+
+    /// The arrays behind the samples, unless they are in files. A part of a collection has all of the whole's,
+    /// so this tells the samples' shape and type, not their number.
+    pub fn arrays(&self) -> Option<&Images> {
+        match &*self.store {
+            Store::Arrays(images) => Some(images),
+            _ => None,
+        }
+    }
+
+    /// Reads one sample. Floats are stretched over 0 to 255, which suits only for showing them.
+    ///
+    /// # Errors
+    ///
+    /// If its file is unreadable, or its array is not a picture of 1 or 3 channels.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such sample.
+    pub fn frame(&self, index: usize) -> Result<Frame> {
+        Ok(self.store.frames(&self.samples[index..=index])?.remove(0))
+    }
+
+    /// The samples at `indices`, in that order.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such sample.
+    #[must_use]
+    pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Self {
+        let (samples, labels): (Vec<_>, Vec<_>) =
+            indices.into_iter().map(|index| (self.samples[index], self.labels[index])).unzip();
+        Self { samples: samples.into(), labels: labels.into(), ..self.clone() }
+    }
+}
+
+impl fmt::Debug for Collection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Collection").field("len", &self.len()).field("classes", &self.classes).finish()
+    }
+}
+
+/// The first few of `names`, for a message.
+pub(crate) fn name_some(names: impl IntoIterator<Item = impl Display>) -> String {
+    let mut names = names.into_iter();
+    let shown = names.by_ref().take(8).map(|name| name.to_string()).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

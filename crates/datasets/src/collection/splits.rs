@@ -1,0 +1,53 @@
+//! The splits of one dataset.
+
+use super::{Collection, name_some};
+use crate::{Error, Result, Split};
+
+/// What [`Loader::open`](crate::Loader::open) gives. All have the same classes, in the same order.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Splits {
+    /// The samples to learn from.
+    pub train: Collection,
+    /// The data's own validation samples. [`Collection::hold_out`] makes some where there are none.
+    pub val: Option<Collection>,
+    /// The data's own test samples.
+    pub test: Option<Collection>,
+}
+
+impl Splits {
+    pub(crate) fn new(
+        mut train: Collection,
+        val: Option<Collection>,
+        test: Option<Collection>,
+    ) -> Result<Self> {
+        if !train.named {
+            // Any split may hold the highest label.
+            for other in val.iter().chain(&test).filter(|other| !other.named) {
+                if other.classes.len() > train.classes.len() {
+                    train.classes = other.classes.clone();
+                }
+            }
+        }
+        let matched = |split: Split, other: Option<Collection>| {
+            let Some(other) = other.filter(|other| !other.is_empty()) else { return Ok(None) };
+            if let [only] = other.missing(&other.places_in(&train.classes))[..]
+                && split == Split::Test
+                && other.labels.iter().all(|&label| label == other.labels[0])
+            {
+                log::warn!("the test split is skipped: its one class, {only:?}, is not in train");
+                return Ok(None);
+            }
+            let missing = other.missing(&other.places_in(&train.classes));
+            if other.named && !missing.is_empty() {
+                return Err(Error::invalid_data(format_args!(
+                    "the {split} split has the class {}, but train has only {}",
+                    name_some(missing.into_iter().map(|name| format!("{name:?}"))),
+                    name_some(train.classes())
+                )));
+            }
+            other.with_classes(&train.classes).map(Some)
+        };
+        Ok(Self { val: matched(Split::Val, val)?, test: matched(Split::Test, test)?, train })
+    }
+}

@@ -1,0 +1,93 @@
+//! Where a collection's pixels are.
+
+use std::path::{Path, PathBuf};
+
+use fatwood_video_io::{ReadOptions, Reader};
+use ndarray::{ArrayViewD, Axis, Ix3};
+
+use crate::{Error, ErrorKind, Frame, Images, Result};
+
+const CLIP_EXTENSIONS: [&str; 14] =
+    ["3gp", "avi", "flv", "m2ts", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "mts", "ogv", "webm", "wmv"];
+
+/// Whether `path` has a video's extension, in any case.
+pub(crate) fn is_clip_path(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|found| CLIP_EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
+}
+
+/// The `frame`-th of the `of` pictures that stand for an item of a [`Store`].
+#[derive(Clone, Copy)]
+pub(crate) struct Sample {
+    pub(crate) item: usize,
+    pub(crate) frame: u32,
+    pub(crate) of: u32,
+}
+
+impl Sample {
+    pub(crate) fn whole(item: usize) -> Self {
+        Self { item, frame: 0, of: 1 }
+    }
+
+    /// The middle of this sample's stretch of a clip of `frames`.
+    fn index_in(self, frames: usize) -> usize {
+        (2 * self.frame as usize + 1) * frames / (2 * self.of as usize)
+    }
+}
+
+pub(crate) enum Store {
+    /// N,C,H,W if there are four axes.
+    Arrays(Images),
+    Files(Vec<PathBuf>),
+}
+
+impl Store {
+    pub(crate) fn is_clip(&self, item: usize) -> bool {
+        matches!(self, Self::Files(paths) if is_clip_path(&paths[item]))
+    }
+
+    pub(crate) fn name(&self, item: usize) -> String {
+        match self {
+            Self::Arrays(_) => format!("sample {item}"),
+            Self::Files(paths) => paths[item].display().to_string(),
+        }
+    }
+
+    /// Reads `samples`, which are all of one item, and at least one.
+    pub(crate) fn frames(&self, samples: &[Sample]) -> Result<Vec<Frame>> {
+        let item = samples[0].item;
+        let frame = match self {
+            Self::Files(paths) if self.is_clip(item) => {
+                return clip(&paths[item], samples).map_err(Error::picture);
+            }
+            Self::Files(paths) => Frame::open(&paths[item]).map_err(Error::picture)?,
+            Self::Arrays(Images::U8(images)) => picture(images.index_axis(Axis(0), item))?,
+            Self::Arrays(Images::F32(images)) => {
+                let values = images.index_axis(Axis(0), item);
+                let (least, most) = values.fold((f32::MAX, f32::MIN), |(a, b), &x| (a.min(x), b.max(x)));
+                picture(values.mapv(|x| ((x - least) / (most - least) * 255.0).round() as u8).view())?
+            }
+        };
+        Ok(vec![frame; samples.len()])
+    }
+}
+
+fn clip(path: &Path, samples: &[Sample]) -> fatwood_video_io::Result<Vec<Frame>> {
+    // The callers read several clips at once.
+    let mut reader = Reader::open_with(path, &ReadOptions::new().threads(1))?;
+    let frames = reader.info().frames;
+    let indices: Vec<_> = samples.iter().map(|sample| sample.index_in(frames)).collect();
+    reader.frames(indices)?.map(|timed| Ok(timed?.frame)).collect()
+}
+
+/// From H,W or C,H,W.
+fn picture(values: ArrayViewD<'_, u8>) -> Result<Frame> {
+    let planes = if values.ndim() == 2 { values.view().insert_axis(Axis(0)) } else { values.view() };
+    let pixels = planes.into_dimensionality::<Ix3>().ok().map(|planes| planes.permuted_axes([1, 2, 0]));
+    let rgb = pixels.as_ref().and_then(|pixels| pixels.broadcast((pixels.dim().0, pixels.dim().1, 3)));
+    let rgb = rgb.ok_or_else(|| {
+        let cause = format_args!("samples of shape {:?} are not grey or RGB pictures", values.shape());
+        Error::new(ErrorKind::Unsupported, cause)
+    })?;
+    Frame::from_array(rgb.as_standard_layout().into_owned()).map_err(Error::picture)
+}
