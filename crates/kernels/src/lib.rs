@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod attention;
 mod average_pool;
 mod batch_norm;
 mod block;
@@ -9,17 +10,23 @@ mod conv;
 mod cpu;
 mod elementwise;
 mod fingerprint;
+mod gelu;
 mod isa;
+mod layer_norm;
 mod linear;
+mod math;
 mod max_pool;
 mod optimizers;
+mod panels;
 mod product;
 mod shared;
 mod simd;
 mod threads;
+mod tokens;
 mod transpose;
 mod window;
 
+pub use attention::Attention;
 pub use average_pool::AveragePool;
 pub use batch_norm::BatchNorm;
 pub use buffer::Buffer;
@@ -27,9 +34,12 @@ pub use conv::{Conv, ConvGradient, PackedConv};
 pub use cpu::Cpu;
 pub use elementwise::{add, copy, dropout, fill, relu, relu_backward, sum};
 pub use fingerprint::fingerprint;
+pub use gelu::{gelu, gelu_backward};
 pub use isa::Isa;
-pub use linear::Linear;
+pub use layer_norm::{LayerNorm, add_scale_gradient, scale_columns};
+pub use linear::{Linear, PackedLinear};
 pub use max_pool::MaxPool;
 pub use optimizers::{AdagradStep, AdamStep, RmsPropStep, SgdStep, scale, sum_of_squares};
+pub use tokens::{TokenPool, Tokens};
 pub use transpose::transpose;
 pub use window::{Image, Window};

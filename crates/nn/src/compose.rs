@@ -1,4 +1,7 @@
-use crate::{AvgPool2d, BatchNorm, Conv2d, Dropout, Flatten, GlobalAvgPool, Linear, MaxPool2d, Relu};
+use crate::{
+    Attention, AvgPool2d, BatchNorm, Conv2d, Dropout, Flatten, Gelu, GlobalAvgPool, LayerNorm, LayerScale,
+    Linear, MaxPool2d, Relu, TokenPool, Tokens,
+};
 
 /// Any layer, or group of layers; each of them converts to this.
 #[derive(Clone, Debug)]
@@ -29,7 +32,10 @@ macro_rules! kinds {
     };
 }
 
-kinds!(AvgPool2d, BatchNorm, Conv2d, Dropout, Flatten, GlobalAvgPool, Linear, MaxPool2d, Relu, Residual);
+kinds! {
+    Attention, AvgPool2d, BatchNorm, Conv2d, Dropout, Flatten, Gelu, GlobalAvgPool, LayerNorm, LayerScale, Linear,
+    MaxPool2d, Relu, Residual, TokenPool, Tokens
+}
 
 /// Joins two parts of a key with a dot; either may be empty.
 pub(crate) fn join(prefix: &str, name: &str) -> String {

@@ -2,7 +2,8 @@
 
 use crate::compose::{Kind, Node, join};
 use crate::engine::Plan;
-use crate::{Layer, Network};
+use crate::resize::patches;
+use crate::{Layer, Network, TokenPool};
 
 /// One layer of a network, from [`Network::describe`].
 #[derive(Clone, Debug, PartialEq)]
@@ -79,6 +80,45 @@ pub enum LayerKind {
         /// How far the running statistics move towards each batch's.
         momentum: f32,
     },
+    /// `x · Φ(x)`, with `erf`.
+    Gelu,
+    /// Has a `weight` and a `bias`, and acts on the last axis.
+    #[non_exhaustive]
+    LayerNorm {
+        /// Added to each variance.
+        epsilon: f32,
+    },
+    /// Multiplies the last axis by a tensor.
+    #[non_exhaustive]
+    LayerScale {
+        /// The tensor's whole key.
+        weight: String,
+    },
+    /// `softmax(q · kᵀ / √depth) · v` for each head, with no output projection.
+    #[non_exhaustive]
+    Attention {
+        /// Each has its own run of `depth` features.
+        heads: usize,
+        /// Whether each projection has a `bias`.
+        bias: bool,
+        /// The whole names of the linear layers that give queries, keys and values in this order: one for all, or
+        /// three.
+        projections: Vec<String>,
+    },
+    /// Makes each pixel a token, after a class token, and adds positions.
+    #[non_exhaustive]
+    Tokens {
+        /// The class token's whole key.
+        class_token: String,
+        /// The positions' whole key.
+        positions: String,
+        /// The height and width that the positions are stored for.
+        grid: [usize; 2],
+        /// The output for an input of zeros: the positions as resampled, with the class token added to the first.
+        table: Vec<f32>,
+    },
+    /// Gives one row.
+    TokenPool(TokenPool),
     /// The sum of two branches on the input. An empty branch passes it on.
     #[non_exhaustive]
     Residual {
@@ -93,22 +133,27 @@ impl Network {
     /// The layers in the order that they run, as they were written (nothing is fused), for samples of
     /// [`Network::input_shape`].
     pub fn describe(&self) -> Vec<LayerInfo> {
-        describe(&self.layers, self.input_shape())
+        describe(self, &self.layers, self.input_shape())
     }
 }
 
-fn describe(layers: &Layer, input_shape: &[usize]) -> Vec<LayerInfo> {
+fn describe(network: &Network, layers: &Layer, input_shape: &[usize]) -> Vec<LayerInfo> {
     let mut shape = input_shape.to_vec();
     let info = |node: &Node| {
         let plan = Plan::new(&Layer { chain: vec![node.clone()] }, &shape, None);
         let output_shape = plan.expect("the layer fitted when the network was built").output_shape;
         let input_shape = std::mem::replace(&mut shape, output_shape.clone());
-        LayerInfo { name: node.name.clone(), kind: kind(node, &input_shape), input_shape, output_shape }
+        LayerInfo {
+            name: node.name.clone(),
+            kind: kind(network, node, &input_shape),
+            input_shape,
+            output_shape,
+        }
     };
     layers.chain.iter().map(info).collect()
 }
 
-fn kind(node: &Node, input_shape: &[usize]) -> LayerKind {
+fn kind(network: &Network, node: &Node, input_shape: &[usize]) -> LayerKind {
     match &node.kind {
         Kind::Linear(layer) => LayerKind::Linear { bias: layer.bias },
         Kind::Conv2d(layer) => LayerKind::Conv2d { window: layer.slide.info(), bias: layer.bias },
@@ -119,8 +164,26 @@ fn kind(node: &Node, input_shape: &[usize]) -> LayerKind {
         Kind::Flatten(_) => LayerKind::Flatten,
         Kind::Dropout(layer) => LayerKind::Dropout { probability: layer.probability },
         Kind::BatchNorm(layer) => LayerKind::BatchNorm { epsilon: layer.epsilon, momentum: layer.momentum },
+        Kind::Gelu(_) => LayerKind::Gelu,
+        Kind::LayerNorm(layer) => LayerKind::LayerNorm { epsilon: layer.epsilon },
+        Kind::LayerScale(layer) => LayerKind::LayerScale { weight: join(&node.name, &layer.key) },
+        Kind::Attention(layer) => {
+            let projections = layer.projections.iter().map(|name| join(&node.name, name)).collect();
+            LayerKind::Attention { heads: layer.heads, bias: layer.bias, projections }
+        }
+        Kind::Tokens(layer) => {
+            let [class_token, positions] = layer.keys.each_ref().map(|key| join(&node.name, key));
+            let patches = patches(input_shape);
+            let grid = layer.grid.unwrap_or(patches);
+            let mut table = network.positions(&positions, grid, patches);
+            let class = network.context.memory.get(&class_token).into_iter().flatten();
+            table.iter_mut().zip(class).for_each(|(position, class)| *position += class);
+            LayerKind::Tokens { class_token, positions, grid, table }
+        }
+        &Kind::TokenPool(layer) => LayerKind::TokenPool(layer),
         Kind::Residual(layer) => {
-            let [main, shortcut] = layer.branches.each_ref().map(|branch| describe(branch, input_shape));
+            let [main, shortcut] =
+                layer.branches.each_ref().map(|branch| describe(network, branch, input_shape));
             LayerKind::Residual { main, shortcut }
         }
     }

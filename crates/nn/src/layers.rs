@@ -6,7 +6,7 @@ use crate::{Init, WindowInfo};
 
 /// A vertical and a horizontal size: `3` or `(3, 5)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pair([usize; 2]);
+pub struct Pair(pub(crate) [usize; 2]);
 
 impl From<usize> for Pair {
     fn from(size: usize) -> Self {
@@ -74,7 +74,7 @@ macro_rules! sliding {
 
 sliding!(Conv2d, MaxPool2d, AvgPool2d);
 
-/// A fully connected layer on flat samples, as `torch.nn.Linear`.
+/// A fully connected layer on flat samples or on each token, as `torch.nn.Linear`.
 #[derive(Clone, Copy, Debug)]
 pub struct Linear {
     pub(crate) outputs: usize,

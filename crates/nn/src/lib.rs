@@ -9,8 +9,10 @@ mod layers;
 mod network;
 mod params;
 mod profile;
+mod resize;
 mod state;
 mod transfer;
+mod transformer;
 
 pub use compose::{Layer, Residual, Sequential};
 pub use describe::{LayerInfo, LayerKind, WindowInfo};
@@ -24,3 +26,4 @@ pub use ndarray;
 pub use network::Network;
 pub use params::Init;
 pub use profile::{Profile, StepProfile};
+pub use transformer::{Attention, Gelu, LayerNorm, LayerScale, TokenPool, Tokens};

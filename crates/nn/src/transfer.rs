@@ -64,7 +64,7 @@ impl Network {
     }
 
     /// A network of other layers on the same threads, with this one's tensors under the keys that are `kept`.
-    fn derive(
+    pub(crate) fn derive(
         &self,
         layers: Layer,
         input_shape: &[usize],

@@ -104,7 +104,7 @@ fn a_sample_gives_the_same_output_in_any_batch_and_layout() {
 #[test]
 fn impossible_layers_are_named() {
     let build = |layer: Layer, shape: &[usize]| Network::new(Sequential::new().named("bad", layer), shape, 0);
-    assert_fails(build(Linear::new(3).into(), &[2, 2]), "layer `bad` needs flat samples");
+    assert_fails(build(Linear::new(3).into(), &[2, 2, 2]), "layer `bad` needs flat samples");
     assert_fails(build(Linear::new(0).into(), &[2]), "layer `bad` cannot have a weight of shape [0, 2]");
     assert_fails(build(Linear::new(usize::MAX).into(), &[2]), "layer `bad` cannot have a weight");
     assert_fails(build(Linear::new(1 << 50).into(), &[2]), "not enough memory");
@@ -118,6 +118,13 @@ fn impossible_layers_are_named() {
         build(Residual::new(Linear::new(4)).shortcut(Linear::new(4)).into(), &[4]),
         "`bad.weight` is already",
     );
+    assert_fails(build(Attention::new(3).into(), &[5, 8]), "cannot share 8 features among 3 heads");
+    assert_fails(build(Attention::new(0).into(), &[5, 8]), "among 0 heads");
+    assert_fails(build(Attention::new(2).into(), &[8]), "layer `bad` needs tokens");
+    assert_fails(build(LayerNorm::new().epsilon(0.0).into(), &[8]), "needs an epsilon above 0");
+    assert_fails(build(LayerScale::new(1.0).into(), &[2, 2, 2]), "needs flat samples or tokens");
+    assert_fails(build(Tokens::new().grid(0).into(), &[2, 2, 2]), "cannot have a grid of [0, 0]");
+    assert_fails(build(TokenPool::ClassAndMean.into(), &[1, 8]), "needs more tokens");
     assert_fails(build(Relu.into(), &[4, 0]), "[4, 0]");
 }
 

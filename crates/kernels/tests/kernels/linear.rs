@@ -1,4 +1,4 @@
-use fatwood_kernels::{Cpu, Linear};
+use fatwood_kernels::{Cpu, Linear, PackedLinear};
 
 use crate::{assert_close, assert_gradient, cpus, pick, poisoned, random, rng, wide};
 
@@ -49,6 +49,31 @@ fn matches_the_twin_around_every_tile_edge() {
             assert_close(&dx, &want_dx, &what);
             assert_close(&dw, &want_dw, &what);
             assert_close(&db, &want_db, &what);
+        }
+    }
+}
+
+#[test]
+fn packed_weights_match_the_twin_with_everything_fused() {
+    let (rng, cpus, mut packed) = (&mut rng(3), cpus(), PackedLinear::default());
+    for case in 0..48 {
+        let batch = if case == 0 { 530 } else { pick(rng, &[0, 1, 5, 6, 7, 50]) };
+        let [inputs, outputs] = [pick(rng, &[1, 9, 64, 300]), pick(rng, &[1, 16, 17, 64, 65, 130])];
+        let [x, weight, bias, scale, addend] =
+            [batch * inputs, outputs * inputs, outputs, outputs, batch * outputs].map(|n| random(rng, n));
+        let [scaled, added, relu, gelu] = [1, 2, 4, 8].map(|bit| case & bit != 0);
+        let mut want = naive(&wide(&x), &wide(&weight), &wide(&bias));
+        for (index, y) in want.iter_mut().enumerate() {
+            *y *= if scaled { scale[index % outputs].into() } else { 1.0 };
+            *y += if added { addend[index].into() } else { 0.0 };
+            *y = if relu { y.max(0.0) } else { *y };
+            *y = if gelu { crate::gelu::naive(*y) } else { *y };
+        }
+        for cpu in &cpus {
+            let (layer, mut y) = (Linear::new(inputs, outputs).relu(relu), poisoned(want.len()));
+            layer.pack(cpu, &weight, Some(&bias), scaled.then_some(&scale), &mut packed);
+            layer.forward_packed(cpu, &x, &packed, added.then_some(&addend), gelu, &mut y);
+            assert_close(&y, &want, &format!("case {case}, {batch}x{inputs}x{outputs} on {cpu:?}"));
         }
     }
 }

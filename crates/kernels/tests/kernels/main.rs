@@ -1,14 +1,18 @@
 //! Every kernel against a naive twin in `f64`, on every instruction set of this CPU, and every backward pass
 //! against finite differences of the twin's forward pass.
 
+mod attention;
 mod average_pool;
 mod batch_norm;
 mod conv;
 mod elementwise;
+mod gelu;
+mod layer_norm;
 mod linear;
 mod max_pool;
 mod optimizers;
 mod threads;
+mod tokens;
 
 use fatwood_kernels::{Cpu, Isa};
 use rand::rngs::ChaCha8Rng;

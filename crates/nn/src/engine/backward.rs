@@ -124,7 +124,15 @@ impl Engine {
                     );
                 }
             }
-            (_, None) => {}
+            (Op::Token(op), dx) => {
+                if trains {
+                    op.add_weight_gradient(cpu, x, dy, gradient);
+                }
+                if let Some(dx) = dx {
+                    op.input_gradient(cpu, x, weights, dy, dx);
+                }
+            }
+            (_, None) | (Op::Fixed(_), _) => {}
             // With fixed statistics, it only scales each channel.
             (Op::Norm(norm), Some(dx)) if !trains => {
                 let (zeros, variance) = (&kept.channels[0], &context.running[norm.running].variance);

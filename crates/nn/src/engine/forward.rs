@@ -45,6 +45,8 @@ impl Engine {
                     let (weight, bias) = params.of(context.memory.weights());
                     linear.forward(cpu, x, weight, bias, output);
                 }
+                Op::Fixed(fixed) => fixed.forward(cpu, x, &kept.linear, addend, output),
+                Op::Token(op) => op.forward(cpu, x, context.memory.weights(), output),
                 Op::Conv(conv, ..) if let Some(addend) = addend => {
                     conv.forward_adding(cpu, x, &kept.packed, addend, output)
                 }

@@ -8,31 +8,32 @@ use fatwood_kernels::{self as kernels, AveragePool, Conv, Image, MaxPool, Window
 use fatwood_trainer::Memory;
 
 use super::plan::{Affine, Norm, Op, Plan, Step, Value};
+use super::token_steps::TokenOp;
 use crate::compose::{Kind, Node, join};
 use crate::error::Cause;
 use crate::layers::Slide;
 use crate::params::{Fill, ParamSpec, Running};
-use crate::{BatchNorm, Conv2d, Init, Layer, Linear, Residual};
+use crate::{BatchNorm, Conv2d, Init, Layer, Residual};
 
-type Rest<'a> = Peekable<Iter<'a, Node>>;
+pub(super) type Rest<'a> = Peekable<Iter<'a, Node>>;
 
 /// A value, and what it means.
 #[derive(Clone, Debug)]
-struct Tensor {
-    value: usize,
+pub(super) struct Tensor {
+    pub value: usize,
     /// One sample's shape as PyTorch would give it: C,H,W for an image.
-    shape: Vec<usize>,
+    pub shape: Vec<usize>,
     /// Whether an image is stored as H,W,C.
-    channels_last: bool,
+    pub channels_last: bool,
 }
 
 impl Tensor {
-    fn size(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         self.shape.iter().product()
     }
 }
 
-fn checked_size(shape: &[usize]) -> Option<usize> {
+pub(super) fn checked_size(shape: &[usize]) -> Option<usize> {
     shape.iter().try_fold(1_usize, |size, &len| size.checked_mul(len)).filter(|&size| size > 0)
 }
 
@@ -61,13 +62,13 @@ impl Plan {
     }
 }
 
-struct Lowering<'a> {
-    plan: Plan,
+pub(super) struct Lowering<'a> {
+    pub plan: Plan,
     trained: Option<&'a Memory>,
 }
 
 impl Node {
-    fn fault(&self, fault: impl Into<String>) -> Cause {
+    pub(super) fn fault(&self, fault: impl Into<String>) -> Cause {
         Cause::Layer { name: self.name.clone(), fault: fault.into() }
     }
 
@@ -82,7 +83,7 @@ impl Node {
 }
 
 /// Takes the next layer if it is a ReLU.
-fn take_relu(rest: &mut Rest) -> bool {
+pub(super) fn take_relu(rest: &mut Rest) -> bool {
     rest.next_if(|node| matches!(node.kind, Kind::Relu(_))).is_some()
 }
 
@@ -91,7 +92,13 @@ impl Lowering<'_> {
         let rest = &mut layers.chain.iter().peekable();
         while let Some(node) = rest.next() {
             x = match &node.kind {
-                Kind::Linear(layer) => self.linear(node, layer, x, take_relu(rest))?,
+                Kind::Linear(layer) => self.linear(node, layer, x, rest)?,
+                Kind::Gelu(_) => self.same_shape(x, Op::Token(TokenOp::Gelu), false),
+                Kind::LayerNorm(layer) => self.layer_norm(node, layer, x)?,
+                Kind::LayerScale(layer) => self.scale(node, layer, x)?,
+                Kind::Attention(layer) => self.attention(node, layer, x)?,
+                Kind::Tokens(layer) => self.tokens(node, layer, x)?,
+                &Kind::TokenPool(layer) => self.token_pool(node, layer, x)?,
                 Kind::Conv2d(layer) => self.conv(node, layer, x, rest)?,
                 Kind::Residual(layer) => self.residual(node, layer, x, take_relu(rest))?,
                 Kind::Relu(_) => self.same_shape(x, Op::Copy, true),
@@ -133,19 +140,6 @@ impl Lowering<'_> {
             };
         }
         Ok(x)
-    }
-
-    fn linear(&mut self, node: &Node, layer: &Linear, x: Tensor, relu: bool) -> Result<Tensor, Cause> {
-        let [inputs] = x.shape[..] else {
-            return Err(
-                node.fault(format!("needs flat samples, but gets {:?}; put a Flatten before it", x.shape))
-            );
-        };
-        let fill = Fill::new(Init::Uniform, inputs, layer.outputs);
-        let params = self.affine(node, &[layer.outputs, inputs], fill, layer.bias.then_some(fill))?;
-        let op = Op::Linear(kernels::Linear::new(inputs, layer.outputs).relu(relu), params);
-        let value = self.plan.push(Step::new(x.value, op, relu), layer.outputs);
-        Ok(Tensor { value, shape: vec![layer.outputs], channels_last: false })
     }
 
     /// A convolution, with as much of the batch normalization, ReLU and max-pooling after it as it can take in.
@@ -209,7 +203,7 @@ impl Lowering<'_> {
     }
 
     /// Declares a weight and, if it has a fill, a bias as long as the weight's first axis.
-    fn affine(
+    pub(super) fn affine(
         &mut self,
         node: &Node,
         shape: &[usize],
@@ -223,7 +217,7 @@ impl Lowering<'_> {
     }
 
     /// Gives a parameter the next part of the rows.
-    fn declare(
+    pub(super) fn declare(
         &mut self,
         node: &Node,
         name: &str,
@@ -239,12 +233,12 @@ impl Lowering<'_> {
         Ok(start..end)
     }
 
-    fn is_frozen(&self, key: &str) -> bool {
+    pub(super) fn is_frozen(&self, key: &str) -> bool {
         self.trained.is_none_or(|memory| memory.is_frozen(key))
     }
 
     /// `x` as a channels-last image. A sample with two axes is a grey image.
-    fn image(&mut self, node: &Node, x: Tensor) -> Result<(Tensor, Image), Cause> {
+    pub(super) fn image(&mut self, node: &Node, x: Tensor) -> Result<(Tensor, Image), Cause> {
         let [channels, height, width] = match x.shape[..] {
             [height, width] => [1, height, width],
             [channels, height, width] => [channels, height, width],

@@ -2,13 +2,16 @@
 //! [`Engine`] then runs it on batches of any size, in buffers that only ever grow.
 
 mod backward;
+mod dense;
 mod forward;
 mod lower;
+mod lower_tokens;
 mod pack;
 mod plan;
 mod profile;
+mod token_steps;
 
-use fatwood_kernels::{Buffer, PackedConv};
+use fatwood_kernels::{Buffer, PackedConv, PackedLinear};
 use fatwood_trainer::{Cpu, Memory};
 pub(crate) use plan::Plan;
 
@@ -36,7 +39,7 @@ pub(crate) struct Engine {
     spare: Buffer,
     /// One for each step.
     kept: Vec<Kept>,
-    /// The context's version when the convolutions were packed.
+    /// The context's version when the weights were packed.
     packed: Option<u64>,
     /// The batch size and seed of the last forward pass, if it ran to its end.
     last: Option<(usize, u64)>,
@@ -48,6 +51,7 @@ pub(crate) struct Engine {
 #[derive(Clone, Debug, Default)]
 struct Kept {
     packed: PackedConv,
+    linear: PackedLinear,
     /// Of what was packed, if that is frozen while other layers train.
     fingerprint: Option<[u64; 3]>,
     winners: Vec<u16>,

@@ -10,7 +10,7 @@ use super::{Context, Engine, Kept};
 impl Engine {
     pub(super) fn pack(&mut self, context: &Context) {
         for (step, kept) in self.plan.steps.iter().zip(&mut self.kept) {
-            if !matches!(step.op, Op::Conv(..)) {
+            if !matches!(step.op, Op::Conv(..) | Op::Fixed(_)) {
                 continue;
             }
             let began = Instant::now();
@@ -38,8 +38,11 @@ impl Step {
     }
 
     fn pack(&self, context: &Context, kept: &mut Kept) {
-        let Op::Conv(conv, params, folded) = &self.op else { return };
         let weights = context.memory.weights();
+        if let Op::Fixed(fixed) = &self.op {
+            return fixed.pack(&context.cpu, weights, &mut kept.linear);
+        }
+        let Op::Conv(conv, params, folded) = &self.op else { return };
         let (weight, bias) = params.of(weights);
         let Some(norm) = folded else {
             return conv.pack(&context.cpu, weight, None, bias, &mut kept.packed);

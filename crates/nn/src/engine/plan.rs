@@ -3,6 +3,8 @@ use std::ops::Range;
 use fatwood_kernels::{AveragePool, BatchNorm, Conv, Linear, MaxPool};
 use fatwood_trainer::Memory;
 
+use super::dense::Fixed;
+use super::token_steps::TokenOp;
 use crate::params::{ParamSpec, Running};
 
 /// The steps that compute a network on samples of one shape. Step `i` makes value `i + 1`, value 0 is the input,
@@ -47,6 +49,8 @@ pub(super) struct Step {
 #[derive(Clone, Debug)]
 pub(super) enum Op {
     Linear(Linear, Affine),
+    Fixed(Fixed),
+    Token(TokenOp),
     /// With any batch normalization that is folded into it.
     Conv(Conv, Affine, Option<Norm>),
     Norm(Norm),
@@ -104,6 +108,7 @@ impl Step {
                 Op::Conv(conv.relu(relu), params, folded)
             }
             Op::Norm(norm) => Op::Norm(Norm { kernel: norm.kernel.relu(relu), ..norm }),
+            Op::Fixed(fixed) => Op::Fixed(fixed.adding(relu)?),
             _ => return None,
         };
         Some(Self { input: self.input, op, addend: Some(addend), relu })
@@ -116,6 +121,8 @@ impl Step {
             Op::Linear(_, params) | Op::Conv(_, params, None) | Op::Norm(Norm { params, .. }) => {
                 params.range()
             }
+            Op::Fixed(fixed) => fixed.weights(),
+            Op::Token(op) => op.weights(),
             _ => 0..0,
         }
     }

@@ -18,10 +18,12 @@ impl Engine {
         let (plan, [forward, backward]) = (&self.plan, self.samples.map(|samples| samples as f64));
         let steps = plan.steps.iter().zip(&self.kept).map(|(step, kept)| {
             let key = plan.params_in(step.weights()).first().map_or("", |spec| &spec.name);
-            let (kind, operations) = step.work();
+            let (kind, operations) = step.work(plan.values[step.input].size);
             let fused = [(step.addend.is_some(), "+add"), (step.relu, "+relu")]
                 .map(|(has, word)| if has { word } else { "" });
             let gradients = u8::from(plan.trains(step.weights())) + u8::from(plan.values[step.input].learned);
+            // Without weights, both sides of each product come from the input.
+            let gradients = if step.weights().is_empty() { 2 * gradients } else { gradients };
             StepProfile {
                 name: key.rsplit_once('.').map_or("", |(layer, _)| layer).into(),
                 kind: format!("{kind}{}", fused.concat()),
@@ -37,10 +39,14 @@ impl Engine {
 }
 
 impl Step {
-    /// What it is called, and the operations in its products for one sample.
-    fn work(&self) -> (&'static str, usize) {
+    /// What it is called, and the operations in its products for one sample of so many `inputs`.
+    fn work(&self, inputs: usize) -> (&'static str, usize) {
         match &self.op {
-            Op::Linear(_, params) => ("linear", 2 * params.weight.len()),
+            Op::Linear(linear, _) => ("linear", linear.operations(inputs)),
+            Op::Fixed(fixed) => {
+                (if fixed.gelu { "linear+gelu" } else { "linear" }, fixed.kernel.operations(inputs))
+            }
+            Op::Token(op) => op.work(),
             Op::Conv(conv, ..) => (if conv.winners() > 0 { "conv+pool" } else { "conv" }, conv.operations()),
             Op::Norm(_) => ("batch norm", 0),
             Op::MaxPool(_) => ("max pool", 0),

@@ -1,8 +1,11 @@
+mod packed;
+
+pub use packed::PackedLinear;
+
 use crate::Cpu;
-use crate::block::{each_block, load, padded, store};
+use crate::panels::Matrix;
 use crate::product::{Addend, PANEL, Product, Walk, bias_row, panel_columns};
 use crate::shared::Shared;
-use crate::transpose::transpose_into;
 
 /// Rows of `B` packed at once: long enough runs for the prefetcher, and well inside L2.
 const PACKED_DEPTH: usize = 384;
@@ -33,18 +36,23 @@ impl Linear {
         Self { relu, ..self }
     }
 
+    /// The multiplications and additions in a forward pass over so many input values.
+    pub fn operations(&self, values: usize) -> usize {
+        2 * values * self.outputs
+    }
+
     /// Overwrites `y`.
     pub fn forward(&self, cpu: &Cpu, x: &[f32], weight: &[f32], bias: Option<&[f32]>, y: &mut [f32]) {
         assert!(bias.is_none_or(|bias| bias.len() == self.outputs), "the bias has the wrong length");
         let size = [self.batch(x, weight, y), self.inputs, self.outputs];
-        MatMul { bias, relu: self.relu, ..MatMul::new(size, Matrix::Plain(x), Matrix::Transposed(weight)) }
-            .run(cpu, y);
+        let (x, weight) = (Matrix::Rows(x, self.inputs), Matrix::Columns(weight, self.inputs));
+        MatMul { bias, relu: self.relu, ..MatMul::new(size, x, weight) }.run(cpu, y);
     }
 
     /// Overwrites `dx` with the input's gradient.
     pub fn input_gradient(&self, cpu: &Cpu, weight: &[f32], dy: &[f32], dx: &mut [f32]) {
         let size = [self.batch(dx, weight, dy), self.outputs, self.inputs];
-        MatMul::new(size, Matrix::Plain(dy), Matrix::Plain(weight)).run(cpu, dx);
+        MatMul::new(size, Matrix::Rows(dy, self.outputs), Matrix::Rows(weight, self.inputs)).run(cpu, dx);
     }
 
     /// Adds to the gradients of the weight and the bias.
@@ -57,8 +65,11 @@ impl Linear {
         db: Option<&mut [f32]>,
     ) {
         let size = [self.outputs, self.batch(x, dw, dy), self.inputs];
-        MatMul { accumulate: true, ..MatMul::new(size, Matrix::Transposed(dy), Matrix::Plain(x)) }
-            .run(cpu, dw);
+        MatMul {
+            accumulate: true,
+            ..MatMul::new(size, Matrix::Columns(dy, self.outputs), Matrix::Rows(x, self.inputs))
+        }
+        .run(cpu, dw);
         let Some(db) = db else { return };
         assert_eq!(db.len(), self.outputs, "the bias has the wrong length");
         crate::columns::add_sums(cpu, dy, db);
@@ -76,12 +87,10 @@ impl Linear {
     }
 }
 
-#[derive(Clone, Copy)]
-enum Matrix<'a> {
-    /// Stored row after row.
-    Plain(&'a [f32]),
-    /// Stored column after column.
-    Transposed(&'a [f32]),
+/// The rows in a task, for a result with so many `rows` and `panels` of columns.
+fn band(cpu: &Cpu, rows: usize, panels: usize) -> usize {
+    let most = rows.div_ceil(cpu.threads().div_ceil(panels)).clamp(MIN_ROWS, MAX_ROWS);
+    rows.div_ceil(rows.div_ceil(most).max(1)).max(1)
 }
 
 /// `C = A · B` on all threads. Each element is summed by one task, in order, so the split changes no bit.
@@ -106,13 +115,8 @@ impl<'a> MatMul<'a> {
             return;
         }
         let panels = n.div_ceil(PANEL);
-        let band = m.div_ceil(cpu.threads().div_ceil(panels)).clamp(MIN_ROWS, MAX_ROWS);
-        let band = m.div_ceil(m.div_ceil(band));
+        let band = band(cpu, m, panels);
         let run = k.div_ceil(k.div_ceil(PACKED_DEPTH)).next_multiple_of(8);
-        let (a, row_step, depth_step) = match self.a {
-            Matrix::Plain(a) => (a, k, 1),
-            Matrix::Transposed(a) => (a, 1, m),
-        };
         let c = Shared::new(c);
         cpu.run(m.div_ceil(band) * panels, run * PANEL, |task, packed| {
             let (top, columns) = (task / panels * band, panel_columns(task % panels, n));
@@ -120,48 +124,15 @@ impl<'a> MatMul<'a> {
             let bias = bias_row(self.bias.map(|bias| &bias[columns.clone()]));
             for first in (0..k).step_by(run) {
                 let depth = run.min(k - first);
-                self.pack(cpu, [first, columns.start], [depth, columns.len()], packed);
-                let (a, walks) = (
-                    &a[top * row_step + first * depth_step..],
-                    [Walk::line(rows, row_step), Walk::line(depth, depth_step)],
-                );
+                self.b.from(first, columns.start).pack(cpu.isa(), [depth, columns.len()], packed);
                 let (addend, relu) =
                     (Addend::output_if(first > 0 || self.accumulate), self.relu && first + depth == k);
-                let product = Product { addend, relu, ..Product::new(a, walks, packed, columns.len()) };
-                let product = if first == 0 { Product { bias: &bias, ..product } } else { product };
+                let product = self.a.from(top, first).times([rows, depth], packed, columns.len());
+                let bias = if first == 0 { &bias } else { product.bias };
+                let product = Product { bias, addend, relu, ..product };
                 // SAFETY: each task has its own band of rows in its own panel of columns.
                 unsafe { product.write(cpu.isa(), &c, top * n + columns.start, Walk::line(rows, n)) };
             }
         });
-    }
-
-    /// Copies a rectangle of `B` into padded rows. What the padding holds reaches no result.
-    fn pack(&self, cpu: &Cpu, [top, left]: [usize; 2], [rows, columns]: [usize; 2], packed: &mut [f32]) {
-        let ([_, k, n], width) = (self.size, padded(columns));
-        match self.b {
-            Matrix::Transposed(b) => {
-                transpose_into(
-                    cpu.isa(),
-                    &b[left * k + top..],
-                    k,
-                    [columns, rows],
-                    packed,
-                    (0..).step_by(width),
-                );
-            }
-            Matrix::Plain(b) => cpu.isa().run(
-                #[inline(always)]
-                || {
-                    for (row, to) in packed.chunks_exact_mut(width).take(rows).enumerate() {
-                        let from = &b[(top + row) * n + left..];
-                        each_block(
-                            columns,
-                            #[inline(always)]
-                            |start, len| store(to, start, len, load(from, start, len)),
-                        );
-                    }
-                },
-            ),
-        }
     }
 }

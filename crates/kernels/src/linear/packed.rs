@@ -1,0 +1,117 @@
+//! A linear layer whose weights stay as they are, so that they are packed once.
+
+use super::{Linear, band};
+use crate::block::{each_block, lanes, load, padded, store};
+use crate::gelu::gelu_of;
+use crate::panels::Matrix;
+use crate::product::{Addend, PANEL, Product, Walk, bias_row, panel_columns};
+use crate::shared::Shared;
+use crate::{Buffer, Cpu};
+
+/// A weight and bias in the order that [`Linear::forward_packed`] reads them. Fill it with [`Linear::pack`], again
+/// whenever they change.
+#[derive(Clone, Debug, Default)]
+pub struct PackedLinear {
+    /// For each panel of outputs: the bias, then `[inputs, padded panel]`.
+    values: Buffer,
+}
+
+impl Linear {
+    /// Floats from one panel to the next.
+    fn panel_len(&self) -> usize {
+        PANEL + self.inputs * padded(self.outputs.min(PANEL))
+    }
+
+    /// Prepares `weight` and `bias` for [`Linear::forward_packed`]. `scale` multiplies each output.
+    pub fn pack(
+        &self,
+        cpu: &Cpu,
+        weight: &[f32],
+        bias: Option<&[f32]>,
+        scale: Option<&[f32]>,
+        packed: &mut PackedLinear,
+    ) {
+        let (Self { inputs, outputs, .. }, len) = (*self, self.panel_len());
+        let fits = [bias, scale].iter().flatten().all(|row| row.len() == outputs);
+        assert!(fits && weight.len() == outputs * inputs, "the weights do not fit {self:?}");
+        cpu.for_chunks(
+            packed.values.first(outputs.div_ceil(PANEL) * len),
+            len,
+            #[inline(always)]
+            |start, values| {
+                let (columns, (first, panel)) =
+                    (panel_columns(start / len, outputs), values.split_at_mut(PANEL));
+                first.copy_from_slice(&bias_row(bias.map(|bias| &bias[columns.clone()])));
+                let weight = Matrix::Columns(weight, inputs).from(0, columns.start);
+                weight.pack(cpu.isa(), [inputs, columns.len()], panel);
+                let Some(scale) = scale else { return };
+                for row in panel.chunks_exact_mut(padded(columns.len())).chain([first]) {
+                    row.iter_mut().zip(&scale[columns.clone()]).for_each(|(value, scale)| *value *= scale);
+                }
+            },
+        );
+    }
+
+    /// Overwrites `y` as [`Linear::forward`] does, but adds any `addend` before the ReLU, and ends with
+    /// [`gelu`](crate::gelu) if asked. Both happen while the result is in cache.
+    pub fn forward_packed(
+        &self,
+        cpu: &Cpu,
+        x: &[f32],
+        packed: &PackedLinear,
+        addend: Option<&[f32]>,
+        gelu: bool,
+        y: &mut [f32],
+    ) {
+        let (Self { inputs, outputs, relu }, len) = (*self, self.panel_len());
+        let (batch, panels) = (x.len() / inputs, outputs.div_ceil(PANEL));
+        let lens = [x.len(), y.len(), addend.unwrap_or(y).len()];
+        assert_eq!(lens, [inputs, outputs, outputs].map(|len| batch * len), "slices do not fit {self:?}");
+        let (band, y) = (band(cpu, batch, panels), Shared::new(y));
+        let addend = addend.map_or(Addend::None, Addend::Other);
+        cpu.run(batch.div_ceil(band) * panels, 0, |task, _| {
+            let (top, columns) = (task / panels * band, panel_columns(task % panels, outputs));
+            let (rows, offset) = (band.min(batch - top), top * outputs + columns.start);
+            // The panels that follow stay in the slice, for the product to prefetch.
+            let (bias, panel) =
+                packed.values[task % panels * len..].split_first_chunk().expect("packed weights");
+            let product = Matrix::Rows(x, inputs).from(top, 0).times([rows, inputs], panel, columns.len());
+            // SAFETY: each task has its own band of rows in its own panel of columns.
+            unsafe {
+                Product { bias, addend, relu, ..product }.write(
+                    cpu.isa(),
+                    &y,
+                    offset,
+                    Walk::line(rows, outputs),
+                )
+            };
+            if gelu {
+                cpu.isa().run(
+                    #[inline(always)]
+                    || {
+                        for row in 0..rows {
+                            // SAFETY: as above.
+                            gelu_in_place(unsafe { y.part(offset + row * outputs, columns.len()) });
+                        }
+                    },
+                );
+            }
+        });
+    }
+}
+
+#[inline(always)]
+fn gelu_in_place(values: &mut [f32]) {
+    each_block(
+        values.len(),
+        #[inline(always)]
+        |start, len| {
+            let block = load(values, start, len);
+            let block = lanes(
+                #[inline(always)]
+                |i| gelu_of(block[i]),
+            );
+            store(values, start, len, block);
+        },
+    );
+}
