@@ -5,6 +5,7 @@ mod frozen;
 mod parity;
 mod pytorch;
 mod runs;
+mod saving;
 
 use std::path::{Path, PathBuf};
 

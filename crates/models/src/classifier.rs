@@ -16,10 +16,12 @@ pub struct Classifier {
     network: Network,
     preprocess: Preprocess,
     labels: Arc<[String]>,
+    /// What [`Classifier::save`] writes beside the weights.
+    pub(crate) card: Option<Arc<pretrained::Card>>,
 }
 
 impl Classifier {
-    /// Opens `hf:owner/name[@revision]`, or a folder that timm or transformers saved.
+    /// Opens `hf:owner/name[@revision]`, a run folder, or a folder that timm or transformers saved.
     ///
     /// A Hugging Face model is downloaded once, into the cache that Python uses.
     pub fn open(model: impl AsRef<Path>) -> Result<Self, Error> {
@@ -35,7 +37,7 @@ impl Classifier {
     pub(crate) fn new(network: Network, preprocess: Preprocess, labels: Vec<String>) -> Self {
         let numbers = (labels.len()..).map(|index| index.to_string());
         let labels = labels.into_iter().chain(numbers).take(network.output_shape()[0]).collect();
-        Self { network, preprocess, labels }
+        Self { network, preprocess, labels, card: None }
     }
 
     /// Computes on `cpu`, instead of on all cores with the best instruction set.

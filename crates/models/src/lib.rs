@@ -7,6 +7,7 @@ mod error;
 mod labelling;
 mod prediction;
 mod pretrained;
+mod tuning;
 
 pub use architectures::{Architecture, convnet, mlp};
 pub use classifier::Classifier;

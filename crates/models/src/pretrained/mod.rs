@@ -1,5 +1,6 @@
 //! From a model's published files to a [`Classifier`].
 
+mod card;
 mod timm;
 pub(crate) mod torchvision;
 mod transformers;
@@ -12,6 +13,7 @@ use fatwood_hub::{HfModel, Hub};
 use fatwood_nn::{Network, Sequential, Weights};
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::card::Card;
 use crate::error::{Error, ErrorKind};
 use crate::{Classifier, Preprocess};
 
@@ -19,6 +21,8 @@ use crate::{Classifier, Preprocess};
 const MAX_CONFIG_BYTES: u64 = 32 << 20;
 /// The most classes that a configuration may claim.
 const MAX_CLASSES: usize = 1 << 20;
+/// The newest format of a run folder that is understood here.
+const RUN_FORMAT: u64 = 1;
 
 /// What a model's configuration says, before any weights are fetched.
 struct Recipe {
@@ -30,6 +34,8 @@ struct Recipe {
 enum Files {
     Hub(HfModel),
     Folder(PathBuf),
+    /// A configuration alone, in memory.
+    Card(Card),
 }
 
 impl Files {
@@ -37,6 +43,7 @@ impl Files {
         match self {
             Self::Hub(model) => Ok(model.file(name)?),
             Self::Folder(folder) => Ok(folder.join(name)),
+            Self::Card(_) => Err(wrong(format!("there is no {name}"))),
         }
     }
 
@@ -44,6 +51,7 @@ impl Files {
         let folder = match self {
             Self::Hub(model) => return Ok(model.weights()?),
             Self::Folder(folder) => folder,
+            Self::Card(_) => return Err(wrong("there are no weights")),
         };
         let names = [
             "model.safetensors",
@@ -61,6 +69,9 @@ impl Files {
         name: &str,
         apply: impl FnOnce(T) -> Result<R, Error>,
     ) -> Result<R, Error> {
+        if let Self::Card(card) = self {
+            return serde_json::from_value(card.file(name)).map_err(wrong).and_then(apply);
+        }
         let (path, mut bytes) = (self.path(name)?, Vec::new());
         let read = File::open(&path).and_then(|file| file.take(MAX_CONFIG_BYTES + 1).read_to_end(&mut bytes));
         let parsed = match read {
@@ -90,20 +101,40 @@ fn imagenet_labels() -> Vec<String> {
 pub(crate) fn open(model: &Path, hub: &Hub) -> Result<Classifier, Error> {
     let files = match model.to_str() {
         Some(name) if name.starts_with("hf:") => Files::Hub(hub.hf_model(name)?),
-        _ if model.is_dir() => Files::Folder(model.into()),
+        _ if model.is_dir() => check_run(model).map(|()| Files::Folder(model.into()))?,
         _ => {
             let fault = "a model is `hf:owner/name`, or a folder with config.json and weights";
             return Err(Error::new(ErrorKind::Files, fault).at(model.display()));
         }
     };
+    let Recipe { layers, preprocess, labels } = recipe(&files)?;
+    let network = Network::from_weights(layers, &preprocess.shape(), &files.weights()?)?;
+    Ok(Classifier::new(network, preprocess, labels).with_card(Card::read(&files)?))
+}
+
+fn recipe(files: &Files) -> Result<Recipe, Error> {
     let from_transformers =
         files.config("config.json", |config: serde_json::Value| Ok(config.get("model_type").is_some()))?;
-    let recipe = if from_transformers {
-        transformers::recipe(&files)
-    } else {
-        files.config("config.json", timm::recipe)
+    if from_transformers { transformers::recipe(files) } else { files.config("config.json", timm::recipe) }
+}
+
+/// If `folder` is a training run that cannot label pictures, says why.
+fn check_run(folder: &Path) -> Result<(), Error> {
+    let has = |name| folder.join(name).exists();
+    if !has("run.json") {
+        return Ok(());
+    }
+    let format = |record: serde_json::Value| Ok(record["format"].as_u64());
+    let fault = match Files::Folder(folder.into()).config("run.json", format)? {
+        None => return Ok(()),
+        Some(newer) if newer > RUN_FORMAT => {
+            format!("the run has the format {newer}, and this version of fatwood reads up to {RUN_FORMAT}")
+        }
+        _ if !has("model.safetensors") => "the run is not finished; go on with `fatwood train --resume`".into(),
+        _ if !has("config.json") => {
+            "the run has no config.json: it was trained on floats or rows, which no picture is known to map to".into()
+        }
+        _ => return Ok(()),
     };
-    let Recipe { layers, preprocess, labels } = recipe?;
-    let network = Network::from_weights(layers, &preprocess.shape(), &files.weights()?)?;
-    Ok(Classifier::new(network, preprocess, labels))
+    Err(wrong(fault).at(folder.display()))
 }

@@ -24,8 +24,8 @@ struct Config {
     interpolation: String,
     crop_pct: f64,
     crop_mode: String,
-    mean: [f32; 3],
-    std: [f32; 3],
+    mean: Vec<f32>,
+    std: Vec<f32>,
 }
 
 #[derive(Deserialize)]
@@ -48,8 +48,8 @@ impl Default for Config {
             interpolation: "bicubic".into(),
             crop_pct: 0.875,
             crop_mode: "center".into(),
-            mean: Preprocess::IMAGENET_MEAN,
-            std: Preprocess::IMAGENET_STD,
+            mean: Preprocess::IMAGENET_MEAN.into(),
+            std: Preprocess::IMAGENET_STD.into(),
         }
     }
 }
@@ -64,13 +64,14 @@ pub(super) fn recipe(mut top: Map<String, Value>) -> Result<Recipe, Error> {
     let name = config.architecture.as_deref();
     let name =
         name.ok_or_else(|| wrong("has neither timm's `architecture` nor transformers' `model_type`"))?;
-    let native = || Architecture::all().filter(|known| known.name().starts_with("resnet"));
+    let native = Architecture::all;
     let architecture = native().find(|known| known.name() == name).ok_or_else(|| {
         let native = native().map(|known| known.name()).collect::<Vec<_>>().join(", ");
         unsupported(format_args!("only {native} run natively, so the architecture `{name}`"))
     })?;
-    let harmless =
-        |key: &&String| key.starts_with("drop_") || ["num_classes", "zero_init_last"].contains(&key.as_str());
+    let harmless = |key: &&String| {
+        key.starts_with("drop_") || ["num_classes", "in_chans", "zero_init_last"].contains(&key.as_str())
+    };
     if let Some(key) = config.model_args.iter().flat_map(Map::keys).find(|key| !harmless(key)) {
         return Err(unsupported(format_args!("`{key}` in model_args")));
     }
@@ -92,9 +93,11 @@ pub(super) fn recipe(mut top: Map<String, Value>) -> Result<Recipe, Error> {
 
 impl Config {
     fn preprocess(&self) -> Result<Preprocess, Error> {
-        let [3, height, width] = self.input_size else {
-            return Err(unsupported(format_args!("an input of {} channels", self.input_size[0])));
-        };
+        let [channels, height, width] = self.input_size;
+        if !matches!(channels, 1 | 3) || channels != self.mean.len() {
+            let means = self.mean.len();
+            return Err(unsupported(format_args!("an input of {channels} channels with a mean for {means}")));
+        }
         let size = [height, width].map(|side| (side as f64 / self.crop_pct) as usize);
         let resize = match self.crop_mode.as_str() {
             "center" if height == width => Resize::ShortSide(size[0]),

@@ -6,7 +6,7 @@ use fatwood_hub::Hub;
 use fatwood_nn::{Network, Weights};
 use fatwood_video_io::Resize;
 
-use super::imagenet_labels;
+use super::{Card, imagenet_labels};
 use crate::error::{Error, ErrorKind};
 use crate::{Architecture, Classifier, Preprocess};
 
@@ -114,7 +114,8 @@ impl Load {
             }
         };
         let labels = if classes == IMAGENET_CLASSES { imagenet_labels() } else { Vec::new() };
-        Ok(Classifier::new(network, preprocess, labels))
+        let card = Card::native(architecture, &preprocess)?;
+        Ok(Classifier::new(network, preprocess, labels).with_card(card))
     }
 
     fn hashes(&self) -> Result<&'static [&'static str], Error> {

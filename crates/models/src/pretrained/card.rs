@@ -1,0 +1,155 @@
+//! A model's configuration files as they were published, so that a tuned model is saved in the form it came in.
+
+use std::io::Write;
+use std::path::Path;
+
+use atomic_write_file::AtomicWriteFile;
+use fatwood_video_io::{Filter, Resize};
+use serde_json::{Map, Value, json};
+
+use super::{Files, recipe, unsupported};
+use crate::error::{Error, ErrorKind};
+use crate::{Architecture, Preprocess};
+
+const CONFIG: &str = "config.json";
+const PROCESSOR: &str = "preprocessor_config.json";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Card {
+    config: Map<String, Value>,
+    /// transformers has one, and timm has none.
+    processor: Option<Value>,
+}
+
+impl Card {
+    pub(super) fn read(files: &Files) -> Result<Self, Error> {
+        let config: Map<_, _> = files.config(CONFIG, Ok)?;
+        let processor = config.contains_key("model_type").then(|| files.config(PROCESSOR, Ok)).transpose()?;
+        Ok(Self { config, processor })
+    }
+
+    /// timm's form, for a network that came with no files.
+    pub(crate) fn native(architecture: Architecture, preprocess: &Preprocess) -> Result<Self, Error> {
+        let shape @ [channels, height, _] = preprocess.shape();
+        let (crop_mode, resized) = match preprocess.resize() {
+            Resize::ShortSide(short) => ("center", short),
+            Resize::Exact([resized, _]) => ("squash", resized),
+            other => return Err(unsupported(format_args!("the resize {other:?}"))),
+        };
+        // timm divides by the share and rounds down, so the share must not be a hair too large.
+        let millionths = (height as f64 * 1e6 / resized as f64).floor();
+        let too_large = ((height as f64 / (millionths / 1e6)) as usize) < resized;
+        let interpolation = match preprocess.filter() {
+            Filter::Nearest => "nearest",
+            Filter::Bicubic => "bicubic",
+            Filter::Lanczos => "lanczos",
+            _ => "bilinear",
+        };
+        // As they are typed, without the digits that widening to f64 would add.
+        let typed =
+            |values: &[f32]| values.iter().map(|x| x.to_string().parse().ok()).collect::<Vec<Option<f64>>>();
+        let settings = json!({
+            "input_size": shape,
+            "interpolation": interpolation,
+            "crop_pct": (millionths - f64::from(too_large)) / 1e6,
+            "crop_mode": crop_mode,
+            "mean": typed(preprocess.mean()),
+            "std": typed(preprocess.std()),
+        });
+        let mut config = Map::new();
+        config.insert("architecture".into(), architecture.name().into());
+        config.insert("pretrained_cfg".into(), settings);
+        if channels != 3 {
+            config.insert("model_args".into(), json!({"in_chans": channels}));
+        }
+        let card = Self { config, processor: None };
+        if card.preprocess()? != *preprocess {
+            return Err(unsupported("preprocessing that timm's configuration cannot describe"));
+        }
+        Ok(card)
+    }
+
+    /// The contents of one of the files.
+    pub(super) fn file(&self, name: &str) -> Value {
+        if name == CONFIG { self.config.clone().into() } else { self.processor.clone().into() }
+    }
+
+    /// What the saved files would be read as.
+    pub(crate) fn preprocess(&self) -> Result<Preprocess, Error> {
+        Ok(recipe(&Files::Card(self.clone()))?.preprocess)
+    }
+
+    /// The same, for a square crop of `side`.
+    pub(crate) fn resized(&self, side: usize) -> Result<Self, Error> {
+        let ([channels, height, _], mut card) = (self.preprocess()?.shape(), self.clone());
+        if let Some(processor) = &mut card.processor {
+            // A processor may leave its size to a default.
+            if processor["size"].is_null() {
+                processor["size"] = height.into();
+            }
+            for key in ["size", "crop_size"] {
+                processor.get_mut(key).into_iter().for_each(|size| scale(size, side, height));
+            }
+        } else {
+            forget(&mut card.config, &["input_size", "test_input_size", "test_crop_pct"]);
+            let settings = match card.config.get_mut("pretrained_cfg") {
+                Some(Value::Object(inner)) => inner,
+                _ => &mut card.config,
+            };
+            settings.insert("input_size".into(), json!([channels, side, side]));
+        }
+        Ok(card)
+    }
+
+    /// Writes the files, with these names for the classes.
+    pub(crate) fn save(&self, folder: &Path, labels: &[String]) -> Result<(), Error> {
+        let mut config = self.config.clone();
+        if let Some(processor) = &self.processor {
+            let numbered = || labels.iter().enumerate();
+            config.remove("num_labels");
+            config.insert(
+                "id2label".into(),
+                numbered().map(|(id, label)| (id.to_string(), &**label)).collect(),
+            );
+            config.insert("label2id".into(), numbered().map(|(id, label)| (label, id)).collect());
+            write(&folder.join(PROCESSOR), processor)?;
+        } else {
+            forget(
+                &mut config,
+                &["num_classes", "labels", "label_names", "label_descriptions", "label_offset"],
+            );
+            config.insert("num_classes".into(), labels.len().into());
+            config.insert("label_names".into(), labels.into());
+        }
+        write(&folder.join(CONFIG), &config.into())
+    }
+}
+
+/// Removes keys from each place in which timm's configuration may have them.
+fn forget(config: &mut Map<String, Value>, keys: &[&str]) {
+    config.retain(|key, value| {
+        if let ("pretrained_cfg" | "model_args", Value::Object(inner)) = (key.as_str(), value) {
+            forget(inner, keys);
+        }
+        !keys.contains(&key.as_str())
+    });
+}
+
+/// Scales a number of pixels, or each one in an object.
+fn scale(size: &mut Value, times: usize, over: usize) {
+    if let Some(pixels) = size.as_u64() {
+        *size = (pixels.saturating_mul(times as u64) / over as u64).into();
+    } else if let Some(sides) = size.as_object_mut() {
+        sides.values_mut().for_each(|side| scale(side, times, over));
+    }
+}
+
+fn write(path: &Path, json: &Value) -> Result<(), Error> {
+    let write = || {
+        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        let mut file = AtomicWriteFile::open(path)?;
+        file.write_all(format!("{json:#}\n").as_bytes())?;
+        file.commit()
+    };
+    write().map_err(|error| Error::new(ErrorKind::Files, error).at(path.display()))
+}
