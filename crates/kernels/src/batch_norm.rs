@@ -1,4 +1,4 @@
-use crate::block::{Block, each_block, lanes, load, store};
+use crate::block::{Block, each_block, lanes, load, load_each, store};
 use crate::cpu::CHUNK;
 use crate::elementwise::{add_into, rectify};
 use crate::isa::inlined;
@@ -30,6 +30,7 @@ impl BatchNorm {
     }
 
     /// What a channel's deviations from its mean are multiplied by.
+    #[inline(always)]
     pub fn scale(&self, weight: f32, variance: f32) -> f32 {
         weight / (variance + self.epsilon).sqrt()
     }
@@ -83,8 +84,7 @@ impl BatchNorm {
             y,
             #[inline(always)]
             |channel, len| {
-                let [mean, variance, weight, bias] =
-                    [mean, variance, weight, bias].map(|row| load(row, channel, len));
+                let [mean, variance, weight, bias] = load_each([mean, variance, weight, bias], channel, len);
                 let (scale, relu) = (lanes(|i| self.scale(weight[i], variance[i])), self.relu);
                 inlined(
                     #[inline(always)]
@@ -121,10 +121,13 @@ impl BatchNorm {
         let (shifts, rest) =
             workspace.first((2 + 2 * columns::SCRATCH) * self.channels).split_at_mut(self.channels);
         let (slopes, partials) = rest.split_at_mut(self.channels);
-        let terms = |at, channel, len| {
-            let (x, dy, mean) = (load(x, at, len), load(dy, at, len), load(mean, channel, len));
-            [dy, lanes(|i| dy[i] * (x[i] - mean[i]))]
-        };
+        let terms = inlined(
+            #[inline(always)]
+            |at, channel, len| {
+                let (x, dy, mean) = (load(x, at, len), load(dy, at, len), load(mean, channel, len));
+                [dy, lanes(|i| dy[i] * (x[i] - mean[i]))]
+            },
+        );
         columns::sum(
             cpu,
             partials,
@@ -144,12 +147,15 @@ impl BatchNorm {
             dx,
             #[inline(always)]
             |channel, len| {
-                let [mean, variance, weight, shift, slope] = rows.map(|row| load(row, channel, len));
+                let [mean, variance, weight, shift, slope] = load_each(rows, channel, len);
                 let scale = lanes(|i| self.scale(weight[i], variance[i]));
-                move |at| {
-                    let (x, dy) = (load(x, at, len), load(dy, at, len));
-                    lanes(|i| (dy[i] - shift[i] - (x[i] - mean[i]) * slope[i]) * scale[i])
-                }
+                inlined(
+                    #[inline(always)]
+                    move |at| {
+                        let (x, dy) = (load(x, at, len), load(dy, at, len));
+                        lanes(|i| (dy[i] - shift[i] - (x[i] - mean[i]) * slope[i]) * scale[i])
+                    },
+                )
             },
         );
     }

@@ -30,6 +30,16 @@ pub(crate) fn load<T: Copy + Default>(values: &[T], start: usize, len: usize) ->
     block
 }
 
+/// [`load`] for several slices.
+#[inline(always)]
+pub(crate) fn load_each<const N: usize>(rows: [&[f32]; N], start: usize, len: usize) -> [Block; N] {
+    let mut blocks = [[0.0; BLOCK]; N];
+    for (block, row) in blocks.iter_mut().zip(rows) {
+        *block = load(row, start, len);
+    }
+    blocks
+}
+
 /// Writes the first `len` values of `block` from `start` on.
 #[inline(always)]
 pub(crate) fn store<T: Copy>(values: &mut [T], start: usize, len: usize, block: Block<T>) {

@@ -2,6 +2,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::buffer::HUGE_PAGE;
 use crate::shared::Shared;
 use crate::threads::Threads;
 use crate::{Buffer, Isa};
@@ -95,7 +96,8 @@ impl Cpu {
     pub(crate) fn run(&self, tasks: usize, scratch_len: usize, work: impl Fn(usize, &mut [f32]) + Sync) {
         let Crew { threads, scratch } = &mut *lock(&self.crew);
         for buffer in scratch.iter_mut() {
-            buffer.first(scratch_len);
+            // Scratch that nearly fills the L2 cache only fits it on a huge page.
+            buffer.first(if scratch_len > HUGE_PAGE / 8 { scratch_len.max(HUGE_PAGE) } else { scratch_len });
         }
         let scratch = Shared::new(scratch);
         threads.run(tasks, &|thread, task| {

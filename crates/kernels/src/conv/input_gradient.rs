@@ -89,10 +89,15 @@ impl Conv {
             crate::fill(cpu, dx, 0.0);
         }
         let (mut workspace, dx, addend) = (cpu.workspace(), Shared::new(dx), Addend::output_if(accumulate));
-        let (flipped, panel_len) = self.pack_flipped(cpu, weight, self.flipped_taps(), &mut workspace);
-        if self.pool.is_none() && stride == [1, 1] && padding[0] < size[0] && padding[1] < size[1] {
+        let plain = self.pool.is_none() && stride == [1, 1] && padding[0] < size[0] && padding[1] < size[1];
+        let back = plain.then(|| {
             let window = Window::new(size, stride, [0, 1].map(|axis| size[axis] - 1 - padding[axis]));
-            let back = Self { input: self.features, window, features: input, relu: false, pool: None };
+            Self { input: self.features, window, features: input, relu: false, pool: None }
+        });
+        let winograd = back.is_some_and(|back| back.is_winograd());
+        let (flipped, panel_len) =
+            self.pack_flipped(cpu, weight, self.flipped_taps(), winograd, &mut workspace);
+        if let Some(back) = back {
             return back.convolve(
                 cpu,
                 gradient.dy,

@@ -16,7 +16,7 @@ pub(super) const TURNED: usize = 96;
 /// again whenever they change.
 #[derive(Clone, Debug, Default)]
 pub struct PackedConv {
-    /// For each panel of output channels: the bias, then `[height, width, in_channels, padded panel]`.
+    /// For each panel of output channels: the bias, then a padded row for each tap of each input channel.
     pub(super) values: Buffer,
 }
 
@@ -24,6 +24,12 @@ impl Conv {
     /// Floats from one panel to the next.
     pub(super) fn panel_len(&self) -> usize {
         PANEL + self.depth() * padded(self.features.channels.min(PANEL))
+    }
+
+    /// Rows from one tap to the next in a panel, and from one input channel to the next, if there are so many of those.
+    /// Each way has them in the order that it reads them.
+    fn row_steps(&self, winograd: bool, inputs: usize) -> [usize; 2] {
+        if winograd { [1, self.taps()] } else { [inputs, 1] }
     }
 
     /// Prepares `weight` and `bias` for [`Conv::forward`]. `scale` multiplies the weights of each output channel,
@@ -39,6 +45,7 @@ impl Conv {
         self.check_weight(weight, bias);
         self.check_weight(weight, scale);
         let (taps, inputs, depth, len) = (self.taps(), self.input.channels, self.depth(), self.panel_len());
+        let [tap_step, input_step] = self.row_steps(self.is_winograd(), inputs);
         let values = packed.values.first(self.features.channels.div_ceil(PANEL) * len);
         cpu.for_chunks(
             values,
@@ -48,8 +55,9 @@ impl Conv {
                 let channels = panel_columns(start / len, self.features.channels);
                 let ((first, rest), width) = (values.split_at_mut(PANEL), padded(channels.len()));
                 first.copy_from_slice(&bias_row(bias.map(|bias| &bias[channels.clone()])));
-                let places =
-                    (0..inputs).flat_map(|input| (0..taps).map(move |tap| (tap * inputs + input) * width));
+                let places = (0..inputs).flat_map(|input| {
+                    (0..taps).map(move |tap| (tap * tap_step + input * input_step) * width)
+                });
                 transpose_into(
                     cpu.isa(),
                     &weight[channels.start * depth..],
@@ -69,20 +77,21 @@ impl Conv {
         );
     }
 
-    /// Packs the weights for the input's gradient: for each panel of *input* channels, a bias of zeros and then
-    /// `[tap, out_channels, padded panel]`, with the taps in the order that `order` lists them.
+    /// Packs the weights for the input's gradient: for each panel of *input* channels, a bias of zeros and then a
+    /// row for each tap of each output channel, with the taps in the order that `order` lists them.
     pub(super) fn pack_flipped<'a>(
         &self,
         cpu: &Cpu,
         weight: &[f32],
         order: impl Iterator<Item = usize> + Clone + Sync,
+        winograd: bool,
         to: &'a mut Buffer,
     ) -> (&'a [f32], usize) {
         let (taps, inputs, outputs) = (self.taps(), self.input.channels, self.features.channels);
         let len = PANEL + taps * outputs * padded(inputs.min(PANEL));
         let (packed, groups) = (to.first(inputs.div_ceil(PANEL) * len), outputs.div_ceil(BLOCK));
         packed.chunks_mut(len).for_each(|panel| panel[..PANEL].fill(0.0));
-        let shared = Shared::new(packed);
+        let (shared, [tap_step, output_step]) = (Shared::new(packed), self.row_steps(winograd, outputs));
         cpu.run(groups, taps * PANEL, |group, turned| {
             for output in group * BLOCK..outputs.min((group + 1) * BLOCK) {
                 for panel in 0..inputs.div_ceil(PANEL) {
@@ -103,8 +112,10 @@ impl Conv {
                     for (row, tap) in order.clone().enumerate() {
                         // SAFETY: each task has its own output channels.
                         let to = unsafe {
-                            shared
-                                .part(panel * len + PANEL + (row * outputs + output) * width, channels.len())
+                            shared.part(
+                                panel * len + PANEL + (row * tap_step + output * output_step) * width,
+                                channels.len(),
+                            )
                         };
                         to.copy_from_slice(&from[tap * PANEL..][..channels.len()]);
                     }

@@ -92,13 +92,34 @@ pub(crate) struct Product<'a> {
     /// Memory that is needed next, to be brought into the cache a little at each step. By default it is what follows
     /// `B` in `b`.
     pub ahead: Option<&'a [f32]>,
+    pub repeat: Repeat,
+}
+
+/// Several products of one shape, which share the cost of setting up.
+#[derive(Clone, Copy)]
+pub(crate) struct Repeat {
+    pub count: usize,
+    /// From one product to the next in `A`, `B` and `C`.
+    pub steps: [usize; 3],
 }
 
 impl<'a> Product<'a> {
     /// The plain product.
     #[inline(always)]
     pub(crate) fn new(a: &'a [f32], [rows, depth]: [Walk; 2], b: &'a [f32], columns: usize) -> Self {
-        Self { a, rows, depth, b, columns, bias: NO_BIAS, addend: Addend::None, relu: false, ahead: None }
+        let repeat = Repeat { count: 1, steps: [0; 3] };
+        Self {
+            a,
+            rows,
+            depth,
+            b,
+            columns,
+            bias: NO_BIAS,
+            addend: Addend::None,
+            relu: false,
+            ahead: None,
+            repeat,
+        }
     }
 
     /// Writes rows that are padded like those of `B`.
@@ -117,9 +138,14 @@ impl<'a> Product<'a> {
     pub(crate) unsafe fn write(&self, isa: Isa, c: &Shared, offset: usize, c_rows: Walk) {
         let (width, steps) = (padded(self.columns), self.depth.len());
         assert!((1..=PANEL).contains(&self.columns) && steps > 0 && self.rows.len() > 0);
-        assert!(self.rows.reach() + self.depth.reach() < self.a.len() && steps * width <= self.b.len());
+        let [last_a, last_b, last_c] =
+            self.repeat.steps.map(|step| self.repeat.count.saturating_sub(1) * step);
+        assert!(
+            last_a + self.rows.reach() + self.depth.reach() < self.a.len()
+                && last_b + steps * width <= self.b.len()
+        );
         assert_eq!(c_rows.len(), self.rows.len());
-        let range = offset..offset + c_rows.reach() + self.columns;
+        let range = offset..offset + last_c + c_rows.reach() + self.columns;
         let (addend, c) = (self.addend.pointer(c, range.clone()), c.pointer(range));
         isa.run_with_simd(Checked { product: self, c, c_rows, addend });
     }
@@ -150,7 +176,7 @@ impl WithSimd for Checked<'_> {
             for part in even_parts(steps, SWEEP_DEPTH) {
                 let (b, next) = product.b[part.start * width..].split_at(part.len() * width);
                 let (first, last) = (part.start == 0, part.end == steps);
-                let sweep = Sweep {
+                let mut sweep = Sweep {
                     a: product.a.as_ptr(),
                     a_rows,
                     depth: depth_cursor.take(part.len(), &mut depth_table),
@@ -161,10 +187,10 @@ impl WithSimd for Checked<'_> {
                     bias: if first { product.bias } else { NO_BIAS },
                     addend: if first { self.addend } else { c },
                     relu: product.relu && last,
-                    ahead: product.ahead.filter(|_| last).unwrap_or(&next[..b.len().min(next.len())]),
                 };
+                let ahead = product.ahead.filter(|_| last).unwrap_or(&next[..b.len().min(next.len())]);
                 // SAFETY: the tables hold parts of the checked walks, and `b` has a row for each step.
-                unsafe { sweep.run(simd) };
+                unsafe { sweep.run(simd, product.repeat, ahead) };
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::{PANEL, even_parts};
+use super::{PANEL, Repeat, even_parts};
 use crate::block::{BLOCK, padded};
 use crate::simd::{Lanes, prefetch};
 
@@ -19,7 +19,6 @@ pub(super) struct Sweep<'a> {
     /// Null, or laid out like `c`.
     pub addend: *const f32,
     pub relu: bool,
-    pub ahead: &'a [f32],
 }
 
 /// The next byte to prefetch, and the bytes to go on at each step of depth.
@@ -30,31 +29,39 @@ impl Sweep<'_> {
     ///
     /// # Safety
     /// `a` must be valid at each sum of a row and a depth, `b` for a padded row for each depth, and `c` and any
-    /// `addend` for `columns` values at each of `c_rows`.
+    /// `addend` for `columns` values at each of `c_rows`, in each repetition.
     #[inline(always)]
-    pub(super) unsafe fn run<S: Simd>(&self, simd: S) {
+    pub(super) unsafe fn run<S: Simd>(&mut self, simd: S, repeat: Repeat, ahead: &[f32]) {
         // SAFETY: the caller's promise.
         unsafe {
             match (S::F32_LANES, padded(self.columns) / BLOCK) {
-                (16, 4) => self.strips::<S, 6, 4>(simd),
-                (16, 3) => self.strips::<S, 8, 3>(simd),
-                (16, 2) => self.strips::<S, 8, 2>(simd),
-                (16, _) => self.strips::<S, 8, 1>(simd),
-                (4, _) if S::REGISTER_COUNT >= 32 => self.strips::<S, 6, 4>(simd),
-                _ => self.strips::<S, 6, 2>(simd),
+                (16, 4) => self.strips::<S, 6, 4>(simd, repeat, ahead),
+                (16, 3) => self.strips::<S, 8, 3>(simd, repeat, ahead),
+                (16, 2) => self.strips::<S, 8, 2>(simd, repeat, ahead),
+                (16, _) => self.strips::<S, 8, 1>(simd, repeat, ahead),
+                (4, _) if S::REGISTER_COUNT >= 32 => self.strips::<S, 6, 4>(simd, repeat, ahead),
+                _ => self.strips::<S, 6, 2>(simd, repeat, ahead),
             }
         }
     }
 
     /// Cuts the rows into nearly equal strips of at most `MOST`, so that none is too low to keep the units busy.
     #[inline(always)]
-    unsafe fn strips<S: Simd, const MOST: usize, const VECTORS: usize>(&self, simd: S) {
+    unsafe fn strips<S: Simd, const MOST: usize, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        repeat: Repeat,
+        ahead: &[f32],
+    ) {
         let (count, width) = (self.a_rows.len(), VECTORS * S::F32_LANES);
-        let steps = count.div_ceil(MOST) * self.columns.div_ceil(width) * self.depth.len();
-        let ahead = &mut (self.ahead.as_ptr().cast(), size_of_val(self.ahead).div_ceil(steps).min(64));
-        for rows in even_parts(count, MOST) {
-            for column in (0..self.columns).step_by(width) {
-                macro_rules! by_height {
+        let steps = repeat.count * count.div_ceil(MOST) * self.columns.div_ceil(width) * self.depth.len();
+        let ahead = &mut (ahead.as_ptr().cast(), size_of_val(ahead).div_ceil(steps.max(1)).min(64));
+        let (strips, [a_step, b_step, c_step]) = (even_parts(count, MOST), repeat.steps);
+        let addend_step = if self.addend.is_null() { 0 } else { c_step };
+        for _ in 0..repeat.count {
+            for rows in strips.clone() {
+                for column in (0..self.columns).step_by(width) {
+                    macro_rules! by_height {
                     ($($height:literal)*) => {
                         match rows.len() {
                             // SAFETY: as for `run`; `width` divides the padded width.
@@ -65,8 +72,11 @@ impl Sweep<'_> {
                         }
                     };
                 }
-                by_height!(1 2 3 4 5 6 7 8);
+                    by_height!(1 2 3 4 5 6 7 8);
+                }
             }
+            (self.a, self.b) = (self.a.wrapping_add(a_step), self.b.wrapping_add(b_step));
+            (self.c, self.addend) = (self.c.wrapping_add(c_step), self.addend.wrapping_add(addend_step));
         }
     }
 

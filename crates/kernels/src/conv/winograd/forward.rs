@@ -2,11 +2,12 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
-use super::transforms::{self, TAPS, both_axes};
+use super::transforms::{self, both_axes};
+use super::weights::{Taps, are_few};
 use super::{POINTS, Points, SIDE, Tile, inlined};
 use crate::block::padded;
 use crate::conv::{Conv, Destination};
-use crate::product::{Addend, PANEL, Product, Walk, even_parts, panel_columns};
+use crate::product::{Addend, PANEL, Product, Repeat, Walk, even_parts, panel_columns};
 use crate::simd::Lanes;
 use crate::{Cpu, Isa};
 
@@ -63,27 +64,27 @@ impl WithSimd for Task<'_> {
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { conv, isa, x, tiles, channels, scratch: [inputs, sums, weights], .. } = self;
         let ((bias, packed), width) = (self.packed.split_at(PANEL), padded(channels.len()));
-        let (tap_len, mut sums) =
-            (conv.input.channels * width, Points::new(sums, tiles.len(), channels.len()));
+        let mut sums = Points::new(sums, tiles.len(), channels.len());
         for part in even_parts(conv.input.channels, DEPTH) {
             let mut inputs = Points::new(inputs, tiles.len(), part.len());
             let (source, each) =
                 ((x, conv.input, conv.window.padding), tiles.clone().map(|tile| conv.tile(tile)));
             inputs.transform(simd, source, each, part.clone(), inlined!(transforms::input));
-            let (len, step) = (part.len() * width, Points::step(part.len(), width));
+            let (taps, next) = packed[part.start * 9 * width..].split_at(part.len() * 9 * width);
+            let (step, share) = (Points::step(part.len(), width), taps.len().min(next.len()) / POINTS);
+            let taps = Taps::new(taps, width);
+            if are_few::<S>(tiles.len()) {
+                taps.multiply(simd, tiles.len(), &inputs, &mut sums, part.start == 0);
+                continue;
+            }
             let walks = [Walk::line(tiles.len(), inputs.width), Walk::line(part.len(), 1)];
-            for point in 0..POINTS * POINTS {
-                if point % POINTS == 0 {
-                    let taps = (&packed[part.start * width..], tap_len);
-                    transform_weights(simd, TAPS[point / POINTS], taps, len, (weights, step));
-                }
-                // Each product fetches a quarter of one tap of the next weights.
-                let next = &packed[point / 4 * tap_len..][..tap_len][part.end * width..];
-                let ahead = next.get(point % 4 * len / 4..next.len().min((point % 4 + 1) * len / 4));
-                let product =
-                    Product::new(inputs.matrix(point), walks, &weights[point % POINTS * step..], width);
-                let (addend, ahead) = (Addend::output_if(part.start > 0), Some(ahead.unwrap_or(&bias[..0])));
-                Product { addend, ahead, ..product }.write_padded(isa, sums.matrix(point));
+            let repeat = Repeat { count: POINTS, steps: [inputs.step, step, sums.step] };
+            for row in 0..POINTS {
+                taps.transform(simd, row, weights, step);
+                let product = Product::new(inputs.from(row * POINTS), walks, weights, width);
+                let (addend, ahead) =
+                    (Addend::output_if(part.start > 0), Some(&next[row * share..][..share]));
+                Product { addend, ahead, repeat, ..product }.write_padded(isa, sums.from(row * POINTS));
             }
         }
         for (row, tile) in tiles.enumerate() {
@@ -103,36 +104,6 @@ impl WithSimd for Task<'_> {
                 // SAFETY: each task has its own channels of its own tiles.
                 unsafe { conv.store_tile(simd, &values, tile, channel..channel + len, self.to) };
             }
-        }
-    }
-}
-
-/// Makes one row of points from `len` weights of each tap. Taps and points each come with the step between them.
-#[inline(always)]
-fn transform_weights<S: Simd>(
-    simd: S,
-    factors: [f32; 3],
-    (taps, tap_step): (&[f32], usize),
-    len: usize,
-    (points, point_step): (&mut [f32], usize),
-) {
-    assert!(8 * tap_step + len <= taps.len() && (POINTS - 1) * point_step + len <= points.len());
-    for at in 0..len / S::F32_LANES {
-        let (at, mut row) = (at * S::F32_LANES, [Lanes::zero(simd); 3]);
-        for (j, sum) in row.iter_mut().enumerate() {
-            for (i, &factor) in factors.iter().enumerate() {
-                if factor != 0.0 {
-                    // SAFETY: the assertion.
-                    *sum = sum.plus(factor, unsafe {
-                        Lanes::read(simd, taps.as_ptr().add((3 * i + j) * tap_step + at), S::F32_LANES)
-                    });
-                }
-            }
-        }
-        let row = transforms::weight(row);
-        for j in 0..POINTS {
-            // SAFETY: the assertion.
-            unsafe { row[j].write(points.as_mut_ptr().add(j * point_step + at), S::F32_LANES) };
         }
     }
 }

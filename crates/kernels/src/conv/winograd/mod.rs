@@ -9,6 +9,7 @@
 mod forward;
 mod transforms;
 mod weight_gradient;
+mod weights;
 
 use std::ops::Range;
 
@@ -80,8 +81,9 @@ impl<'a> Points<'a> {
         Self { values, width: padded(columns), step: Self::step(rows, columns) }
     }
 
-    fn matrix(&mut self, point: usize) -> &mut [f32] {
-        &mut self.values[point * self.step..][..self.step]
+    /// The matrices from that of `point` on.
+    fn from(&mut self, point: usize) -> &mut [f32] {
+        &mut self.values[point * self.step..]
     }
 
     /// A register's place in each matrix.

@@ -5,7 +5,7 @@ use pulp::{Simd, WithSimd};
 use super::transforms::{self, both_axes};
 use super::{POINTS, Points, inlined};
 use crate::conv::Conv;
-use crate::product::{Addend, PANEL, Product, Walk, even_parts};
+use crate::product::{Addend, PANEL, Product, Repeat, Walk, even_parts};
 use crate::simd::Lanes;
 use crate::{Cpu, Isa};
 
@@ -45,7 +45,7 @@ impl Conv {
                         sums: &mut sums,
                     });
                 }
-                isa.run_with_simd(Taps { sums, inputs: part.inputs.len(), part: taps });
+                isa.run_with_simd(ToTaps { sums, inputs: part.inputs.len(), part: taps });
             },
         );
     }
@@ -89,22 +89,21 @@ impl WithSimd for Block<'_, '_> {
             outputs,
             inlined!(transforms::output_gradient),
         );
-        for point in 0..POINTS * POINTS {
-            let product = Product::new(a.matrix(point), walks, &b.values[point * b.step..], columns);
-            Product { addend: Addend::output_if(!self.first), ..product }
-                .write_padded(self.isa, sums.matrix(point));
-        }
+        let repeat = Repeat { count: POINTS * POINTS, steps: [a.step, b.step, sums.step] };
+        let product =
+            Product { repeat, ahead: Some(&[]), ..Product::new(a.values, walks, b.values, columns) };
+        Product { addend: Addend::output_if(!self.first), ..product }.write_padded(self.isa, sums.values);
     }
 }
 
 /// Turns the sums at each point into `part`: `[input channel, tap, padded output channels]`.
-struct Taps<'a> {
+struct ToTaps<'a> {
     sums: Points<'a>,
     inputs: usize,
     part: &'a mut [f32],
 }
 
-impl WithSimd for Taps<'_> {
+impl WithSimd for ToTaps<'_> {
     type Output = ();
 
     #[inline(always)]
