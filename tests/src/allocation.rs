@@ -9,7 +9,10 @@ use fatwood::ndarray::{Array1, Array4};
 use fatwood::nn::{
     BatchNorm, Conv2d, Cpu, Dropout, Flatten, GlobalAvgPool, MaxPool2d, Network, Residual, Sequential,
 };
-use fatwood::trainer::{Accuracy, Inputs, L1L2, OneCycle, Samples, Trainer};
+use fatwood::trainer::{
+    Accuracy, Clip, CrossEntropy, Group, Inputs, L1L2, Model, Noisy, OneCycle, Ritual, Samples,
+    StochasticWeights, Trainer,
+};
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 
@@ -45,22 +48,34 @@ fn steps_after_the_first_epoch_allocate_nothing() {
     let images = Array4::from_shape_fn((150, 3, 16, 16), |(n, c, y, x)| (n * c + y * x) as u8);
     let samples = Samples::new(Inputs::pixels(images), Array1::from_shape_fn(150, |n| n as u32 % 8)).unwrap();
 
-    for layers in [mlp(8), convnet(8), residual] {
+    let new = |layers| {
         let network = Network::new(layers, samples.input_shape(), 0).unwrap().with_cpu(Cpu::with_threads(2));
-        let trainer = Trainer::new(network).batch_size(32).metric(Accuracy).schedule(OneCycle::new(1e-3, 2));
-        let (mut trainer, mut steps) = (trainer.regularizer(L1L2::new(0.0, 1e-4)), 0);
-        let [first, second] = [0; 2].map(|_| {
-            let before = ALLOCATIONS.load(Ordering::Relaxed);
-            let count = |_: &_, _: &mut _| {
-                steps += 1;
-                ControlFlow::Continue(())
-            };
-            trainer.train_with(&samples, count).unwrap();
-            ALLOCATIONS.load(Ordering::Relaxed) - before
-        });
-        assert!(
-            first > 0 && second == 0 && steps == 10,
-            "{first} allocations, then {second}, in {steps} steps"
-        );
+        Trainer::new(network).batch_size(32).metric(Accuracy).schedule(OneCycle::new(1e-3, 2))
+    };
+    for layers in [mlp(8), convnet(8), residual.clone()] {
+        check(new(layers), &samples);
     }
+
+    let split = || {
+        let loss = CrossEntropy::new().label_smoothing(0.1).class_weights(1..9);
+        let trainer = new(residual.clone()).loss(loss).regularizer(L1L2::new(0.0, 1e-4)).accumulate(2);
+        trainer.clip(Clip::Norm(1.0)).group(Group::layer("0").rate_factor(0.1))
+    };
+    check(split().ritual(Noisy::new().inputs(0.1).gradient(0.01)), &samples);
+    check(split().ritual(StochasticWeights::new(split().model().memory())), &samples);
+}
+
+#[track_caller]
+fn check(mut trainer: Trainer<Network, impl Ritual<Network>>, samples: &Samples) {
+    let mut steps = 0;
+    let [first, second] = [0; 2].map(|_| {
+        let before = ALLOCATIONS.load(Ordering::Relaxed);
+        let count = |_: &_, _: &mut _| {
+            steps += 1;
+            ControlFlow::Continue(())
+        };
+        trainer.train_with(samples, count).unwrap();
+        ALLOCATIONS.load(Ordering::Relaxed) - before
+    });
+    assert!(first > 0 && second == 0 && steps == 10, "{first} allocations, then {second}, in {steps} steps");
 }

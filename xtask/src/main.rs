@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use python::Python;
 use shell::{Result, cargo, run, target};
-use system::{BUILD, FASHION_MNIST, FFMPEG, FFMPEG_PROGRAM};
+use system::{BUILD, FASHION_MNIST, FFMPEG, FFMPEG_PROGRAM, MPI};
 
 const USAGE: &str = "\
 cargo xtask demo [FLAG...]      train the convnet on Fashion-MNIST; flags go to `fatwood train`
@@ -27,7 +27,7 @@ fn main() -> ExitCode {
         ["bench"] => bench(&["train", "hub", "video"]),
         ["bench", ref names @ ..] => bench(names),
         ["parity"] => parity(),
-        ["setup"] => system::require(&[BUILD, FFMPEG]),
+        ["setup"] => system::require(&[BUILD, FFMPEG, MPI]),
         _ => Err(format!("the tasks are\n{USAGE}")),
     };
     result.map_or_else(
@@ -62,7 +62,7 @@ fn fetch(name: &str, flags: &[&str]) -> Result {
 }
 
 fn test() -> Result {
-    system::require(&[BUILD, FFMPEG, FASHION_MNIST, system::PYTHON])?;
+    system::require(&[BUILD, FFMPEG, MPI, FASHION_MNIST, system::PYTHON])?;
     let python = Python::with("lint", "xtask/lint-requirements.txt")?;
     run(&mut cargo("fmt --all --check"))?;
     run(&mut python.command("-m ruff check"))?;
@@ -75,7 +75,7 @@ fn test() -> Result {
 }
 
 fn pytorch() -> Result<Python> {
-    system::require(&[BUILD, FFMPEG, FFMPEG_PROGRAM, system::PYTHON, system::PYTORCH_COMPILER])?;
+    system::require(&[BUILD, FFMPEG, MPI, FFMPEG_PROGRAM, system::PYTHON, system::PYTORCH_COMPILER])?;
     system::prefer(FASHION_MNIST);
     Python::with("peers", "bench/requirements.txt")
 }

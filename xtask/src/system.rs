@@ -27,6 +27,14 @@ pub(crate) const FFMPEG: Need = Need {
     elsewhere: "`dnf install ffmpeg-devel clang pkgconf`, `pacman -S ffmpeg clang pkgconf` or `brew install ffmpeg pkgconf`",
 };
 
+pub(crate) const MPI: Need = Need {
+    what: "MPI with its headers, and libclang",
+    probe: "command -v mpirun && echo '#include <mpi.h>' | mpicc -x c -E - && \
+            { [ -n \"$LIBCLANG_PATH\" ] || command -v clang || ls /usr/lib/llvm-*/lib/libclang.so; }",
+    debian: "openmpi-bin libopenmpi-dev libclang-dev",
+    elsewhere: "`dnf install openmpi-devel clang` and `module load mpi`, `pacman -S openmpi clang` or `brew install open-mpi`",
+};
+
 pub(crate) const FFMPEG_PROGRAM: Need = Need {
     what: "the ffmpeg program",
     probe: "command -v ffmpeg",

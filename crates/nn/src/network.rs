@@ -199,6 +199,14 @@ impl Model for Network {
         Ok(())
     }
 
+    fn visit_buffers(&mut self, visit: &mut dyn FnMut(&mut [f32])) {
+        self.context.version += 1;
+        for running in &mut self.context.running {
+            visit(&mut running.mean);
+            visit(&mut running.variance);
+        }
+    }
+
     fn cpu(&self) -> Option<&Cpu> {
         Some(&self.context.cpu)
     }

@@ -5,10 +5,12 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why training or testing stopped. The message names the epoch and batch, counted from 1, where there is one.
 #[derive(Debug, thiserror::Error)]
-#[error("{place}{cause}")]
+#[error("{place}{}{cause}", rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default())]
 pub struct Error {
     kind: ErrorKind,
     place: Place,
+    /// The rank that failed, if others did not.
+    rank: Option<usize>,
     cause: BoxError,
 }
 
@@ -30,6 +32,8 @@ pub enum ErrorKind {
     State,
     /// A callback stopped the epoch.
     Stopped,
+    /// The [ranks](crate::Ranks) could not be joined, or they disagree.
+    Ranks,
     /// Code outside this crate failed; see [`Error::other`].
     Other,
 }
@@ -58,15 +62,39 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, cause: impl Into<BoxError>) -> Self {
-        Self { kind, place: Place::Unknown, cause: cause.into() }
+        Self { kind, place: Place::Unknown, rank: None, cause: cause.into() }
     }
 
     pub(crate) fn data(message: impl Into<BoxError>) -> Self {
         Self::new(ErrorKind::Data, message)
     }
 
+    pub(crate) fn no_samples() -> Self {
+        Self::data("the data is empty: it has no samples")
+    }
+
     pub(crate) fn at(self, place: Place) -> Self {
         Self { place, ..self }
+    }
+
+    pub(crate) fn on_rank(self, rank: Option<usize>) -> Self {
+        Self { rank, ..self }
+    }
+
+    /// The kind and the message, for another rank.
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        [&[self.kind as u8], self.to_string().as_bytes()].concat()
+    }
+
+    /// `None` if there are no bytes.
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        use ErrorKind::*;
+        let (&code, message) = bytes.split_first()?;
+        let mut kinds = [Setting, Data, NotFinite, Model, TooLarge, State, Stopped, Ranks].into_iter();
+        Some(Self::new(
+            kinds.find(|&kind| kind as u8 == code).unwrap_or(Other),
+            String::from_utf8_lossy(message),
+        ))
     }
 }
 

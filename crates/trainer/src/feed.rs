@@ -1,4 +1,4 @@
-//! From arrays or an iterator to one batch at a time.
+//! From arrays to one batch at a time.
 
 use std::ops::Range;
 
@@ -8,27 +8,32 @@ use rand::seq::SliceRandom;
 
 use crate::random::{Purpose, generator};
 use crate::samples::Values;
-use crate::{Batch, BoxError, Cpu, Error, Inputs, Samples, Targets};
+use crate::{Batch, Cpu, Error, Ranks, Samples, Targets};
 
 /// Values that one task gathers.
 const GATHER_CHUNK: usize = 8192;
 
-/// What an epoch runs over: `&`[`Samples`], which the trainer cuts into batches, or ready-made [`Batches`].
+/// What an epoch runs over: `&`[`Samples`], which the trainer cuts into batches, or ready-made [`Batches`](crate::Batches).
 pub trait Feed: sealed::Feed {}
 
 impl<F: sealed::Feed> Feed for F {}
 
 pub(crate) mod sealed {
-    use super::{Batch, Cpu, Error};
+    use super::{Batch, Cpu, Error, Ranks};
 
     pub trait Feed {
         /// The number of batches in an epoch.
         fn batches(&self, batch_size: usize) -> usize;
 
+        /// The number of samples in an epoch, if that is known.
+        fn samples(&self) -> Option<usize> {
+            None
+        }
+
         /// Settles an epoch's order, given the seed and the epoch if it is to be shuffled.
         fn arrange(&self, _: &mut Stage, _shuffle: Option<(u64, usize)>) {}
 
-        /// Batch number `index`; they are asked for in order.
+        /// This rank's share of batch number `index`; they are asked for in order.
         fn batch<'s>(
             &'s mut self,
             index: usize,
@@ -48,6 +53,7 @@ pub(crate) mod sealed {
     #[derive(Debug, Default)]
     pub struct Stage {
         pub(crate) batch_size: usize,
+        pub(crate) ranks: Ranks,
         /// The training epoch's order; empty if it is the given one.
         pub(super) order: Vec<usize>,
         pub(super) inputs: super::Buffer,
@@ -59,10 +65,10 @@ pub(crate) mod sealed {
 use sealed::{Order, Stage};
 
 impl Stage {
-    /// The samples at these places of the order. They are copied unless they lie ready.
-    fn gather<'s>(
+    /// Copies the samples at these places of the order.
+    pub(crate) fn gather<'s>(
         &'s mut self,
-        samples: &'s Samples,
+        samples: &Samples,
         places: Range<usize>,
         order: Order,
         cpu: &Cpu,
@@ -70,11 +76,11 @@ impl Stage {
         let picks = self.order.get(places.clone()).filter(|_| order == Order::Arranged);
         let picks = Picks { places, picks };
         let inputs = match &samples.inputs.0 {
-            Values::Floats(from) => picks.floats(from.view(), &mut self.inputs, cpu),
+            Values::Floats(from) => picks.copy(from.view(), &mut self.inputs, cpu, |x| x),
             Values::Pixels(from) => picks.copy(from.view(), &mut self.inputs, cpu, unit),
         };
         let targets = match &samples.targets {
-            Targets::Values(from) => picks.floats(from.view(), &mut self.values, cpu).into(),
+            Targets::Values(from) => picks.copy(from.view(), &mut self.values, cpu, |x| x).into(),
             Targets::Classes(from) => {
                 self.classes.clear();
                 self.classes.extend((0..picks.places.len()).map(|row| from[picks.sample(row)]));
@@ -104,13 +110,6 @@ impl Picks<'_> {
         self.picks.map_or(self.places.start + row, |picks| picks[row])
     }
 
-    fn floats<'a>(&self, from: ArrayViewD<'a, f32>, to: &'a mut Buffer, cpu: &Cpu) -> ArrayViewD<'a, f32> {
-        match self.picks {
-            None if from.is_standard_layout() => from.slice_axis_move(Axis(0), self.places.clone().into()),
-            _ => self.copy(from, to, cpu, |x| x),
-        }
-    }
-
     fn copy<'a, T: Copy + Sync>(
         &self,
         from: ArrayViewD<T>,
@@ -123,7 +122,7 @@ impl Picks<'_> {
         let (to, flat) = (to.first(shape.size()), from.as_slice());
         cpu.for_chunks(
             to,
-            GATHER_CHUNK.next_multiple_of(size),
+            GATHER_CHUNK.next_multiple_of(size.max(1)),
             #[inline(always)]
             |start, chunk| {
                 for (row, to) in (start / size..).zip(chunk.chunks_exact_mut(size)) {
@@ -149,6 +148,10 @@ impl sealed::Feed for &Samples<'_> {
         self.count().div_ceil(batch_size)
     }
 
+    fn samples(&self) -> Option<usize> {
+        Some(self.count())
+    }
+
     fn arrange(&self, stage: &mut Stage, shuffle: Option<(u64, usize)>) {
         stage.order.clear();
         if let Some((seed, epoch)) = shuffle {
@@ -165,69 +168,7 @@ impl sealed::Feed for &Samples<'_> {
         cpu: &Cpu,
     ) -> Result<Batch<'s>, Error> {
         let first = index * stage.batch_size;
-        Ok(stage.gather(self, first..first + stage.batch_size.min(self.count() - first), order, cpu))
-    }
-}
-
-/// An epoch of ready-made batches, taken in order. They may differ in size.
-///
-/// The count is given up front, because schedules need the fraction of the epoch that is done. Exactly that many
-/// are taken, so an endless iterator can serve many epochs by reference. In an epoch that has begun, the count is
-/// still the whole epoch's, and the iterator starts at the trainer's `progress().batch`.
-pub struct Batches<'a> {
-    batches: Box<dyn Iterator<Item = Result<Samples<'a>, Error>> + 'a>,
-    count: usize,
-    current: Option<Samples<'a>>,
-}
-
-impl<'a> Batches<'a> {
-    /// The first `count` pairs of inputs and targets.
-    pub fn new<X, Y>(batches: impl IntoIterator<Item = (X, Y), IntoIter: 'a>, count: usize) -> Self
-    where
-        X: Into<Inputs<'a>>,
-        Y: Into<Targets<'a>>,
-    {
-        Self { batches: Box::new(batches.into_iter().map(|(x, y)| Samples::new(x, y))), count, current: None }
-    }
-
-    /// [`Batches::new`] for an iterator that can fail. Its first error ends the epoch.
-    pub fn fallible<X, Y, E>(
-        batches: impl IntoIterator<Item = Result<(X, Y), E>, IntoIter: 'a>,
-        count: usize,
-    ) -> Self
-    where
-        X: Into<Inputs<'a>>,
-        Y: Into<Targets<'a>>,
-        E: Into<BoxError>,
-    {
-        let checked = batches
-            .into_iter()
-            .map(|batch| batch.map_err(Error::other).and_then(|(x, y)| Samples::new(x, y)));
-        Self { batches: Box::new(checked), count, current: None }
-    }
-}
-
-impl sealed::Feed for Batches<'_> {
-    fn batches(&self, _: usize) -> usize {
-        self.count
-    }
-
-    fn batch<'s>(
-        &'s mut self,
-        index: usize,
-        _: Order,
-        stage: &'s mut Stage,
-        cpu: &Cpu,
-    ) -> Result<Batch<'s>, Error> {
-        self.current = None;
-        let ended = || Error::data(format!("the iterator ended after {index} of {} batches", self.count));
-        let samples = self.current.insert(self.batches.next().ok_or_else(ended)??);
-        Ok(stage.gather(samples, 0..samples.count(), Order::Given, cpu))
-    }
-}
-
-impl std::fmt::Debug for Batches<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Batches").field("count", &self.count).finish_non_exhaustive()
+        let share = stage.ranks.share(stage.batch_size.min(self.count() - first), stage.batch_size);
+        Ok(stage.gather(self, first + share.start..first + share.end, order, cpu))
     }
 }

@@ -93,7 +93,7 @@ impl<M: Model> Learner<M> {
     }
 
     /// A new seed for random numbers. It depends only on the trainer's seed and on this call's place in the run, so
-    /// a resumed run draws the same.
+    /// a resumed run draws the same. [Ranks](crate::Ranks) get different seeds in `learn`, and equal ones in `update`.
     pub fn next_seed(&mut self) -> u64 {
         let Progress { epoch, batch, .. } = self.progress;
         self.draw += 1;
@@ -124,8 +124,9 @@ impl<M: Model> Learner<M> {
         (self.clean, self.regularized) = (true, false);
     }
 
-    pub(crate) fn begin_batch(&mut self, share: f64) {
-        (self.share, self.draw) = (share as f32, 0);
+    /// Each rank learns with draws of its own, and all update with the same.
+    pub(crate) fn begin_batch(&mut self, share: f64, rank: usize) {
+        (self.share, self.draw) = (share as f32, (rank as u64) << 32);
     }
 
     /// Adds the regularizers' gradient, unless it is there from an earlier update.

@@ -23,8 +23,8 @@ pub trait Model {
         output_gradient: ArrayViewD<'_, f32>,
     ) -> Result<(), BoxError>;
 
-    /// [`Model::backward`], calling `done` with each part of the rows once its gradient is complete and its weights
-    /// will not be read again. The parts cover the rows from the end to the start, with no gaps.
+    /// [`Model::backward`], calling `done` with a part of the rows once the gradient is complete from there to the end,
+    /// and those weights will not be read again.
     ///
     /// This lets a trainer step or send a layer's gradient while earlier layers are still to come. By default there
     /// is one part.
@@ -39,6 +39,11 @@ pub trait Model {
         done(self.memory_mut(), all);
         Ok(())
     }
+
+    /// Shows `visit` each array that training changes but that is not in the memory, such as a running mean, always
+    /// in the same order. They are copied along with the weights: between [ranks](crate::Ranks), and from the
+    /// [best epoch](crate::EarlyStopping::restore_best).
+    fn visit_buffers(&mut self, _visit: &mut dyn FnMut(&mut [f32])) {}
 
     /// The threads that the model computes on, for the loop to use as well. Without them it uses one.
     fn cpu(&self) -> Option<&Cpu> {
@@ -75,6 +80,10 @@ impl<M: Model + ?Sized> Model for &mut M {
         done: &mut dyn FnMut(&mut Memory, Range<usize>),
     ) -> Result<(), BoxError> {
         (**self).backward_in_parts(inputs, output_gradient, done)
+    }
+
+    fn visit_buffers(&mut self, visit: &mut dyn FnMut(&mut [f32])) {
+        (**self).visit_buffers(visit);
     }
 
     fn cpu(&self) -> Option<&Cpu> {

@@ -69,6 +69,11 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Means that were measured elsewhere or read from a file, with no penalty.
+    pub fn new(samples: usize, loss: f64, metric: f64) -> Self {
+        Self { samples, loss, metric, penalty: 0.0 }
+    }
+
     /// Adds a batch to what are sums until [`Summary::into_means`].
     pub(crate) fn add(&mut self, samples: usize, score: Score, penalty: f64) {
         self.samples += samples;
@@ -81,5 +86,45 @@ impl Summary {
         let [loss, metric, penalty] =
             [self.loss, self.metric, self.penalty].map(|sum| sum / self.samples.max(1) as f64);
         Self { loss, metric, penalty, ..self }
+    }
+}
+
+/// One finished epoch of [`Trainer::fit`](crate::Trainer::fit).
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Epoch {
+    /// Its number, from 0.
+    pub index: usize,
+    /// The means over its training batches.
+    pub train: Summary,
+    /// The score on the validation samples after it, if there are any.
+    pub validation: Option<Summary>,
+}
+
+/// Scores added up in such a way that it does not matter how their samples were divided.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    pub samples: f64,
+    /// The sum of [`Loss::weight`](crate::Loss::weight).
+    pub weight: f64,
+    pub loss: f64,
+    pub metric: f64,
+}
+
+impl Tally {
+    pub(crate) fn add(&mut self, samples: usize, weight: f64, score: Score) {
+        self.samples += samples as f64;
+        self.weight += weight;
+        self.loss += score.loss * weight;
+        self.metric += score.metric * samples as f64;
+    }
+
+    /// The means. Without a metric of its own, the loss stands for it.
+    pub(crate) fn score(self, has_metric: bool) -> Result<Score, Error> {
+        if self.samples == 0.0 {
+            return Err(Error::no_samples());
+        }
+        let loss = if self.weight > 0.0 { self.loss / self.weight } else { 0.0 };
+        Ok(Score { loss, metric: if has_metric { self.metric / self.samples } else { loss } })
     }
 }

@@ -26,6 +26,13 @@ impl<'a> Inputs<'a> {
             Values::Pixels(values) => values.shape(),
         }
     }
+
+    pub(crate) fn view(&self) -> Inputs<'_> {
+        match &self.0 {
+            Values::Floats(values) => values.view().into(),
+            Values::Pixels(values) => Inputs::pixels(values.view()),
+        }
+    }
 }
 
 /// What a model should answer; the first axis counts samples. Arrays, views and references convert to this.
@@ -86,11 +93,16 @@ pub struct Samples<'a> {
 impl<'a> Samples<'a> {
     /// Checks that there are samples, and a target for each.
     pub fn new(inputs: impl Into<Inputs<'a>>, targets: impl Into<Targets<'a>>) -> Result<Self, Error> {
-        let (inputs, targets) = (inputs.into(), targets.into());
+        let samples = Self::maybe_empty(inputs.into(), targets.into())?;
+        if samples.count() == 0 { Err(Error::no_samples()) } else { Ok(samples) }
+    }
+
+    /// A rank's share of a batch may have no samples.
+    pub(crate) fn maybe_empty(inputs: Inputs<'a>, targets: Targets<'a>) -> Result<Self, Error> {
         let shapes @ (x, y) = (inputs.shape(), targets.shape());
         match (x.first(), y.first()) {
             (Some(x), Some(y)) if x != y => Err(Error::data(format!("there are {x} inputs but {y} targets"))),
-            (Some(0), _) => Err(Error::data("the data is empty: it has no samples")),
+            (Some(0), _) => Ok(Self { inputs, targets }),
             (Some(_), Some(_)) if !x.contains(&0) && !y.contains(&0) => Ok(Self { inputs, targets }),
             _ => Err(Error::data(format!(
                 "inputs and targets of shapes {shapes:?} hold no values for each sample"

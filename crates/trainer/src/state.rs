@@ -2,8 +2,8 @@
 
 use fatwood_weights::{Tensor, Weights};
 
-use crate::epoch::Pending;
 use crate::optimizer::History;
+use crate::step::Pending;
 use crate::{BoxError, Error, ErrorKind, Model, Progress, Ritual, Summary, Trainer};
 
 const FORMAT: u64 = 1;
@@ -35,9 +35,15 @@ impl State<'_> {
 }
 
 impl<M: Model, R: Ritual<M>> Trainer<M, R> {
-    /// The state for a checkpoint, between any two batches.
+    /// The state for a checkpoint, between any two batches. Several [ranks](Trainer::ranks) have one state, which any
+    /// number of ranks can restore, but only after a batch that [updated](crate::Step::updated).
     pub fn state(&self) -> Result<State<'_>, Error> {
         let Self { learner, sums, pending, .. } = self;
+        if pending.is_some() && self.stage.ranks.count() > 1 {
+            let fault =
+                "each rank holds a gradient of its own until the next update, so take the state after that";
+            return Err(Error::new(ErrorKind::State, fault));
+        }
         let Progress { epoch, batch, batches, step } = learner.progress;
         let [epoch, batch, batches, samples] = [epoch, batch, batches, sums.samples].map(|n| n as u64);
         let counters = [epoch, batch, batches, step, learner.updates, samples, learner.regularized.into()];
@@ -81,7 +87,7 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
     }
 
     /// The settings that decide which samples the rest of an epoch holds, and when it updates.
-    fn order(&self) -> [(&'static str, u64); 4] {
+    pub(crate) fn order(&self) -> [(&'static str, u64); 4] {
         let (size, group) = (self.stage.batch_size as u64, self.learner.accumulate as u64);
         [
             ("seed", self.learner.seed),
@@ -141,6 +147,8 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         gradients.into_iter().for_each(|(range, values)| gradient[range].copy_from_slice(&values));
         (learner.stepper.names, learner.stepper.histories) = (names, histories);
         (learner.progress, learner.updates, learner.regularized) = (progress, updates, regularized > 0);
+        // Batches that wait for their update must be counted once, not once for each rank.
+        let pending = pending.filter(|_| self.stage.ranks.rank() == 0);
         (self.sums, self.pending) = (Summary { samples, loss, metric, penalty }, pending);
         Ok(())
     }

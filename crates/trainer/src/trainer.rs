@@ -1,8 +1,9 @@
-use crate::epoch::Pending;
 use crate::feed::sealed::Stage;
+use crate::ranks::Exchange;
+use crate::step::Pending;
 use crate::{
-    Clip, Group, Learner, Loss, Metric, Model, Optimizer, Plain, Progress, Regularizer, Ritual, Schedule,
-    Summary,
+    Clip, Group, Learner, Loss, Metric, Model, Optimizer, Plain, Progress, Ranks, Regularizer, Ritual,
+    Schedule, Summary,
 };
 
 /// The training loop.
@@ -22,14 +23,15 @@ pub struct Trainer<M, R = Plain> {
     /// This epoch's sums so far.
     pub(crate) sums: Summary,
     pub(crate) pending: Option<Pending>,
+    pub(crate) exchange: Exchange,
 }
 
 impl<M: Model> Trainer<M> {
     /// A trainer for `model`.
     pub fn new(model: M) -> Self {
-        let (learner, (clip, stage, sums, pending)) = (Learner::new(model), Default::default());
+        let (learner, (clip, stage, sums, pending, exchange)) = (Learner::new(model), Default::default());
         let [plain, shuffle, clear_gradient] = [true; 3];
-        Self { learner, ritual: Plain, plain, shuffle, clear_gradient, clip, stage, sums, pending }
+        Self { learner, ritual: Plain, plain, shuffle, clear_gradient, clip, stage, sums, pending, exchange }
             .batch_size(128)
     }
 }
@@ -119,10 +121,31 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         Self { clear_gradient, ..self }
     }
 
+    /// Shares each batch among these ranks, all of which must make the same calls on their trainers.
+    ///
+    /// The batch size is that of all ranks together, and scores are those of whole batches. Each call that trains or
+    /// tests starts from the first rank's weights. An error or a stop on one rank is returned on all.
+    #[must_use]
+    pub fn ranks(mut self, ranks: &Ranks) -> Self {
+        self.stage.ranks = ranks.clone();
+        self
+    }
+
     /// Learns and updates through this ritual.
     pub fn ritual<Other: Ritual<M>>(self, ritual: Other) -> Trainer<M, Other> {
-        let Self { learner, shuffle, clear_gradient, clip, stage, sums, pending, .. } = self;
-        Trainer { learner, ritual, plain: false, shuffle, clear_gradient, clip, stage, sums, pending }
+        let Self { learner, shuffle, clear_gradient, clip, stage, sums, pending, exchange, .. } = self;
+        Trainer {
+            learner,
+            ritual,
+            plain: false,
+            shuffle,
+            clear_gradient,
+            clip,
+            stage,
+            sums,
+            pending,
+            exchange,
+        }
     }
 
     /// The model.

@@ -1,3 +1,9 @@
+mod noisy;
+mod stochastic;
+
+pub use noisy::Noisy;
+pub use stochastic::StochasticWeights;
+
 use crate::{Batch, Error, Learner, Model, Score};
 
 /// The two halves of a training step, which a [`Trainer`](crate::Trainer) lets you replace.

@@ -2,84 +2,10 @@
 
 use std::ops::ControlFlow;
 
-use fatwood_trainer::ndarray::{Array1, Array2, ArrayD, ArrayViewD, array, s};
+use fatwood_trainer::ndarray::{Array1, Array2, array, s};
 use fatwood_trainer::*;
 
-/// `y = w * x`, which notes each forward pass.
-#[derive(Debug)]
-struct Scale {
-    memory: Memory,
-    outputs: ArrayD<f32>,
-    passes: Vec<(Vec<f32>, Mode)>,
-}
-
-impl Scale {
-    fn new(w: f32) -> Self {
-        let mut memory = Memory::new();
-        memory.add("w", [1]).unwrap();
-        memory.set(&[w]).unwrap();
-        Self { memory, outputs: ArrayD::default(vec![0]), passes: Vec::new() }
-    }
-
-    fn w(&self) -> f32 {
-        self.memory.weights()[0]
-    }
-
-    fn seen(&mut self) -> Vec<f32> {
-        self.passes.drain(..).flat_map(|(inputs, _)| inputs).collect()
-    }
-}
-
-impl Model for Scale {
-    fn memory(&self) -> &Memory {
-        &self.memory
-    }
-
-    fn memory_mut(&mut self) -> &mut Memory {
-        &mut self.memory
-    }
-
-    fn forward(&mut self, x: ArrayViewD<f32>, mode: Mode) -> Result<ArrayViewD<'_, f32>, BoxError> {
-        self.passes.push((x.iter().copied().collect(), mode));
-        self.outputs = &x * self.w();
-        Ok(self.outputs.view())
-    }
-
-    fn backward(&mut self, x: ArrayViewD<f32>, dy: ArrayViewD<f32>) -> Result<(), BoxError> {
-        self.memory.gradient_mut()[0] += (&x * &dy).sum();
-        Ok(())
-    }
-}
-
-/// Plain descent on the squared error, in order, in batches of 2.
-fn trainer(rate: f64) -> Trainer<Scale> {
-    Trainer::new(Scale::new(1.0))
-        .loss(Mse)
-        .optimizer(Sgd::new())
-        .schedule(Constant(rate))
-        .batch_size(2)
-        .shuffle(false)
-}
-
-/// These inputs, with targets of zero.
-fn samples(x: &[f32]) -> Samples<'static> {
-    Samples::new(Array1::from(x.to_vec()), Array1::<f32>::zeros(x.len())).unwrap()
-}
-
-fn steps<R: Ritual<Scale>>(trainer: &mut Trainer<Scale, R>, data: impl Feed) -> (Summary, Vec<Step>) {
-    let mut steps = Vec::new();
-    let record = |step: &Step, _: &mut _| {
-        steps.push(*step);
-        ControlFlow::Continue(())
-    };
-    (trainer.train_with(data, record).unwrap(), steps)
-}
-
-#[track_caller]
-fn assert_fails<T: std::fmt::Debug>(result: Result<T, Error>, kind: ErrorKind, message: &str) {
-    let error = result.unwrap_err();
-    assert!(error.kind() == kind && error.to_string().contains(message), "{:?}: {error}", error.kind());
-}
+use crate::support::{Scale, assert_fails, samples, steps, trainer};
 
 #[test]
 fn means_are_weighted_by_samples_and_the_penalty_stands_beside_them() {

@@ -1,0 +1,115 @@
+use ndarray::{ArrayView1, ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Ix2};
+
+use super::{same_shape, scores_and_classes};
+use crate::error::{fraction, not_negative, require};
+use crate::{Error, Loss, Metric, Targets};
+
+/// Cross-entropy of logits `[batch, classes]` against [`Targets::Classes`], as `torch.nn.CrossEntropyLoss`.
+#[derive(Clone, Debug, Default)]
+pub struct CrossEntropy {
+    smoothing: f64,
+    weights: Option<Vec<f64>>,
+}
+
+impl CrossEntropy {
+    /// No smoothing, and every class counts the same.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Spreads this share of each target evenly over all classes.
+    #[must_use]
+    pub fn label_smoothing(self, smoothing: f64) -> Self {
+        Self { smoothing, ..self }
+    }
+
+    /// Gives each class a weight, and divides a batch's loss by the sum of its targets' weights. Where that sum is 0
+    /// the loss is 0, not NaN as in PyTorch.
+    #[must_use]
+    pub fn class_weights(self, weights: impl IntoIterator<Item: Into<f64>>) -> Self {
+        Self { weights: Some(weights.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    fn class_weight(&self, class: usize) -> f64 {
+        self.weights.as_ref().and_then(|weights| weights.get(class).copied()).unwrap_or(1.0)
+    }
+
+    fn check(&self, classes: usize) -> Result<(), Error> {
+        fraction("label smoothing", self.smoothing)?;
+        let Some(weights) = &self.weights else { return Ok(()) };
+        require(weights.len() == classes, || {
+            format!("there are {} class weights for {classes} classes", weights.len())
+        })?;
+        require(weights.iter().any(|&weight| weight > 0.0), || "some class's weight must be above 0".into())?;
+        weights.iter().try_for_each(|&weight| not_negative("a class's weight", weight))
+    }
+
+    /// A sample's loss is `-sum(mass[c] * ln(softmax[c]))`, where `mass` is the smoothed target times the classes'
+    /// weights. Its gradient is therefore `sum(mass) * softmax - mass`.
+    fn compute(
+        &self,
+        (logits, classes): (ArrayView2<f32>, ArrayView1<u32>),
+        weight: f64,
+        mut gradient: Option<ArrayViewMut2<f32>>,
+    ) -> Result<f64, Error> {
+        self.check(logits.ncols())?;
+        let (spread, scale) =
+            (self.smoothing / logits.ncols() as f64, if weight > 0.0 { weight.recip() } else { 0.0 });
+        let spread_mass = (0..logits.ncols()).map(|class| spread * self.class_weight(class)).sum::<f64>();
+        let mut total = 0.0;
+        for (sample, (logits, &class)) in logits.outer_iter().zip(classes).enumerate() {
+            let (class, mut row) =
+                (class as usize, gradient.as_mut().map(|gradient| gradient.row_mut(sample)));
+            let largest = logits.fold(f32::NEG_INFINITY, |largest, &logit| largest.max(logit));
+            let mut sum = 0.0;
+            for (index, logit) in logits.iter().enumerate() {
+                // A share below e⁻⁶⁰ changes no sum, and would make the backward pass compute on slow denormal numbers.
+                let exponential = if logit - largest < -60.0 { 0.0 } else { (logit - largest).exp() };
+                sum += f64::from(exponential);
+                row.iter_mut().for_each(|row| row[index] = exponential);
+            }
+
+            let (own_mass, log_sum) = ((1.0 - self.smoothing) * self.class_weight(class), sum.ln());
+            let surprise = |class: usize| log_sum + f64::from(largest - logits[class]);
+            total += own_mass * surprise(class);
+            if spread > 0.0 {
+                total += (0..logits.len()).map(|c| spread * self.class_weight(c) * surprise(c)).sum::<f64>();
+            }
+            let per_exponential = (own_mass + spread_mass) / sum;
+            for (index, value) in row.into_iter().flatten().enumerate() {
+                let mass = spread * self.class_weight(index) + if index == class { own_mass } else { 0.0 };
+                *value = ((f64::from(*value) * per_exponential - mass) * scale) as f32;
+            }
+        }
+        Ok(total * scale)
+    }
+}
+
+impl Metric for CrossEntropy {
+    fn measure(&self, outputs: ArrayViewD<'_, f32>, targets: &Targets<'_>) -> Result<f64, Error> {
+        self.compute(scores_and_classes(outputs.view(), targets)?, self.weight(targets), None)
+    }
+}
+
+impl Loss for CrossEntropy {
+    fn differentiate(
+        &self,
+        outputs: ArrayViewD<'_, f32>,
+        targets: &Targets<'_>,
+        gradient: ArrayViewMutD<'_, f32>,
+    ) -> Result<f64, Error> {
+        let batch = scores_and_classes(outputs.view(), targets)?;
+        same_shape("gradient", gradient.shape(), &outputs)?;
+        let gradient = gradient.into_dimensionality::<Ix2>().expect("it has the logits' shape");
+        self.compute(batch, self.weight(targets), Some(gradient))
+    }
+
+    fn weight(&self, targets: &Targets<'_>) -> f64 {
+        match (targets, &self.weights) {
+            (Targets::Classes(classes), Some(_)) => {
+                classes.fold(0.0, |sum, &class| sum + self.class_weight(class as usize))
+            }
+            _ => targets.shape().first().map_or(1.0, |&samples| samples as f64),
+        }
+    }
+}

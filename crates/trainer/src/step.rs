@@ -1,0 +1,79 @@
+//! One training batch.
+
+use crate::feed::sealed::Order;
+use crate::report::finite;
+use crate::{Error, Feed, Model, Progress, Ritual, Step, Trainer, gradient};
+
+/// Batches that have been learnt from, and wait for the rest of their group.
+///
+/// The gradient holds the sum over them of `batch's weight * batch's gradient / unit`. The unit is a guess at the
+/// whole group's weight, so that only a group of unequal batches needs a pass to correct it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pending {
+    pub weight: f64,
+    pub unit: f64,
+}
+
+impl<M: Model, R: Ritual<M>> Trainer<M, R> {
+    pub(crate) fn step(&mut self, data: &mut impl Feed) -> Result<Step, Error> {
+        let Self { learner, ritual, stage, exchange, .. } = self;
+        let (progress, rate, cpu, ranks) =
+            (learner.progress, learner.pace().rate, learner.cpu(), stage.ranks.clone());
+        let batch = match data.batch(progress.batch, Order::Arranged, stage, &cpu) {
+            // The others wait for this rank's part in the step, and learn of its error there.
+            batch if ranks.count() > 1 => batch,
+            Ok(batch) if batch.inputs.shape()[0] == 0 => return Err(Error::no_samples()),
+            batch => Ok(batch?),
+        };
+        let (mut samples, weight) = batch
+            .as_ref()
+            .map_or((0, 0.0), |batch| (batch.inputs.shape()[0], learner.loss.weight(&batch.targets)));
+        let penalty = finite("penalty", learner.penalty())?;
+
+        // An error from here on may leave half a batch in the gradient, so the group then starts afresh.
+        let left =
+            (learner.accumulate - progress.batch % learner.accumulate).min(progress.batches - progress.batch);
+        let (earlier, updated) = (self.pending.take(), left == 1);
+        if earlier.is_none() && self.clear_gradient {
+            learner.clear_gradient();
+        }
+        let total = earlier.map_or(0.0, |earlier| earlier.weight) + weight;
+        let guess =
+            if updated { total } else { earlier.map_or(weight * left as f64, |earlier| earlier.unit) };
+        let unit = if guess > 0.0 { guess } else { 1.0 };
+        if let Some(earlier) = earlier {
+            gradient::scale(learner.model.memory_mut(), earlier.unit / unit, &cpu);
+        }
+        learner.begin_batch(weight / unit, ranks.rank());
+
+        let uses_up = self.plain && self.clear_gradient;
+        let fused = updated
+            && uses_up
+            && self.clip.is_none()
+            && learner.regularizers.is_empty()
+            && ranks.count() == 1;
+        let score;
+        if fused {
+            score = learner.learn_and_update(&batch?)?;
+        } else if ranks.count() == 1 {
+            score = ritual.learn(learner, &batch?)?.check()?;
+        } else {
+            let ritual = (!self.plain).then_some(&mut *ritual);
+            let tally = exchange.learn(&ranks, learner, ritual, batch, updated.then_some(total))?;
+            (samples, score) = (tally.samples as usize, tally.score(learner.metric.is_some())?);
+        }
+        let mut gradient_norm = None;
+        if updated && !fused {
+            learner.begin_update();
+            gradient_norm = self.clip.map(|clip| clip.apply(learner.model.memory_mut(), &cpu)).transpose()?;
+            if uses_up { learner.step(true)? } else { ritual.update(learner)? }
+        }
+
+        self.pending = (!updated).then_some(Pending { weight: total, unit });
+        self.sums.add(samples, score, penalty);
+        learner.progress = Progress { batch: progress.batch + 1, step: progress.step + 1, ..progress };
+        learner.updates += u64::from(updated);
+        let (loss, metric) = (score.loss, score.metric);
+        Ok(Step { progress, samples, rate, loss, metric, penalty, updated, gradient_norm })
+    }
+}

@@ -1,0 +1,8 @@
+//! The trainer's tests. `fixtures/make.py` made PyTorch's numbers.
+
+mod callbacks;
+mod contract;
+mod pytorch;
+mod resume;
+mod rituals;
+mod support;
