@@ -50,10 +50,18 @@ fn folders_give_what_transformers_gives() {
     }
 }
 
-/// A copy of the fixture `basic` in which `edit` has changed one file.
 fn edited(file: &str, edit: impl FnOnce(String) -> Vec<u8>) -> Result<Classifier, fatwood::models::Error> {
+    edited_copy("basic", file, edit)
+}
+
+/// A copy of the fixture `name` in which `edit` has changed one file.
+pub(crate) fn edited_copy(
+    name: &str,
+    file: &str,
+    edit: impl FnOnce(String) -> Vec<u8>,
+) -> Result<Classifier, fatwood::models::Error> {
     let folder = tempfile::tempdir().unwrap();
-    for entry in fs::read_dir(fixture("basic")).unwrap().map(Result::unwrap) {
+    for entry in fs::read_dir(fixture(name)).unwrap().map(Result::unwrap) {
         fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
     }
     fs::write(folder.path().join(file), edit(fs::read_to_string(folder.path().join(file)).unwrap())).unwrap();
@@ -69,7 +77,7 @@ fn a_config_as_an_editor_saves_it_is_read() {
 #[test]
 fn a_config_that_cannot_be_followed_is_refused_by_name() {
     let cases = [
-        ("config.json", json!({"model_type": "vit"}), "\"vit\""),
+        ("config.json", json!({"model_type": "swin"}), "\"swin\""),
         ("config.json", json!({"hidden_act": "gelu"}), "gelu"),
         ("config.json", json!({"depths": [1, 1]}), "no place for resnet.encoder.stages.1.layers.1"),
         ("config.json", json!({"depths": [1, 3]}), "lacks resnet.encoder.stages.1.layers.2"),
@@ -85,8 +93,8 @@ fn a_config_that_cannot_be_followed_is_refused_by_name() {
         ("preprocessor_config.json", json!({"image_std": [1, 0, 1]}), "cannot normalize"),
         (
             "preprocessor_config.json",
-            json!({"image_processor_type": "ViTImageProcessor"}),
-            "ViTImageProcessor",
+            json!({"image_processor_type": "CLIPImageProcessor"}),
+            "CLIPImageProcessor",
         ),
     ];
     for (file, change, expected) in cases {
@@ -99,10 +107,10 @@ fn a_config_that_cannot_be_followed_is_refused_by_name() {
         assert!(message.contains(expected), "{change}: {message}");
     }
     let timm = [
-        (json!({"architecture": "resnet50d"}), "resnet152 run natively"),
+        (json!({"architecture": "resnet50d"}), "resnet101, resnet152"),
         (json!({"architecture": "resnet18", "model_args": {"stem_type": "deep"}}), "stem_type"),
         (json!({"architecture": "resnet18", "pretrained_cfg": {"crop_mode": "border"}}), "border"),
-        (json!({"architecture": "resnet18", "num_classes": 0}), "num_classes"),
+        (json!({"architecture": "resnet18", "num_classes": 1 << 21}), "num_classes"),
         (json!({}), "neither"),
         (json!("<!DOCTYPE html>"), "config.json"),
     ];

@@ -6,6 +6,7 @@ mod parity;
 mod pytorch;
 mod runs;
 mod saving;
+mod vit;
 
 use std::path::{Path, PathBuf};
 

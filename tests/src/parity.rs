@@ -15,9 +15,9 @@ use tiny_http::{Response, Server};
 use crate::classifier::picture;
 use crate::{assert_close, fixture, floats, read_json};
 
-fn python(task: &str, folder: &Path) -> String {
+pub(crate) fn python(script: &str, task: &str, folder: &Path) -> String {
     let python = std::env::var_os("FATWOOD_TEST_PYTHON").expect("run this through `cargo xtask parity`");
-    let output = Command::new(python).arg(fixture("make.py")).arg(task).arg(folder).output().unwrap();
+    let output = Command::new(python).arg(fixture(script)).arg(task).arg(folder).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
@@ -30,7 +30,7 @@ fn pytorch_loads_a_run_and_scores_it_the_same() {
     (training.epochs, training.out) = (1, Some(folder.path().into()));
     let ours = training.run().unwrap().test.unwrap().metric;
     datasets::load("fashion-mnist", Split::Test).unwrap().save_npz(folder.path().join("test.npz")).unwrap();
-    let theirs: f64 = python("score", folder.path()).trim().parse().unwrap();
+    let theirs: f64 = python("make.py", "score", folder.path()).trim().parse().unwrap();
     assert!(ours > 0.87 && (ours - theirs).abs() < 0.00025, "{ours} here, {theirs} in PyTorch");
 }
 
@@ -39,7 +39,7 @@ fn pytorch_loads_a_run_and_scores_it_the_same() {
 #[ignore = "needs PyTorch"]
 fn every_resnet_gives_what_torchvision_gives() {
     let folder = tempfile::tempdir().unwrap();
-    python("torchvision", folder.path());
+    python("make.py", "torchvision", folder.path());
     let (server, asked) = (Server::http("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(String::new())));
     let (origin, files, last) =
         (format!("http://{}", server.server_addr()), folder.path().to_owned(), asked.clone());

@@ -2,6 +2,7 @@
 //! output, and everything else to standard error.
 
 mod data;
+mod embed;
 mod hub;
 mod predict;
 mod terminal;
@@ -22,6 +23,8 @@ enum Command {
     Train(train::Args),
     /// Label images and videos with a pretrained model
     Predict(predict::Args),
+    /// Write a model's features of images and videos to a .npy file
+    Embed(embed::Args),
     /// Download and convert datasets
     #[command(subcommand)]
     Data(data::Command),
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Train(args) => train::run(args),
         Command::Predict(args) => predict::run(args),
+        Command::Embed(args) => embed::run(args),
         Command::Data(command) => data::run(command),
         Command::Hub(command) => hub::run(command),
         Command::Video(command) => video::run(command),

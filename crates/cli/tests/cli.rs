@@ -188,3 +188,19 @@ fn a_closed_pipe_ends_the_command_quietly() {
     let output = command(&folder, "hub list repo").stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
+
+#[test]
+fn embed_writes_a_row_for_each_picture_or_nothing() {
+    let folder = workplace();
+    with_model(folder.path());
+    let (code, stdout, stderr) =
+        fatwood(&folder, "embed --model model frames missing.png --out features.npy");
+    assert!(code == 1 && stdout.is_empty() && stderr.contains("missing.png"), "{stderr}");
+    assert!(!folder.path().join("features.npy").exists());
+
+    let rows =
+        succeeds(&folder, "embed --model model missing.png frames --every 2 --skip-bad --out features.npy");
+    assert_eq!(json_lines(&rows)[1], json!({"row": 1, "input": "frames/2.png", "frame": 2}));
+    let features = fatwood::video_io::read_tracks::<f32>(folder.path().join("features.npy")).unwrap();
+    assert_eq!(features.shape(), [2, 512]);
+}

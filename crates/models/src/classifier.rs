@@ -5,7 +5,7 @@ use fatwood_hub::Hub;
 use fatwood_nn::{Cpu, Network};
 use fatwood_trainer::Model;
 use fatwood_video_io::Frame;
-use ndarray::{ArrayView4, Axis, Ix2};
+use ndarray::{Array2, ArrayView4, Axis, Ix2};
 
 use crate::error::{Error, ErrorKind};
 use crate::{Prediction, Preprocess, pretrained};
@@ -36,7 +36,8 @@ impl Classifier {
     /// Classes that `labels` does not name are called by their numbers.
     pub(crate) fn new(network: Network, preprocess: Preprocess, labels: Vec<String>) -> Self {
         let numbers = (labels.len()..).map(|index| index.to_string());
-        let labels = labels.into_iter().chain(numbers).take(network.output_shape()[0]).collect();
+        let classes = network.head().map_or(0, |_| network.output_shape()[0]);
+        let labels = labels.into_iter().chain(numbers).take(classes).collect();
         Self { network, preprocess, labels, card: None }
     }
 
@@ -76,7 +77,7 @@ impl Classifier {
         &self.preprocess
     }
 
-    /// The name of each class.
+    /// The name of each class. A backbone has none until it gets a [head](Classifier::with_new_head).
     pub fn labels(&self) -> &[String] {
         &self.labels
     }
@@ -98,18 +99,31 @@ impl Classifier {
 
     /// Labels N,C,H,W inputs that are already [preprocessed](Preprocess::apply).
     pub fn label_batch(&mut self, inputs: ArrayView4<'_, f32>) -> Result<Vec<Prediction>, Error> {
-        let logits = self.network.predict(inputs)?.into_dimensionality::<Ix2>().ok();
-        let logits = logits.filter(|logits| logits.ncols() == self.labels.len());
-        let logits = logits
-            .ok_or_else(|| Error::new(ErrorKind::Network, "the network gives no score for each class"))?;
-        if !logits.iter().all(|logit| logit.is_finite()) {
-            let cause = self.network.first_not_finite().map(|key| format!(", because its {key} is not"));
-            let fault = format!("the model's output is not finite{}", cause.unwrap_or_default());
-            return Err(Error::new(ErrorKind::Network, fault));
+        if self.labels.is_empty() {
+            let fault =
+                "the model is a backbone, with no classes: fine-tune it, or take its features with `embed`";
+            return Err(Error::new(ErrorKind::Unsupported, fault));
+        }
+        let logits = self.rows(inputs)?;
+        if logits.ncols() != self.labels.len() {
+            return Err(Error::new(ErrorKind::Network, "the network gives no score for each class"));
         }
         Ok(logits
             .outer_iter()
             .map(|logits| Prediction::from_logits(logits, Arc::clone(&self.labels)))
             .collect())
+    }
+
+    /// The network's outputs, which must be a row of finite numbers for each input.
+    pub(crate) fn rows(&mut self, inputs: ArrayView4<'_, f32>) -> Result<Array2<f32>, Error> {
+        let rows = self.network.predict(inputs)?.into_owned().into_dimensionality::<Ix2>();
+        let rows =
+            rows.map_err(|_| Error::new(ErrorKind::Network, "the network gives no row for each picture"))?;
+        if !rows.iter().all(|value| value.is_finite()) {
+            let cause = self.network.first_not_finite().map(|key| format!(", because its {key} is not"));
+            let fault = format!("the model's output is not finite{}", cause.unwrap_or_default());
+            return Err(Error::new(ErrorKind::Network, fault));
+        }
+        Ok(rows)
     }
 }

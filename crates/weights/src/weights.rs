@@ -41,6 +41,19 @@ impl Weights {
         self.contents.tensors.iter().map(|(name, stored)| (name.as_str(), Tensor::stored(name, stored)))
     }
 
+    /// Gives each tensor the name that `rename` makes of its own, or drops it for `None`. The file is not changed.
+    ///
+    /// # Errors
+    /// If two tensors get one name.
+    pub fn rename(mut self, mut rename: impl FnMut(&str) -> Option<String>) -> Result<Self> {
+        for (name, stored) in std::mem::take(&mut self.contents.tensors) {
+            if let Some(name) = rename(&name) {
+                self.contents.insert(name, stored).map_err(|error| error.in_file(&self.path))?;
+            }
+        }
+        Ok(self)
+    }
+
     /// The number of tensors.
     pub fn len(&self) -> usize {
         self.contents.tensors.len()

@@ -10,21 +10,24 @@ use serde_json::Value;
 use super::HfModel;
 use crate::error::{Error, ErrorKind, Result};
 
-/// Best first.
-const FORMS: [&str; 4] = [
-    "model.safetensors",
-    "model.safetensors.index.json",
-    "pytorch_model.bin",
-    "pytorch_model.bin.index.json",
-];
 const MAX_INDEX_BYTES: u64 = 64 << 20;
+
+impl HfModel {
+    /// The files that [`weights`](Self::weights) looks for, best first.
+    pub const WEIGHT_FILES: &[&str] = &[
+        "model.safetensors",
+        "model.safetensors.index.json",
+        "pytorch_model.bin",
+        "pytorch_model.bin.index.json",
+    ];
+}
 
 /// The file to open. If it is an index, its shards are beside it.
 pub(super) fn locate(model: &HfModel) -> Result<PathBuf> {
     let is_whole = |path: &PathBuf| {
         shards(path).is_ok_and(|shards| shards.iter().all(|shard| model.cached(shard).is_some()))
     };
-    if let Some(path) = FORMS.iter().filter_map(|form| model.cached(form)).find(is_whole) {
+    if let Some(path) = HfModel::WEIGHT_FILES.iter().filter_map(|form| model.cached(form)).find(is_whole) {
         return Ok(path);
     }
     if model.hub.settings.hf_offline {
@@ -32,7 +35,7 @@ pub(super) fn locate(model: &HfModel) -> Result<PathBuf> {
             Error::offline(model.hub.force_reload).context(format_args!("cannot get the weights of {model}"))
         );
     }
-    for form in FORMS {
+    for form in HfModel::WEIGHT_FILES {
         if let Some(path) = model.find(form)? {
             for shard in shards(&path)? {
                 model.file(shard)?;

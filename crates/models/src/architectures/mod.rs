@@ -2,6 +2,7 @@
 
 mod resnet;
 mod small;
+mod vit;
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,6 +10,7 @@ use std::str::FromStr;
 use fatwood_nn::{Sequential, Weights};
 pub(crate) use resnet::{Block, Keys, ResNet};
 pub use small::{convnet, mlp};
+pub(crate) use vit::{Vit, VitKeys};
 
 use crate::error::{Error, ErrorKind};
 
@@ -30,10 +32,23 @@ const ALL: &[Architecture] = &[
     resnet("resnet50", |classes| ResNet::new(Block::Bottleneck, [3, 4, 6, 3]).layers(classes)),
     resnet("resnet101", |classes| ResNet::new(Block::Bottleneck, [3, 4, 23, 3]).layers(classes)),
     resnet("resnet152", |classes| ResNet::new(Block::Bottleneck, [3, 8, 36, 3]).layers(classes)),
+    vit("vit_tiny_patch16_224", |classes| Vit::new(16, 192, 12).layers(classes)),
+    vit("vit_small_patch16_224", |classes| Vit::new(16, 384, 12).layers(classes)),
+    vit("vit_small_patch32_224", |classes| Vit::new(32, 384, 12).layers(classes)),
+    vit("vit_base_patch16_224", |classes| Vit::new(16, 768, 12).layers(classes)),
+    vit("vit_base_patch16_384", |classes| Vit::new(16, 768, 12).layers(classes)),
+    vit("vit_base_patch32_224", |classes| Vit::new(32, 768, 12).layers(classes)),
+    vit("vit_large_patch16_224", |classes| Vit::new(16, 1024, 24).layers(classes)),
 ];
 
 const fn resnet(name: &'static str, layers: fn(usize) -> Sequential) -> Architecture {
     Architecture { name, first: "conv1", head: "fc", layers }
+}
+
+const PATCHES: &str = "patch_embed.proj";
+
+const fn vit(name: &'static str, layers: fn(usize) -> Sequential) -> Architecture {
+    Architecture { name, first: PATCHES, head: "head", layers }
 }
 
 impl Architecture {
@@ -52,6 +67,11 @@ impl Architecture {
         self.head
     }
 
+    /// Whether it cuts images into patches, and so has weights for one size of image.
+    pub(crate) fn has_tokens(&self) -> bool {
+        self.first == PATCHES
+    }
+
     /// The number of classes that a file of this architecture's weights has, if it has the last layer.
     pub fn classes_in(&self, weights: &Weights) -> Option<usize> {
         let head = format!("{}.weight", self.head);
@@ -65,7 +85,8 @@ impl Architecture {
         heads.next()
     }
 
-    /// The layers, for [`Network::new`](fatwood_nn::Network::new). ResNets have torchvision's and timm's keys.
+    /// The layers, for [`Network::new`](fatwood_nn::Network::new). ResNets and vision transformers have timm's
+    /// keys, and with 0 classes they have no head.
     pub fn layers(&self, classes: usize) -> Sequential {
         (self.layers)(classes)
     }

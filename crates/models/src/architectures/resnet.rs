@@ -83,6 +83,7 @@ impl ResNet {
         Self { block, keys: Keys::Torchvision, stem: 64, stages, halve_first: false }
     }
 
+    /// With no classes, there is no head.
     pub(crate) fn layers(&self, classes: usize) -> Sequential {
         let mut layers = self.unit(Sequential::new(), Place::Stem, [self.stem, 7, 2]);
         layers = layers.push(Relu).push(MaxPool2d::new(3).stride(2).padding(1));
@@ -96,7 +97,8 @@ impl ResNet {
                 inputs = outputs;
             }
         }
-        layers.push(GlobalAvgPool).push(Flatten).named(self.keys.head(), Linear::new(classes))
+        layers = layers.push(GlobalAvgPool).push(Flatten);
+        if classes == 0 { layers } else { layers.named(self.keys.head(), Linear::new(classes)) }
     }
 
     fn residual(&self, inputs: usize, outputs: usize, stride: usize) -> Residual {

@@ -4,10 +4,11 @@ use std::io::Write;
 use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
+use fatwood_nn::Sequential;
 use fatwood_video_io::{Filter, Resize};
 use serde_json::{Map, Value, json};
 
-use super::{Files, recipe, unsupported};
+use super::{Files, recipe, transformers, unsupported};
 use crate::error::{Error, ErrorKind};
 use crate::{Architecture, Preprocess};
 
@@ -50,6 +51,7 @@ impl Card {
             |values: &[f32]| values.iter().map(|x| x.to_string().parse().ok()).collect::<Vec<Option<f64>>>();
         let settings = json!({
             "input_size": shape,
+            "fixed_input_size": architecture.has_tokens(),
             "interpolation": interpolation,
             "crop_pct": (millionths - f64::from(too_large)) / 1e6,
             "crop_mode": crop_mode,
@@ -76,7 +78,12 @@ impl Card {
 
     /// What the saved files would be read as.
     pub(crate) fn preprocess(&self) -> Result<Preprocess, Error> {
-        Ok(recipe(&Files::Card(self.clone()))?.preprocess)
+        Ok(recipe(&Files::Card(self))?.preprocess)
+    }
+
+    /// The layers that the saved files would be read as.
+    pub(crate) fn layers(&self) -> Result<Sequential, Error> {
+        Ok(recipe(&Files::Card(self))?.layers)
     }
 
     /// The same, for a square crop of `side`.
@@ -101,18 +108,11 @@ impl Card {
         Ok(card)
     }
 
-    /// Writes the files, with these names for the classes.
-    pub(crate) fn save(&self, folder: &Path, labels: &[String]) -> Result<(), Error> {
-        let mut config = self.config.clone();
-        if let Some(processor) = &self.processor {
-            let numbered = || labels.iter().enumerate();
-            config.remove("num_labels");
-            config.insert(
-                "id2label".into(),
-                numbered().map(|(id, label)| (id.to_string(), &**label)).collect(),
-            );
-            config.insert("label2id".into(), numbered().map(|(id, label)| (label, id)).collect());
-            write(&folder.join(PROCESSOR), processor)?;
+    /// The same, with these names for the classes. None are a backbone's.
+    pub(crate) fn labelled(&self, labels: &[String]) -> Result<Self, Error> {
+        let ([_, height, width], mut config) = (self.preprocess()?.shape(), self.config.clone());
+        if self.processor.is_some() {
+            transformers::amend(&mut config, labels, [height, width])?;
         } else {
             forget(
                 &mut config,
@@ -121,7 +121,13 @@ impl Card {
             config.insert("num_classes".into(), labels.len().into());
             config.insert("label_names".into(), labels.into());
         }
-        write(&folder.join(CONFIG), &config.into())
+        Ok(Self { config, processor: self.processor.clone() })
+    }
+
+    /// Writes the files.
+    pub(crate) fn save(&self, folder: &Path) -> Result<(), Error> {
+        self.processor.iter().try_for_each(|processor| write(&folder.join(PROCESSOR), processor))?;
+        write(&folder.join(CONFIG), &self.file(CONFIG))
     }
 }
 

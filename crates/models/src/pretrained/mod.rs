@@ -29,16 +29,20 @@ struct Recipe {
     layers: Sequential,
     preprocess: Preprocess,
     labels: Vec<String>,
+    /// What all the layers' keys start with, before a dot, though the file's may not. Empty to take them as they are.
+    prefix: &'static str,
+    /// Layers and tensors to pass over in the file.
+    unused: &'static [&'static str],
 }
 
-enum Files {
-    Hub(HfModel),
+enum Files<'a> {
+    Hub(&'a HfModel),
     Folder(PathBuf),
     /// A configuration alone, in memory.
-    Card(Card),
+    Card(&'a Card),
 }
 
-impl Files {
+impl Files<'_> {
     fn path(&self, name: &str) -> Result<PathBuf, Error> {
         match self {
             Self::Hub(model) => Ok(model.file(name)?),
@@ -53,12 +57,7 @@ impl Files {
             Self::Folder(folder) => folder,
             Self::Card(_) => return Err(wrong("there are no weights")),
         };
-        let names = [
-            "model.safetensors",
-            "model.safetensors.index.json",
-            "pytorch_model.bin",
-            "pytorch_model.bin.index.json",
-        ];
+        let names = HfModel::WEIGHT_FILES;
         let found = names.iter().map(|name| folder.join(name)).find(|path| path.exists());
         Ok(Weights::open(found.unwrap_or_else(|| folder.join(names[0])))?)
     }
@@ -99,16 +98,24 @@ fn imagenet_labels() -> Vec<String> {
 }
 
 pub(crate) fn open(model: &Path, hub: &Hub) -> Result<Classifier, Error> {
-    let files = match model.to_str() {
-        Some(name) if name.starts_with("hf:") => Files::Hub(hub.hf_model(name)?),
+    let published =
+        model.to_str().filter(|name| name.starts_with("hf:")).map(|name| hub.hf_model(name)).transpose()?;
+    let files = match &published {
+        Some(published) => Files::Hub(published),
         _ if model.is_dir() => check_run(model).map(|()| Files::Folder(model.into()))?,
         _ => {
             let fault = "a model is `hf:owner/name`, or a folder with config.json and weights";
             return Err(Error::new(ErrorKind::Files, fault).at(model.display()));
         }
     };
-    let Recipe { layers, preprocess, labels } = recipe(&files)?;
-    let network = Network::from_weights(layers, &preprocess.shape(), &files.weights()?)?;
+    let Recipe { layers, preprocess, labels, prefix, unused } = recipe(&files)?;
+    let weights = files.weights()?.rename(|key| {
+        let dotted = format!(".{key}.");
+        let is_used = !unused.iter().any(|unused| dotted.contains(&format!(".{unused}.")));
+        let has_prefix = prefix.is_empty() || dotted.starts_with(&format!(".{prefix}."));
+        is_used.then(|| if has_prefix { key.into() } else { format!("{prefix}.{key}") })
+    })?;
+    let network = Network::from_weights(layers, &preprocess.shape(), &weights)?;
     Ok(Classifier::new(network, preprocess, labels).with_card(Card::read(&files)?))
 }
 

@@ -14,7 +14,7 @@ use crate::{Architecture, Error, Preprocess};
 #[serde(default)]
 struct Config {
     architecture: Option<String>,
-    global_pool: String,
+    global_pool: Option<String>,
     model_args: Option<Map<String, Value>>,
     num_classes: usize,
     #[serde(alias = "labels")]
@@ -39,7 +39,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             architecture: None,
-            global_pool: "avg".into(),
+            global_pool: None,
             model_args: None,
             num_classes: 1000,
             label_names: None,
@@ -75,19 +75,19 @@ pub(super) fn recipe(mut top: Map<String, Value>) -> Result<Recipe, Error> {
     if let Some(key) = config.model_args.iter().flat_map(Map::keys).find(|key| !harmless(key)) {
         return Err(unsupported(format_args!("`{key}` in model_args")));
     }
-    if config.global_pool != "avg" {
-        return Err(unsupported(format_args!("the global_pool `{}`", config.global_pool)));
+    let own_pool = if architecture.has_tokens() { "token" } else { "avg" };
+    if let Some(pool) = config.global_pool.as_ref().filter(|&pool| pool != own_pool) {
+        return Err(unsupported(format_args!("the global_pool `{pool}`")));
     }
-    if !(1..=MAX_CLASSES).contains(&config.num_classes) {
-        return Err(wrong(format!(
-            "num_classes must be from 1 to {MAX_CLASSES}, not {}",
-            config.num_classes
-        )));
+    if config.num_classes > MAX_CLASSES {
+        return Err(wrong(format!("num_classes must be at most {MAX_CLASSES}, not {}", config.num_classes)));
     }
     Ok(Recipe {
         layers: architecture.layers(config.num_classes),
         preprocess: config.preprocess()?,
         labels: config.labels(),
+        prefix: "",
+        unused: &[],
     })
 }
 

@@ -60,7 +60,7 @@ impl Contents {
         Self { format, tensors: IndexMap::new(), metadata: BTreeMap::new() }
     }
 
-    fn insert(&mut self, name: String, tensor: Stored) -> Result<()> {
+    pub(crate) fn insert(&mut self, name: String, tensor: Stored) -> Result<()> {
         match self.tensors.entry(name) {
             Entry::Occupied(entry) => Err(Error::duplicate(entry.key())),
             Entry::Vacant(entry) => {

@@ -107,3 +107,14 @@ fn a_copy_leaves_none_of_the_file_resident() {
     assert!(copy == values);
     assert_eq!(resident_kib(), 0);
 }
+
+#[test]
+fn tensors_can_be_renamed_and_dropped() {
+    let folder = folder();
+    let path = folder.path().join("out");
+    save(&path, [("a", scalar(&1.0)), ("b", scalar(&2.0))]).unwrap();
+    let renamed = Weights::open(&path).unwrap().rename(|name| (name == "b").then(|| "c".into())).unwrap();
+    assert_eq!(renamed.iter().map(|(name, _)| name).collect::<Vec<_>>(), ["c"]);
+    assert_eq!(renamed.get("c").unwrap().to_array::<f32>().unwrap().first(), Some(&2.0));
+    assert_eq!(Weights::open(&path).unwrap().rename(|_| Some("c".into())).unwrap_err().kind(), DuplicateName);
+}

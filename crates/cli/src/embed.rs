@@ -1,0 +1,67 @@
+use std::io::{Write, stdout};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use fatwood::hub::Hub;
+use fatwood::models::{Classifier, Embedder, Inputs};
+use fatwood::nn::Cpu;
+use serde_json::json;
+
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// hf:owner/name[@revision], a run folder, or a folder that timm or transformers saved
+    #[arg(long)]
+    model: PathBuf,
+    /// Images, videos, or folders of images
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The array to write, with a row for each picture
+    #[arg(long, value_name = "FILE.npy")]
+    out: PathBuf,
+    /// Take only every Nth frame of a video or folder
+    #[arg(long, value_name = "N", default_value = "1")]
+    every: NonZeroUsize,
+    /// Show the network squares of this side [default: the model's]
+    #[arg(long, value_name = "N")]
+    image_size: Option<usize>,
+    /// Name inputs that cannot be read and go on, instead of stopping
+    #[arg(long)]
+    skip_bad: bool,
+    /// Threads to compute on [default: all cores]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let is_npy = args.out.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
+    ensure!(is_npy && !args.out.is_dir(), "--out must name a .npy file, not {}", args.out.display());
+    let mut model = Classifier::open_with(args.model, &Hub::new().on_progress(terminal::downloads()))?;
+    if let Some(side) = args.image_size {
+        model = model.with_image_size(side)?;
+    }
+    let mut embedder = Embedder::new(model)?;
+    if let Some(threads) = args.threads {
+        embedder = embedder.with_cpu(Cpu::with_threads(threads.get()));
+    }
+    let embeddings =
+        embedder.embed_all_with(&Inputs::new(args.inputs).every(args.every), |picture| match picture {
+            Err(error) if args.skip_bad => {
+                terminal::error(error);
+                Ok(())
+            }
+            picture => picture.map(drop),
+        })?;
+    ensure!(!embeddings.origins.is_empty(), "no input could be read");
+    embeddings.save(&args.out)?;
+
+    let mut out = stdout().lock();
+    for (row, origin) in embeddings.origins.iter().enumerate() {
+        let mut line = json!({"row": row, "input": origin.path.to_string_lossy(), "frame": origin.frame});
+        origin.seconds.into_iter().for_each(|seconds| line["time"] = seconds.into());
+        writeln!(out, "{line}")?;
+    }
+    Ok(())
+}
