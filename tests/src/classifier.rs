@@ -111,6 +111,10 @@ fn a_config_that_cannot_be_followed_is_refused_by_name() {
         (json!({"architecture": "resnet18", "model_args": {"stem_type": "deep"}}), "stem_type"),
         (json!({"architecture": "resnet18", "pretrained_cfg": {"crop_mode": "border"}}), "border"),
         (json!({"architecture": "resnet18", "num_classes": 1 << 21}), "num_classes"),
+        (json!({"architecture": "resnet18", "model_args": {"global_pool": "max"}}), "global_pool"),
+        (json!({"architecture": "vit_tiny_patch16_224", "global_pool": "avg"}), "global_pool"),
+        (json!({"architecture": "vit_tiny_patch16_224", "model_args": {"img_size": 64}}), "img_size"),
+        (json!({"architecture": "resnet18", "model_args": {"global_pool": "avg"}}), "the file lacks"),
         (json!({}), "neither"),
         (json!("<!DOCTYPE html>"), "config.json"),
     ];

@@ -98,7 +98,7 @@ impl Card {
                 processor.get_mut(key).into_iter().for_each(|size| scale(size, side, height));
             }
         } else {
-            forget(&mut card.config, &["input_size", "test_input_size", "test_crop_pct"]);
+            forget(&mut card.config, &["input_size", "img_size", "test_input_size", "test_crop_pct"]);
             let settings = match card.config.get_mut("pretrained_cfg") {
                 Some(Value::Object(inner)) => inner,
                 _ => &mut card.config,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use fatwood_video_io::{Filter, Resize};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{MAX_CLASSES, Recipe, imagenet_labels, unsupported, wrong};
 use crate::{Architecture, Error, Preprocess};
@@ -69,15 +69,19 @@ pub(super) fn recipe(mut top: Map<String, Value>) -> Result<Recipe, Error> {
         let native = native().map(|known| known.name()).collect::<Vec<_>>().join(", ");
         unsupported(format_args!("only {native} run natively, so the architecture `{name}`"))
     })?;
-    let harmless = |key: &&String| {
-        key.starts_with("drop_") || ["num_classes", "in_chans", "zero_init_last"].contains(&key.as_str())
+    let (pool, [_, height, width]) =
+        (if architecture.has_tokens() { "token" } else { "avg" }, config.input_size);
+    let changes_network = |(key, value): &(&String, &Value)| match key.as_str() {
+        "global_pool" => **value != pool,
+        "img_size" => **value != json!([height, width]) && (**value != height || height != width),
+        "num_classes" | "in_chans" | "zero_init_last" => false,
+        key => !key.starts_with("drop_") && !key.ends_with("_drop_rate"),
     };
-    if let Some(key) = config.model_args.iter().flat_map(Map::keys).find(|key| !harmless(key)) {
-        return Err(unsupported(format_args!("`{key}` in model_args")));
+    if let Some((key, value)) = config.model_args.iter().flatten().find(changes_network) {
+        return Err(unsupported(format_args!("`{key}` of {value} in model_args")));
     }
-    let own_pool = if architecture.has_tokens() { "token" } else { "avg" };
-    if let Some(pool) = config.global_pool.as_ref().filter(|&pool| pool != own_pool) {
-        return Err(unsupported(format_args!("the global_pool `{pool}`")));
+    if let Some(other) = config.global_pool.as_ref().filter(|&other| other != pool) {
+        return Err(unsupported(format_args!("the global_pool `{other}`")));
     }
     if config.num_classes > MAX_CLASSES {
         return Err(wrong(format!("num_classes must be at most {MAX_CLASSES}, not {}", config.num_classes)));
