@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::buffer::HUGE_PAGE;
 use crate::shared::Shared;
 use crate::threads::Threads;
-use crate::{Buffer, Isa};
+use crate::{Buffer, Isa, Precision, Unsupported};
 
 /// Elements in a task of an element-wise kernel: a few microseconds of work.
 pub(crate) const CHUNK: usize = 8192;
@@ -31,7 +31,7 @@ impl Cpu {
     /// The most threads that a `Cpu` starts.
     pub const MAX_THREADS: usize = 1024;
 
-    /// All the cores that this process may use, and the best instruction set.
+    /// All the cores that this process may use, and the instruction set of [`Isa::from_env`], or else the best.
     pub fn new() -> Self {
         Self::with_threads(std::thread::available_parallelism().map_or(1, NonZeroUsize::get))
     }
@@ -40,13 +40,24 @@ impl Cpu {
     pub fn with_threads(threads: usize) -> Self {
         let threads = threads.clamp(1, Self::MAX_THREADS);
         let crew = Crew { threads: Threads::new(threads), scratch: vec![Buffer::default(); threads] };
-        Self { isa: Isa::best(), threads, crew: Arc::new(Mutex::new(crew)), workspace: Arc::default() }
+        let isa = Isa::from_env().unwrap_or_else(|_| Isa::best());
+        Self { isa, threads, crew: Arc::new(Mutex::new(crew)), workspace: Arc::default() }
     }
 
-    /// Uses `isa` instead of the best instruction set.
+    /// Multiplies in `precision`, if the instruction set has that.
+    pub fn with_precision(self, precision: Precision) -> Result<Self, Unsupported> {
+        Ok(Self { isa: self.isa.with_precision(precision)?, ..self })
+    }
+
+    /// The precision of products.
+    pub fn precision(&self) -> Precision {
+        self.isa.precision()
+    }
+
+    /// Uses `isa`, in `f32`.
     #[must_use]
     pub fn with_isa(self, isa: Isa) -> Self {
-        Self { isa, ..self }
+        Self { isa: isa.exact(), ..self }
     }
 
     /// The instruction set in use.

@@ -1,17 +1,29 @@
 use std::fmt;
+use std::str::FromStr;
 
 use pulp::{Arch, Scalar128b, Simd, WithSimd};
+
+use crate::{Precision, Unsupported};
 
 /// An instruction set that this CPU has; no other can be named.
 #[derive(Clone, Copy, Debug)]
 pub struct Isa {
     arch: Arch,
+    /// One that `arch` has.
+    precision: Precision,
 }
 
 impl Isa {
+    /// The one that the variable `FATWOOD_ISA` names or, without that, the fastest.
+    pub fn from_env() -> Result<Self, Unsupported> {
+        let name = std::env::var_os("FATWOOD_ISA").filter(|name| !name.is_empty());
+        let named = name.map_or(Ok(Self::best()), |name| name.to_string_lossy().parse());
+        named.map_err(|error| Unsupported(format!("FATWOOD_ISA: {error}")))
+    }
+
     /// The fastest one.
     pub fn best() -> Self {
-        Self { arch: Arch::new() }
+        Self { arch: Arch::new(), precision: Precision::F32 }
     }
 
     /// All of them, fastest first. The last is `portable`, which is plain Rust.
@@ -21,7 +33,7 @@ impl Isa {
         all.extend(pulp::x86::V3::try_new().map(Arch::V3));
         all.push(Arch::Scalar);
         all.dedup_by_key(|arch| std::mem::discriminant(arch));
-        all.into_iter().map(|arch| Self { arch }).collect()
+        all.into_iter().map(|arch| Self { arch, precision: Precision::F32 }).collect()
     }
 
     /// `avx512`, `avx2`, `neon` or `portable`.
@@ -35,6 +47,36 @@ impl Isa {
             Arch::Neon(_) => "neon",
             _ => "portable",
         }
+    }
+
+    pub(crate) fn precision(self) -> Precision {
+        self.precision
+    }
+
+    pub(crate) fn with_precision(self, precision: Precision) -> Result<Self, Unsupported> {
+        let has = match (precision, self.arch) {
+            (Precision::F32, _) => true,
+            #[cfg(target_arch = "x86_64")]
+            (Precision::Bf16, Arch::V4(_)) => is_x86_feature_detected!("avx512bf16"),
+            _ => false,
+        };
+        let lack = || {
+            Unsupported(format!(
+                "{precision} needs the AVX-512 BF16 instructions, which this CPU's {self} path lacks; use f32"
+            ))
+        };
+        has.then_some(Self { precision, ..self }).ok_or_else(lack)
+    }
+
+    /// The same instructions, with no rounding of factors.
+    pub(crate) fn exact(self) -> Self {
+        Self { precision: Precision::F32, ..self }
+    }
+
+    /// AVX-512, if products are to be in bf16. The CPU then has those instructions too.
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn bf16(self) -> Option<pulp::x86::V4> {
+        if let (Arch::V4(simd), Precision::Bf16) = (self.arch, self.precision) { Some(simd) } else { None }
     }
 
     /// Runs `work` compiled for this instruction set. Only code that is inlined into `work` gains, so mark a
@@ -69,6 +111,18 @@ impl Isa {
 impl fmt::Display for Isa {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+impl FromStr for Isa {
+    type Err = Unsupported;
+
+    fn from_str(name: &str) -> Result<Self, Unsupported> {
+        let all = Self::available();
+        all.iter().copied().find(|isa| isa.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let names = all.iter().map(|isa| isa.name()).collect::<Vec<_>>().join(", ");
+            Unsupported(format!("this CPU has no instruction set `{name}`; it has {names}"))
+        })
     }
 }
 

@@ -17,7 +17,7 @@ mod transformer;
 pub use compose::{Layer, Residual, Sequential};
 pub use describe::{LayerInfo, LayerKind, WindowInfo};
 pub use error::{Error, ErrorKind};
-pub use fatwood_trainer::{Cpu, Isa};
+pub use fatwood_kernels::{Cpu, Isa, Precision, Unsupported};
 pub use fatwood_weights::Weights;
 pub use layers::{
     AvgPool2d, BatchNorm, Conv2d, Dropout, Flatten, GlobalAvgPool, Linear, MaxPool2d, Pair, Relu,

@@ -4,6 +4,8 @@
 //! than a line. That is what makes a convolution a product with no im2col: rows are the output's pixels, and
 //! depth is a window's rows and the values along each. A weight gradient swaps the two.
 
+#[cfg(target_arch = "x86_64")]
+mod bf16;
 mod sweep;
 mod walk;
 
@@ -103,11 +105,14 @@ pub(crate) struct Repeat {
     pub steps: [usize; 3],
 }
 
+impl Repeat {
+    const ONCE: Self = Self { count: 1, steps: [0; 3] };
+}
+
 impl<'a> Product<'a> {
     /// The plain product.
     #[inline(always)]
     pub(crate) fn new(a: &'a [f32], [rows, depth]: [Walk; 2], b: &'a [f32], columns: usize) -> Self {
-        let repeat = Repeat { count: 1, steps: [0; 3] };
         Self {
             a,
             rows,
@@ -118,7 +123,7 @@ impl<'a> Product<'a> {
             addend: Addend::None,
             relu: false,
             ahead: None,
-            repeat,
+            repeat: Repeat::ONCE,
         }
     }
 
@@ -147,12 +152,14 @@ impl<'a> Product<'a> {
         assert_eq!(c_rows.len(), self.rows.len());
         let range = offset..offset + last_c + c_rows.reach() + self.columns;
         let (addend, c) = (self.addend.pointer(c, range.clone()), c.pointer(range));
-        isa.run_with_simd(Checked { product: self, c, c_rows, addend });
+        isa.run_with_simd(Checked { isa, product: self, c, c_rows, addend });
     }
 }
 
 /// A product whose every bound [`Product::write`] has checked.
 struct Checked<'a> {
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    isa: Isa,
     product: &'a Product<'a>,
     c: *mut f32,
     c_rows: Walk,
@@ -189,8 +196,24 @@ impl WithSimd for Checked<'_> {
                     relu: product.relu && last,
                 };
                 let ahead = product.ahead.filter(|_| last).unwrap_or(&next[..b.len().min(next.len())]);
+                #[cfg(target_arch = "x86_64")]
+                if let Some(simd) =
+                    self.isa.bf16().filter(|_| steps >= bf16::MIN_DEPTH && product.repeat.count == 1)
+                {
+                    // SAFETY: as below, and `isa` vouches for the instructions.
+                    unsafe { bf16::run(simd, &sweep, ahead) };
+                    continue;
+                }
                 // SAFETY: the tables hold parts of the checked walks, and `b` has a row for each step.
-                unsafe { sweep.run(simd, product.repeat, ahead) };
+                unsafe {
+                    sweep.run(
+                        simd,
+                        product.repeat,
+                        ahead,
+                        #[inline(always)]
+                        |sum, a, b| sum.plus(a, b),
+                    )
+                };
             }
         }
     }

@@ -21,6 +21,11 @@ pub(super) struct Sweep<'a> {
     pub relu: bool,
 }
 
+/// `sum + a * b`.
+pub(super) trait MultiplyAdd<S: Simd>: Fn(Lanes<S>, f32, Lanes<S>) -> Lanes<S> + Copy {}
+
+impl<S: Simd, F: Fn(Lanes<S>, f32, Lanes<S>) -> Lanes<S> + Copy> MultiplyAdd<S> for F {}
+
 /// The next byte to prefetch, and the bytes to go on at each step of depth.
 type Ahead = (*const u8, usize);
 
@@ -31,16 +36,22 @@ impl Sweep<'_> {
     /// `a` must be valid at each sum of a row and a depth, `b` for a padded row for each depth, and `c` and any
     /// `addend` for `columns` values at each of `c_rows`, in each repetition.
     #[inline(always)]
-    pub(super) unsafe fn run<S: Simd>(&mut self, simd: S, repeat: Repeat, ahead: &[f32]) {
+    pub(super) unsafe fn run<S: Simd>(
+        &mut self,
+        simd: S,
+        repeat: Repeat,
+        ahead: &[f32],
+        plus: impl MultiplyAdd<S>,
+    ) {
         // SAFETY: the caller's promise.
         unsafe {
             match (S::F32_LANES, padded(self.columns) / BLOCK) {
-                (16, 4) => self.strips::<S, 6, 4>(simd, repeat, ahead),
-                (16, 3) => self.strips::<S, 8, 3>(simd, repeat, ahead),
-                (16, 2) => self.strips::<S, 8, 2>(simd, repeat, ahead),
-                (16, _) => self.strips::<S, 8, 1>(simd, repeat, ahead),
-                (4, _) if S::REGISTER_COUNT >= 32 => self.strips::<S, 6, 4>(simd, repeat, ahead),
-                _ => self.strips::<S, 6, 2>(simd, repeat, ahead),
+                (16, 4) => self.strips::<S, 6, 4>(simd, repeat, ahead, plus),
+                (16, 3) => self.strips::<S, 8, 3>(simd, repeat, ahead, plus),
+                (16, 2) => self.strips::<S, 8, 2>(simd, repeat, ahead, plus),
+                (16, _) => self.strips::<S, 8, 1>(simd, repeat, ahead, plus),
+                (4, _) if S::REGISTER_COUNT >= 32 => self.strips::<S, 6, 4>(simd, repeat, ahead, plus),
+                _ => self.strips::<S, 6, 2>(simd, repeat, ahead, plus),
             }
         }
     }
@@ -52,6 +63,7 @@ impl Sweep<'_> {
         simd: S,
         repeat: Repeat,
         ahead: &[f32],
+        plus: impl MultiplyAdd<S>,
     ) {
         let (count, width) = (self.a_rows.len(), VECTORS * S::F32_LANES);
         let steps = repeat.count * count.div_ceil(MOST) * self.columns.div_ceil(width) * self.depth.len();
@@ -66,7 +78,7 @@ impl Sweep<'_> {
                         match rows.len() {
                             // SAFETY: as for `run`; `width` divides the padded width.
                             $($height if $height <= MOST => unsafe {
-                                self.tile::<S, $height, VECTORS>(simd, rows.start, column, ahead)
+                                self.tile::<S, $height, VECTORS>(simd, rows.start, column, ahead, plus)
                             },)*
                             _ => unreachable!(),
                         }
@@ -87,6 +99,7 @@ impl Sweep<'_> {
         top: usize,
         column: usize,
         ahead: &mut Ahead,
+        plus: impl MultiplyAdd<S>,
     ) {
         let (a_rows, c_rows) = (&self.a_rows[top..top + ROWS], &self.c_rows[top..top + ROWS]);
         let (lanes, zero) = (S::F32_LANES, Lanes::zero(simd));
@@ -108,7 +121,7 @@ impl Sweep<'_> {
                 for i in 0..ROWS {
                     let value = *a[i].add(k);
                     for v in 0..VECTORS {
-                        sums[i][v] = sums[i][v].plus(value, row[v]);
+                        sums[i][v] = plus(sums[i][v], value, row[v]);
                     }
                 }
                 prefetch(next);

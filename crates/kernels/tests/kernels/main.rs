@@ -4,6 +4,7 @@
 mod attention;
 mod average_pool;
 mod batch_norm;
+mod bf16;
 mod conv;
 mod elementwise;
 mod gelu;

@@ -33,7 +33,7 @@ impl Conv {
             let (sums, weights) = rest.split_at_mut(lens[1]);
             cpu.isa().run_with_simd(Task {
                 conv: self,
-                isa: cpu.isa(),
+                isa: cpu.isa().exact(),
                 x,
                 packed: &packed[panel * self.panel_len()..][..self.panel_len()],
                 to,

@@ -18,7 +18,7 @@ const SPAN: usize = 64;
 impl Conv {
     /// Adds to the weight's gradient, given that of the features.
     pub(in crate::conv) fn winograd_weight_gradient(&self, cpu: &Cpu, x: &[f32], dy: &[f32], dw: &mut [f32]) {
-        let isa = cpu.isa();
+        let isa = cpu.isa().exact();
         let tiles = x.len() / self.input.size() * self.tiles_per_sample();
         let (sums_len, rest) =
             (Points::len(SPAN, PANEL), Points::len(TILES, SPAN) + Points::len(TILES, PANEL));

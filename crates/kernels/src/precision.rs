@@ -1,0 +1,45 @@
+use std::fmt;
+use std::str::FromStr;
+
+/// What the factors of matrix products are rounded to. Weights, activations and sums are always `f32`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// No rounding.
+    #[default]
+    F32,
+    /// Eight significant bits, for twice the peak speed. It needs AVX-512 BF16. Short sums and Winograd's convolutions,
+    /// which would gain nothing, stay in `f32`.
+    Bf16,
+}
+
+/// An instruction set or precision that is unknown, or that this CPU lacks.
+#[derive(Clone, Debug)]
+pub struct Unsupported(pub(crate) String);
+
+impl fmt::Display for Unsupported {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unsupported {}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::F32 => "f32",
+            Self::Bf16 => "bf16",
+        })
+    }
+}
+
+impl FromStr for Precision {
+    type Err = Unsupported;
+
+    fn from_str(name: &str) -> Result<Self, Unsupported> {
+        let known =
+            [Self::F32, Self::Bf16].into_iter().find(|known| known.to_string().eq_ignore_ascii_case(name));
+        known.ok_or_else(|| Unsupported(format!("there is no precision `{name}`; there are f32 and bf16")))
+    }
+}
