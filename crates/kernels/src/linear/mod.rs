@@ -11,6 +11,8 @@ use crate::shared::Shared;
 const PACKED_DEPTH: usize = 384;
 /// A task has at least this many rows, over which it spreads the cost of packing.
 const MIN_ROWS: usize = 24;
+/// So many rows make it cheap for each thread to pack the same panel.
+const OWN_ROWS: usize = 64;
 /// A task has at most this many rows, so that its part of `A` stays in L2 from one sweep to the next.
 const MAX_ROWS: usize = 512;
 
@@ -115,7 +117,9 @@ impl<'a> MatMul<'a> {
             return;
         }
         let panels = n.div_ceil(PANEL);
-        let band = band(cpu, m, panels);
+        // A thread gets the rows of a weight's gradient that it also steps, and reads going forward, so that they stay in
+        // its cache.
+        let band = band(cpu, m, if self.accumulate && m >= OWN_ROWS * cpu.threads() { 1 } else { panels });
         let run = k.div_ceil(k.div_ceil(PACKED_DEPTH)).next_multiple_of(8);
         let c = Shared::new(c);
         cpu.run(m.div_ceil(band) * panels, run * PANEL, |task, packed| {
