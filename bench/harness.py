@@ -5,6 +5,8 @@ Each script runs itself as a child for each peer, so that the parent stays small
 """
 
 import os
+import re
+import resource
 import statistics
 import subprocess
 import sys
@@ -39,6 +41,15 @@ class Finished:
     peak_mib: float
 
 
+def peak_mib(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
+
+
+def accuracy(done: Finished) -> str:
+    """The last percentage that a training run printed."""
+    return str(re.findall(r"[\d.]+%", done.output)[-1])
+
+
 def run(*command: object) -> Finished:
     """Runs a fresh process to its end."""
     words, env = [str(word) for word in command], TUNED if command[0] == sys.executable else PLAIN
@@ -52,7 +63,7 @@ def run(*command: object) -> Finished:
         if child.returncode:
             errors.seek(0)
             sys.exit(f"{' '.join(words)} failed:\n{errors.read()}")
-    return Finished(output, seconds, usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10)))
+    return Finished(output, seconds, peak_mib(usage))
 
 
 def peer(job: Callable[..., None], *args: object) -> Finished:

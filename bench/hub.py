@@ -8,7 +8,7 @@ import os
 import shutil
 import statistics
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -20,10 +20,17 @@ PHOTO, BLOB, BLOB_MB = SCRATCH / "china.jpg", SCRATCH / "blob.bin", 512
 PTH, SAFETENSORS, ONNX = SCRATCH / "resnet50.pth", SCRATCH / "resnet50.safetensors", SCRATCH / "resnet18.onnx"
 
 
+def export() -> None:
+    import timm
+    import torch
+
+    model = timm.create_model(f"hf-hub:{MODEL}", pretrained=True).eval()
+    torch.onnx.export(model, (torch.zeros(1, 3, 224, 224),), ONNX, input_names=["x"], dynamo=False)
+
+
 def prepare() -> None:
     from importlib.resources import files
 
-    import timm
     import torch
     import torchvision
     from safetensors.torch import save_file
@@ -32,8 +39,7 @@ def prepare() -> None:
     torch.save(state, PTH)
     save_file(state, SAFETENSORS)
     PHOTO.write_bytes(files("sklearn.datasets.images").joinpath("china.jpg").read_bytes())
-    model = timm.create_model(f"hf-hub:{MODEL}", pretrained=True).eval()
-    torch.onnx.export(model, (torch.zeros(1, 3, 224, 224),), ONNX, input_names=["x"], dynamo=False)
+    export()
     block = os.urandom(10**6)
     with BLOB.open("wb") as blob:
         blob.writelines(block for _ in range(BLOB_MB))
@@ -72,23 +78,29 @@ def torch_download(url: str, prefix: str) -> None:
     print(seconds_per_call(download, 3))
 
 
-def with_onnxruntime() -> None:
+def label(images: Iterable[Any]) -> None:
     import numpy as np
     import onnxruntime
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     runner = onnxruntime.InferenceSession(ONNX, options)
-    image = (ImageOps.exif_transpose(Image.open(PHOTO))).convert("RGB")
-    width, height = (235 * side // min(image.size) for side in image.size)
-    left, upper = round((width - 224) / 2), round((height - 224) / 2)
-    crop = image.resize((width, height), Image.Resampling.BICUBIC).crop((left, upper, left + 224, upper + 224))
     mean, std = np.array([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)], np.float32)
-    pixels = (np.asarray(crop, np.float32) / 255 - mean) / std
-    odds = np.exp(runner.run(None, {"x": pixels.transpose(2, 0, 1)[None]})[0][0])
-    top = np.argsort(-odds)[:5]
-    print(top.tolist(), (odds[top] / odds.sum()).tolist())
+    for image in images:
+        width, height = (235 * side // min(image.size) for side in image.size)
+        left, upper = round((width - 224) / 2), round((height - 224) / 2)
+        crop = image.resize((width, height), Image.Resampling.BICUBIC).crop((left, upper, left + 224, upper + 224))
+        pixels = (np.asarray(crop, np.float32) / 255 - mean) / std
+        odds = np.exp(runner.run(None, {"x": pixels.transpose(2, 0, 1)[None]})[0][0])
+        top = np.argsort(-odds)[:5]
+        print(top.tolist(), (odds[top] / odds.sum()).tolist())
+
+
+def with_onnxruntime() -> None:
+    from PIL import Image, ImageOps
+
+    label([ImageOps.exif_transpose(Image.open(PHOTO)).convert("RGB")])
 
 
 def with_timm() -> None:

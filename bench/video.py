@@ -238,7 +238,9 @@ def compare() -> None:
             times = {name: float(peer(measure, name, row, clip).output) for name in PEERS[row]}
             floor = f"{times.pop('ffmpeg'):.2f}" if "ffmpeg" in times else ""
             best, *others = [f"{times[name]:.2f} ({name})" for name in sorted(times, key=times.__getitem__)]
-            rows.append([row, f"{seconds:.2f}", best, f"{min(times.values()) / seconds:.2f}×", floor, extra, ", ".join(others)])
+            rows.append(
+                [row, f"{seconds:.2f}", best, f"{min(times.values()) / seconds:.2f}×", floor, extra, ", ".join(others)]
+            )
         for row in (row for row in ("whole-224", "spread-16") if wanted(f"{size} {row} long")):
             picks = range(10 * FRAMES) if row == "whole-224" else [10 * pick for pick in PICKS[row]]
             seconds, extra = ours(row, long, picks, 1)

@@ -4,16 +4,25 @@
 #[cfg(feature = "gemm")]
 mod gemm;
 mod hub;
+mod peak;
+mod steps;
 mod timing;
-mod train;
 mod video;
 
 use anyhow::{Result, bail};
+use fatwood::nn::Cpu;
 
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let seconds = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["train", model, batch, threads] => train::step(model.parse()?, batch.parse()?, threads.parse()?)?,
+        ["steps", job, model, sizes, threads, precision] => {
+            let cpu = Cpu::with_threads(threads.parse()?).with_precision(precision.parse()?)?;
+            return steps::serve(job, model.parse()?, sizes, cpu);
+        }
+        ["peak", threads] => {
+            peak::serve(&Cpu::with_threads(threads.parse()?));
+            return Ok(());
+        }
         ["read", file, threads] => hub::read(file, threads.parse()?)?,
         ["download", url, sha256, folder] => hub::download(url, sha256, folder)?,
         ["video", row, clip, picks, runs, out] => video::row(row, clip, picks, runs.parse()?, out)?,

@@ -41,7 +41,12 @@ enum Command {
 
 fn main() -> ExitCode {
     terminal::show_log();
-    let result = match Command::parse() {
+    let command = Command::parse();
+    if let Err(error) = fatwood::nn::Isa::from_env() {
+        terminal::error(error);
+        return ExitCode::FAILURE;
+    }
+    let result = match command {
         Command::Train(args) => train::run(args),
         Command::Predict(args) => predict::run(args),
         Command::Embed(args) => embed::run(args),
