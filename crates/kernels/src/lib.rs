@@ -1,4 +1,5 @@
 #![doc = include_str!("../README.md")]
+#![expect(clippy::needless_range_loop, reason = "counted loops over arrays unroll, and so stay in registers")]
 
 mod attention;
 mod average_pool;

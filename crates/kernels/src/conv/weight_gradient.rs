@@ -143,9 +143,10 @@ impl Conv {
         let mut workspace = cpu.workspace();
         let all = workspace.first(groups * pairs * len);
         let shared = Shared::new(all);
-        // SAFETY: each task has its own sums.
         cpu.run(groups * pairs, scratch_len, |task, scratch| {
-            sum(part(task % pairs, task / pairs), scratch, unsafe { shared.part(task * len, len) })
+            // SAFETY: each task has its own sums.
+            let sums = unsafe { shared.part(task * len, len) };
+            sum(part(task % pairs, task / pairs), scratch, sums)
         });
         let pieces = (span * taps).div_ceil(TURNED);
         cpu.run(pairs * pieces, 2 * TURNED * PANEL, |task, scratch| {
