@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
-#![forbid(unsafe_code)]
+// Not `forbid`, which ndarray's `s!` cannot be used under.
+#![deny(unsafe_code)]
 
 mod array;
 #[cfg(feature = "images")]
@@ -9,6 +10,8 @@ mod collection;
 mod dataset;
 mod error;
 mod formats;
+#[cfg(feature = "images")]
+mod info;
 mod io;
 mod layout;
 mod loader;
@@ -26,6 +29,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use fatwood_fetch::{Fetcher, Progress, Source};
 #[cfg(feature = "images")]
 pub use fatwood_video_io::{Frame, Preprocess, Resize};
+#[cfg(feature = "images")]
+pub use info::Info;
 pub use io::idx::read_idx;
 pub use layout::{Layout, to_layout};
 pub use loader::{Loader, load};

@@ -91,7 +91,8 @@ impl Batches {
 
     /// Gives only the `rank`-th of `ranks` near-equal parts of each batch, and reads no other samples.
     ///
-    /// The parts in order are the whole batch. A part of a short batch may be empty.
+    /// The parts in order are the whole batch. A short last batch goes to as many ranks as can have two samples,
+    /// which BatchNorm needs; the parts of the others are empty.
     pub fn share(self, rank: usize, ranks: usize) -> Self {
         Self { rank, ranks, ..self }
     }
@@ -106,15 +107,17 @@ impl Batches {
         self.collection.is_empty()
     }
 
-    /// Decodes every sample now, so that no bad file stops an epoch. This also fills the cache.
+    /// Decodes every sample now, so that no bad file stops an epoch. This also fills the cache. With a
+    /// [share](Self::share), the ranks divide the samples among them.
     ///
     /// # Errors
     ///
     /// As for [`Survey::require_readable`], or if a setting is out of range or does not suit the samples.
     pub fn check(&self) -> Result<Survey> {
         let preparer = self.preparer()?;
-        let keep = |samples, frames| preparer.keep(samples, frames);
-        let survey = preparer.pool.install(|| self.collection.survey_with(keep));
+        let keep = |index, frame| preparer.keep(index, frame);
+        let items = self.collection.items().skip(self.rank).step_by(self.ranks).collect();
+        let survey = preparer.pool.install(|| self.collection.survey_with(items, keep));
         survey.require_readable()?;
         if self.preprocess.is_some() && self.collection.arrays().is_some() && !self.is_empty() {
             self.collection.frame(0)?;
@@ -148,8 +151,10 @@ impl Batches {
     pub fn epoch_from(&self, epoch: usize, first: usize) -> Result<Epoch> {
         let preparer = self.preparer()?;
         let part = |batch: &[usize]| {
+            let ranks =
+                if batch.len() < self.size { self.ranks.min(batch.len() / 2).max(1) } else { self.ranks };
             let [start, end] =
-                [self.rank, self.rank + 1].map(|rank| (batch.len() * rank).div_ceil(self.ranks));
+                [self.rank, self.rank + 1].map(|rank| (batch.len() * rank.min(ranks)).div_ceil(ranks));
             (batch[start..end].to_vec(), batch.len())
         };
         Epoch::start(preparer, epoch, self.order(epoch).chunks(self.size).skip(first).map(part).collect())

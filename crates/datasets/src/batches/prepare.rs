@@ -1,7 +1,6 @@
 //! From one sample to a network's input.
 
 use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +10,7 @@ use rayon::ThreadPool;
 
 use super::random::{Purpose, generator};
 use super::{Augment, Batches};
-use crate::collection::workers;
+use crate::collection::{row, workers};
 use crate::{Collection, Error, Frame, Images, Preprocess, Result};
 
 /// The checked settings of [`Batches`], and what its epochs share.
@@ -85,16 +84,15 @@ impl Preparer {
     }
 
     fn copy(&self, index: usize, values: &mut [f32]) {
-        const IN_ROW_ORDER: &str = "a collection's arrays are in row order";
-        let start = self.collection.samples[index].item * values.len();
+        let item = self.collection.samples[index].item;
         match self.collection.arrays().expect("files have a preprocessing") {
             Images::U8(images) => {
-                let bytes = &images.as_slice().expect(IN_ROW_ORDER)[start..];
-                values.iter_mut().zip(bytes).for_each(|(value, &byte)| *value = f32::from(byte) / 255.0);
+                values
+                    .iter_mut()
+                    .zip(row(images, item))
+                    .for_each(|(value, &byte)| *value = f32::from(byte) / 255.0);
             }
-            Images::F32(images) => {
-                values.copy_from_slice(&images.as_slice().expect(IN_ROW_ORDER)[start..][..values.len()]);
-            }
+            Images::F32(images) => values.copy_from_slice(row(images, item)),
         }
     }
 
@@ -132,12 +130,10 @@ impl Preparer {
         }
     }
 
-    /// Keeps what there is room for of an item that has been decoded anyway.
-    pub(super) fn keep(&self, samples: Range<usize>, frames: Vec<Frame>) -> Result<()> {
-        for (index, frame) in samples.zip(frames) {
-            if self.room.load(Relaxed) > 0 && self.kept[index].get().is_none() {
-                self.offer(index, &self.reduce(frame)?);
-            }
+    /// Keeps a sample that has been decoded anyway, if there is room.
+    pub(super) fn keep(&self, index: usize, frame: Frame) -> Result<()> {
+        if self.room.load(Relaxed) > 0 && self.kept[index].get().is_none() {
+            self.offer(index, &self.reduce(frame)?);
         }
         Ok(())
     }

@@ -40,9 +40,9 @@ impl Collection {
         let mut slots = images.outer_iter_mut();
         let items: Vec<_> =
             self.items().map(|item| (slots.by_ref().take(item.len()).collect::<Vec<_>>(), item)).collect();
-        let outcomes = items.into_par_iter().map(|(slots, item)| {
-            let frames = self.store.frames(&self.samples[item.clone()])?;
-            for (mut slot, frame) in slots.into_iter().zip(&frames) {
+        let outcomes = items.into_par_iter().map(|(mut slots, item)| {
+            let mut grey = false;
+            self.read(item.clone(), |index, frame| {
                 if [frame.height(), frame.width()] != [height, width] {
                     return Err(Error::invalid_data(format_args!(
                         "{} is {}x{}, but {} is {height}x{width}; one array needs pictures of one size",
@@ -52,9 +52,11 @@ impl Collection {
                         self.name(0)
                     )));
                 }
-                slot.assign(&frame.view().permuted_axes([2, 0, 1]));
-            }
-            Ok(frames[0].was_grey())
+                slots[index - item.start].assign(&frame.view().permuted_axes([2, 0, 1]));
+                grey = frame.was_grey();
+                Ok(())
+            })?;
+            Ok(grey)
         });
         let all_grey = outcomes.try_reduce(|| true, |a, b| Ok(a && b))?;
         Ok(if all_grey { images.index_axis(Axis(1), 0).to_owned().into() } else { images.into() })

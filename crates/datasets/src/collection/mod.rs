@@ -1,8 +1,11 @@
 //! Labelled pictures that are read when they are needed.
 
 mod classes;
+mod fingerprint;
 mod gather;
 mod holdout;
+#[cfg(feature = "parquet")]
+mod packed;
 mod splits;
 mod store;
 mod survey;
@@ -12,6 +15,10 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use ndarray::{ArrayD, Axis};
+
+#[cfg(feature = "parquet")]
+pub(crate) use self::packed::Packer;
 pub use self::splits::Splits;
 pub(crate) use self::store::{Sample, Store, is_clip_path};
 pub use self::survey::Survey;
@@ -170,7 +177,23 @@ impl Collection {
     ///
     /// If there is no such sample.
     pub fn frame(&self, index: usize) -> Result<Frame> {
-        Ok(self.store.frames(&self.samples[index..=index])?.remove(0))
+        let mut only = None;
+        self.read(index..index + 1, |_, frame| {
+            only = Some(frame);
+            Ok(())
+        })?;
+        Ok(only.expect("a sample is read or refused"))
+    }
+
+    /// Reads `samples`, which are all of one item, and hands each to `visit` with its index.
+    pub(crate) fn read(
+        &self,
+        mut samples: Range<usize>,
+        mut visit: impl FnMut(usize, Frame) -> Result<()>,
+    ) -> Result<()> {
+        self.store.read(&self.samples[samples.clone()], &mut |frame| {
+            visit(samples.next().expect("one frame for each"), frame)
+        })
     }
 
     /// The samples at `indices`, in that order.
@@ -190,6 +213,11 @@ impl fmt::Debug for Collection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Collection").field("len", &self.len()).field("classes", &self.classes).finish()
     }
+}
+
+/// The values of one item of a collection's arrays.
+pub(crate) fn row<T>(images: &ArrayD<T>, item: usize) -> &[T] {
+    images.index_axis(Axis(0), item).to_slice().expect("a collection's arrays are in row order")
 }
 
 /// The first few of `names`, for a message.

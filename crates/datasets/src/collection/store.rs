@@ -1,5 +1,6 @@
 //! Where a collection's pixels are.
 
+use std::iter;
 use std::path::{Path, PathBuf};
 
 use fatwood_video_io::{ReadOptions, Reader};
@@ -39,6 +40,8 @@ pub(crate) enum Store {
     /// N,C,H,W if there are four axes.
     Arrays(Images),
     Files(Vec<PathBuf>),
+    #[cfg(feature = "parquet")]
+    Packed(super::packed::Packed),
 }
 
 impl Store {
@@ -50,17 +53,20 @@ impl Store {
         match self {
             Self::Arrays(_) => format!("sample {item}"),
             Self::Files(paths) => paths[item].display().to_string(),
+            #[cfg(feature = "parquet")]
+            Self::Packed(packed) => packed.name(item),
         }
     }
 
     /// Reads `samples`, which are all of one item, and at least one.
-    pub(crate) fn frames(&self, samples: &[Sample]) -> Result<Vec<Frame>> {
+    pub(crate) fn read(&self, samples: &[Sample], visit: &mut dyn FnMut(Frame) -> Result<()>) -> Result<()> {
         let item = samples[0].item;
         let frame = match self {
-            Self::Files(paths) if self.is_clip(item) => {
-                return clip(&paths[item], samples).map_err(Error::picture);
-            }
+            Self::Files(paths) if self.is_clip(item) => return clip(&paths[item], samples, visit),
             Self::Files(paths) => Frame::open(&paths[item]).map_err(Error::picture)?,
+            #[cfg(feature = "parquet")]
+            Self::Packed(packed) => Frame::decode(&packed.read(item)?)
+                .map_err(|error| Error::picture(error).at(packed.name(item)))?,
             Self::Arrays(Images::U8(images)) => picture(images.index_axis(Axis(0), item))?,
             Self::Arrays(Images::F32(images)) => {
                 let values = images.index_axis(Axis(0), item);
@@ -68,16 +74,19 @@ impl Store {
                 picture(values.mapv(|x| ((x - least) / (most - least) * 255.0).round() as u8).view())?
             }
         };
-        Ok(vec![frame; samples.len()])
+        iter::repeat_n(frame, samples.len()).try_for_each(visit)
     }
 }
 
-fn clip(path: &Path, samples: &[Sample]) -> fatwood_video_io::Result<Vec<Frame>> {
+fn clip(path: &Path, samples: &[Sample], visit: &mut dyn FnMut(Frame) -> Result<()>) -> Result<()> {
     // The callers read several clips at once.
-    let mut reader = Reader::open_with(path, &ReadOptions::new().threads(1))?;
+    let mut reader = Reader::open_with(path, &ReadOptions::new().threads(1)).map_err(Error::picture)?;
     let frames = reader.info().frames;
     let indices: Vec<_> = samples.iter().map(|sample| sample.index_in(frames)).collect();
-    reader.frames(indices)?.map(|timed| Ok(timed?.frame)).collect()
+    reader
+        .frames(indices)
+        .map_err(Error::picture)?
+        .try_for_each(|timed| visit(timed.map_err(Error::picture)?.frame))
 }
 
 /// From H,W or C,H,W.

@@ -63,19 +63,26 @@ impl Survey {
 impl Collection {
     /// Decodes every sample, on the current rayon pool. An array that holds a NaN or an infinity is unreadable.
     pub fn survey(&self) -> Survey {
-        self.survey_with(|_, _| Ok(()))
+        self.survey_with(self.items().collect(), |_, _| Ok(()))
     }
 
-    /// Also hands `keep` the samples and frames of each item that is in a file.
-    pub(crate) fn survey_with(&self, keep: impl Fn(Range<usize>, Vec<Frame>) -> Result<()> + Sync) -> Survey {
+    /// Looks at `items` alone, and hands `keep` each sample that is in a file, with its index.
+    pub(crate) fn survey_with(
+        &self,
+        items: Vec<Range<usize>>,
+        keep: impl Fn(usize, Frame) -> Result<()> + Sync,
+    ) -> Survey {
         let look = |samples: Range<usize>| {
             let item = self.samples[samples.start].item;
             if let Store::Arrays(images) = &*self.store {
                 return look_at_array(images, item);
             }
-            let frames = self.store.frames(&self.samples[samples.clone()])?;
-            let seen = ([frames[0].height(), frames[0].width()], frames[0].was_grey());
-            keep(samples, frames).map(|()| seen)
+            let mut seen = ([0; 2], false);
+            self.read(samples, |index, frame| {
+                seen = ([frame.height(), frame.width()], frame.was_grey());
+                keep(index, frame)
+            })?;
+            Ok(seen)
         };
         let add = |mut survey: Survey, samples: Range<usize>| {
             let is_clip = self.store.is_clip(self.samples[samples.start].item);
@@ -89,7 +96,6 @@ impl Collection {
             }
             survey
         };
-        let items: Vec<_> = self.items().collect();
         items.into_par_iter().fold(Survey::default, add).reduce(Survey::default, Survey::joined)
     }
 }

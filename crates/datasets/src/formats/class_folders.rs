@@ -18,6 +18,19 @@ pub(super) const FORMAT: Format =
     Format { description: "a folder of pictures or clips for each class", open };
 
 fn open(path: &Path) -> Result<Found> {
+    Ok(tree_at(path)?.map(ClassFolders::new).transpose()?.map(|folders| Box::new(folders) as _))
+}
+
+/// Whether there are two folders or more that could be classes, at the top or in a split's folder.
+pub(super) fn are_in(folder: &Path) -> bool {
+    let has_two = |tree: &Tree| tree.folders.iter().filter(|folder| folder.split().is_none()).count() > 1;
+    let has_classes = |root: Tree| {
+        has_two(&root) || root.folders.iter().any(|inner| inner.split().is_some() && has_two(inner))
+    };
+    tree_at(folder).ok().flatten().is_some_and(has_classes)
+}
+
+fn tree_at(path: &Path) -> Result<Option<Tree>> {
     if !path.is_dir() {
         return Ok(None);
     }
@@ -35,7 +48,7 @@ fn open(path: &Path) -> Result<Found> {
     {
         root = root.folders.remove(0);
     }
-    Ok(Some(Box::new(ClassFolders::new(root)?)))
+    Ok(Some(root))
 }
 
 fn unlabelled(folder: &Path) -> Error {

@@ -23,15 +23,15 @@ pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// A folder's files of one format, each with the split that its name or subfolder mentions.
-pub(super) struct Candidates<'a> {
-    folder: &'a Path,
+pub(super) struct Candidates {
+    folder: PathBuf,
     files: Vec<(Option<Split>, PathBuf)>,
 }
 
-impl<'a> Candidates<'a> {
-    /// Looks in `folder`, and if `select` finds nothing there, in its subfolders `train`, `test` and `raw`
+impl Candidates {
+    /// Looks in `folder`, and if `select` finds nothing there, in its subfolders `train`, `val`, `test`, `raw`
     /// and in torchvision's `*/raw`. `select` gives the files of the format that are directly in a folder.
-    pub(super) fn find(folder: &'a Path, select: fn(&Path) -> Result<Vec<PathBuf>>) -> Result<Self> {
+    pub(super) fn find(folder: &Path, select: fn(&Path) -> Result<Vec<PathBuf>>) -> Result<Self> {
         let tagged =
             |outer: Option<Split>, file: PathBuf| (Split::mentioned_in(&name_of(&file)).or(outer), file);
         let mut files: Vec<_> = select(folder)?.into_iter().map(|file| tagged(None, file)).collect();
@@ -44,11 +44,19 @@ impl<'a> Candidates<'a> {
                 }
             }
         }
-        Ok(Self { folder, files })
+        Ok(Self { folder: folder.into(), files })
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.files.is_empty()
+    }
+
+    pub(super) fn retain(&mut self, mut keep: impl FnMut(Option<Split>, &Path) -> bool) {
+        self.files.retain(|(split, file)| keep(*split, file));
+    }
+
+    pub(super) fn all_names(&self) -> String {
+        self.names(self.files.iter())
     }
 
     /// Whether a file is named for `split`.
@@ -64,7 +72,7 @@ impl<'a> Candidates<'a> {
             [(_, file)] => return Ok(file),
             [] => Error::new(
                 ErrorKind::NotFound,
-                format_args!("has no {split} split, only {}", self.names(self.files.iter())),
+                format_args!("has no {split} split, only {}", self.all_names()),
             ),
             _ => Error::invalid_data(format_args!(
                 "holds several datasets ({}); give the path of one",
@@ -76,7 +84,7 @@ impl<'a> Candidates<'a> {
 
     fn names<'f>(&self, files: impl Iterator<Item = &'f (Option<Split>, PathBuf)>) -> String {
         let relative =
-            files.map(|(_, file)| file.strip_prefix(self.folder).unwrap_or(file).to_string_lossy());
+            files.map(|(_, file)| file.strip_prefix(&self.folder).unwrap_or(file).to_string_lossy());
         relative.collect::<Vec<_>>().join(", ")
     }
 }

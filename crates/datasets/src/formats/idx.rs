@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::folder::{Candidates, list, name_of};
-use super::{Content, Data, Format, Part, Stored};
+use super::{Content, Data, Format, Part, Stored, emnist};
 use crate::io::{content, idx};
 use crate::{Error, ErrorKind, Result, Split, read_idx};
 
@@ -43,7 +43,8 @@ impl Data for Idx {
         };
         let labels = labels_beside(&images)?;
         let read = |path: &Path| Ok(Part { array: read_idx(path)?, origin: path.display().to_string() });
-        Ok(Stored { images: read(&images)?, labels: read(&labels)?, classes: Vec::new() }.into())
+        let stored = Stored { images: read(&images)?, labels: read(&labels)?, classes: Vec::new() };
+        Ok(emnist::correct(stored, &images)?.into())
     }
 }
 

@@ -1,10 +1,16 @@
 //! Datasets at a path. A new format is a module that implements [`Data`], and a line in [`FORMATS`].
 
+pub(crate) mod cifar;
 #[cfg(feature = "images")]
 mod class_folders;
+mod class_names;
+mod csv;
+pub(crate) mod emnist;
 mod folder;
 mod idx;
 pub(crate) mod npz;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod stored;
 
 use std::path::Path;
@@ -19,6 +25,10 @@ use crate::{Error, ErrorKind, Result, Split};
 const FORMATS: &[Format] = &[
     idx::FORMAT,
     npz::FORMAT,
+    cifar::FORMAT,
+    #[cfg(feature = "parquet")]
+    parquet::FORMAT,
+    csv::FORMAT,
     #[cfg(feature = "images")]
     class_folders::FORMAT,
 ];
@@ -70,7 +80,13 @@ pub(crate) fn detect(path: &Path) -> Result<Box<dyn Data>> {
             return Err(Error::invalid_data(cause));
         }
         let known: Vec<_> = FORMATS.iter().map(|format| format.description).collect();
-        let cause = format!("holds no dataset in a known format; the formats read are {}", known.join("; "));
+        let more = match (cfg!(feature = "images"), cfg!(feature = "parquet")) {
+            (false, _) => ". Image files need the feature `images`, and Parquet the feature `parquet`",
+            (true, false) => ". Parquet needs the feature `parquet`",
+            (true, true) => "",
+        };
+        let cause =
+            format!("holds no dataset in a known format; the formats read are {}{more}", known.join("; "));
         Err(Error::new(ErrorKind::Unsupported, cause))
     })
 }

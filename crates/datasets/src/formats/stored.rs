@@ -2,15 +2,31 @@
 
 use std::fmt::Display;
 
-use ndarray::ArrayD;
+use ndarray::{Array, ArrayD, Dimension};
 
 use crate::array::match_array;
 use crate::{AnyArray, Dataset, Error, Images, Layout, Result, layout};
+
+const DECLARE: &str = "say how it is stored with --stored-layout (Loader::stored_layout)";
 
 /// An array, and how messages name the place it came from.
 pub(crate) struct Part {
     pub(crate) array: AnyArray,
     pub(crate) origin: String,
+}
+
+impl Part {
+    pub(super) fn bytes<D: Dimension>(images: Array<u8, D>, origin: &str) -> Self {
+        Self { array: AnyArray::U8(images.into_dyn()), origin: origin.into() }
+    }
+
+    pub(super) fn labels(labels: Vec<u32>, origin: &str) -> Self {
+        Self { array: AnyArray::U32(Array::from(labels).into_dyn()), origin: origin.into() }
+    }
+
+    pub(super) fn class_indices(&self) -> Result<Vec<u32>> {
+        to_labels(&self.array).map_err(|error| error.at(&self.origin))
+    }
 }
 
 /// What a format reads.
@@ -25,7 +41,7 @@ impl Stored {
     pub(crate) fn into_dataset(self, declared: Option<Layout>) -> Result<Dataset> {
         let Self { images: Part { array, origin }, labels, classes } = self;
         let images = to_images(array, declared, &origin)?;
-        let indices = to_labels(&labels.array).map_err(|error| error.at(&labels.origin))?;
+        let indices = labels.class_indices()?;
         let mut dataset = Dataset::new(images, indices)
             .map_err(|error| error.at(format_args!("{origin} and {}", labels.origin)))?;
         dataset.classes = classes;
@@ -36,15 +52,21 @@ impl Stored {
 fn to_images(array: AnyArray, declared: Option<Layout>, origin: &str) -> Result<Images> {
     let stored_layout = match <[usize; 4]>::try_from(array.shape()) {
         Ok(shape) => Some(match declared.or_else(|| layout::infer(shape)) {
+            Some(layout @ Layout::TensorFlow) if declared.is_none() && matches!(array, AnyArray::F32(_)) => {
+                log::warn!("{origin}: shape {shape:?} is read as N,H,W,C; if it is not, {DECLARE}");
+                layout
+            }
             Some(layout) => layout,
             None if matches!(array, AnyArray::F32(_)) => {
-                log::warn!("{origin}: shape {shape:?} could be N,H,W,C; it is read as N,C,H,W");
+                log::warn!(
+                    "{origin}: shape {shape:?} could be N,H,W,C; it is read as N,C,H,W. If it is not, {DECLARE}"
+                );
                 Layout::PyTorch
             }
             None => {
                 return Err(Error::invalid_data(format_args!(
                     "{origin}: shape {shape:?} could be N,C,H,W or N,H,W,C; save the images as float32 \
-                     N,C,H,W, or say which it is with Loader::stored_layout"
+                     N,C,H,W, or {DECLARE}"
                 )));
             }
         }),

@@ -1,10 +1,11 @@
 //! The way in to [`Collection`]s.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::Loader;
 use crate::formats::{Content, Data};
-use crate::{Collection, Error, Result, Split, Splits};
+use crate::{Collection, Error, Info, Result, Split, Splits};
 
 const DEFAULT_FRAMES_PER_CLIP: usize = 8;
 const MAX_FRAMES_PER_CLIP: usize = 1024;
@@ -41,7 +42,28 @@ impl Loader {
         self.collect(&*self.find(name_or_path.as_ref())?, split)
     }
 
-    pub(super) fn collect(&self, data: &dyn Data, split: Split) -> Result<Collection> {
+    /// Reads every sample of every split once, and says what is there and what is unreadable.
+    ///
+    /// # Errors
+    ///
+    /// As for [`load`](Self::load), but not for a bad picture or clip.
+    pub fn info(&self, name_or_path: impl AsRef<Path>) -> Result<Info> {
+        let data = self.find(name_or_path.as_ref())?;
+        let surveyed =
+            |split| self.collect(&*data, split).map(|collection| (collection.clone(), collection.survey()));
+        let mut splits = BTreeMap::new();
+        for split in [Split::Train, Split::Val, Split::Test] {
+            if data.has(split)? {
+                splits.insert(Some(split), surveyed(split)?);
+            }
+        }
+        if splits.is_empty() {
+            splits.insert(None, surveyed(Split::Train)?);
+        }
+        Ok(Info { splits })
+    }
+
+    fn collect(&self, data: &dyn Data, split: Split) -> Result<Collection> {
         match data.read(split)? {
             Content::Arrays(stored) => {
                 let origin = stored.labels.origin.clone();

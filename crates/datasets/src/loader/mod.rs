@@ -112,7 +112,7 @@ impl Loader {
     }
 
     /// Makes both splits of a named dataset available without a network, and returns their verified files:
-    /// images then labels, train then test. A good copy elsewhere on the machine is left where it is.
+    /// one archive, or images then labels, train then test. A good copy elsewhere on the machine is left where it is.
     ///
     /// # Errors
     ///

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
 
-use ring::digest::{Context, SHA256};
+use ring::digest::{Context, Digest, SHA256};
 
 use crate::{Error, Result};
 
@@ -28,7 +28,11 @@ pub(super) fn while_reading<T>(
     // Dropping the tee closes the channel, which ends the thread.
     let value = consume(&mut Tee { reader, copies });
     let digest = hasher.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-    Ok((value?, digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()))
+    Ok((value?, hex(&digest)))
+}
+
+pub(crate) fn hex(digest: &Digest) -> String {
+    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 struct Tee<R> {

@@ -2,18 +2,18 @@
 
 pub(crate) mod catalogue;
 pub(crate) mod config;
-mod digest;
+pub(crate) mod digest;
 mod places;
 mod verify;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use catalogue::{Entry, Published};
+use catalogue::{Archive, Entry, Files, Published};
 use fatwood_fetch::{Check, Fetcher, Request};
 pub(crate) use places::{Places, default_data_dir};
 
 use crate::error::in_file;
-use crate::formats::{Content, Data, Part, Stored};
+use crate::formats::{Content, Data, Part, Stored, cifar, emnist};
 use crate::{AnyArray, Error, ErrorKind, Result, Split};
 
 /// More than any packing adds to a file's content.
@@ -36,47 +36,77 @@ impl Data for Named<'_> {
             let cause = format_args!("has no {split} split, only train and test");
             return Err(Error::new(ErrorKind::NotFound, cause).at(self.entry.name));
         }
-        let part = |file| {
-            let (path, array) = self.obtain(file)?;
-            Ok(Part { array, origin: path.display().to_string() })
-        };
-        let [images, labels] = self.entry.files(split);
-        let classes = self.entry.classes.iter().map(ToString::to_string).collect();
-        Ok(Stored { images: part(images)?, labels: part(labels)?, classes }.into())
+        match &self.entry.files {
+            Files::Idx { classes, train, test } => {
+                let part = |file| {
+                    let (path, array) = self.obtain_idx(file)?;
+                    Ok(Part { array, origin: path.display().to_string() })
+                };
+                let [images, labels] = if split == Split::Train { train } else { test };
+                let classes = classes.iter().map(ToString::to_string).collect();
+                Ok(Stored { images: part(images)?, labels: part(labels)?, classes }.into())
+            }
+            Files::Cifar(archive) => cifar::read_archive(&self.obtain_archive(archive)?, split),
+            Files::Emnist(archive, set) => {
+                Ok(emnist::read_archive(&self.obtain_archive(archive)?, set, split)?.into())
+            }
+        }
     }
 }
 
 impl Named<'_> {
     /// The verified files of both splits.
     pub(crate) fn files(&self) -> Result<Vec<PathBuf>> {
-        let files = [Split::Train, Split::Test].into_iter().flat_map(|split| self.entry.files(split));
-        files.map(|file| Ok(self.obtain(file)?.0)).collect()
+        match &self.entry.files {
+            Files::Idx { train, test, .. } => {
+                train.iter().chain(test).map(|file| Ok(self.obtain_idx(file)?.0)).collect()
+            }
+            Files::Cifar(archive) | Files::Emnist(archive, _) => Ok(vec![self.obtain_archive(archive)?]),
+        }
     }
 
     /// A good copy of `file`, and the array in it. Reading is the check, so a good copy is inflated once.
-    fn obtain(&self, file: &'static Published) -> Result<(PathBuf, AnyArray)> {
-        for path in self.places.copies(file).filter(|path| path.is_file()) {
-            match verify::read(&path, file) {
-                Ok(array) => return Ok((path, array)),
-                // Not a warning: the datasets share their file names, so this may be another's good file.
-                Err(error) => log::info!("{} is not used for {}: {error}", path.display(), self.entry.name),
-            }
+    fn obtain_idx(&self, file: &'static Published) -> Result<(PathBuf, AnyArray)> {
+        let names = file.spellings();
+        if let Some(found) = self.find_copy(&names, |path| verify::read(path, file)) {
+            return Ok(found);
         }
-        let path = self.download(file).map_err(download_error)?;
-        let array = in_file(&path, || verify::read(&path, file))?;
-        Ok((path, array))
-    }
-
-    fn download(&self, file: &'static Published) -> Result<PathBuf, fatwood_fetch::Error> {
-        let mut check = Check::sha256(file.archive_sha256)?;
+        let mut check = Check::sha256(file.archive_sha256).map_err(download_error)?;
         if file.content_sha256.is_some() {
             check =
                 check.or(Check::custom(|path| verify::read(path, file).map(drop).map_err(|e| e.to_string())));
         }
-        let request = Request::new(self.places.cached(file))
-            .check(check)
-            .max_bytes(file.content_bytes + MAX_PACKING_BYTES);
-        self.fetcher.fetch(&self.places.addresses(file).fold(request, Request::source))
+        let path = self.download(&names, check, file.content_bytes + MAX_PACKING_BYTES)?;
+        let array = in_file(&path, || verify::read(&path, file))?;
+        Ok((path, array))
+    }
+
+    fn obtain_archive(&self, archive: &Archive) -> Result<PathBuf> {
+        let names = [archive.name.to_owned()];
+        match self.find_copy(&names, |path| verify::archive(path, archive)) {
+            Some((path, ())) => Ok(path),
+            None => {
+                self.download(&names, Check::sha256(archive.sha256).map_err(download_error)?, archive.bytes)
+            }
+        }
+    }
+
+    /// The first copy on the machine that `verify` accepts.
+    fn find_copy<T>(&self, names: &[String], verify: impl Fn(&Path) -> Result<T>) -> Option<(PathBuf, T)> {
+        self.places.copies(names).filter(|path| path.is_file()).find_map(|path| {
+            // Not a warning: the datasets share their file names, so this may be another's good file.
+            let note =
+                |error: &Error| log::info!("{} is not used for {}: {error}", path.display(), self.entry.name);
+            let value = verify(&path).inspect_err(note).ok()?;
+            Some((path, value))
+        })
+    }
+
+    fn download(&self, names: &[String], check: Check, max_bytes: u64) -> Result<PathBuf> {
+        let request = Request::new(self.places.cached(names)).check(check).max_bytes(max_bytes);
+        self.fetcher
+            .fetch(&self.places.addresses(names).fold(request, Request::source))
+            .map_err(download_error)
     }
 }
 

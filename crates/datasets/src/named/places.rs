@@ -4,7 +4,7 @@ use std::env;
 use std::iter;
 use std::path::{Path, PathBuf};
 
-use super::catalogue::{Entry, Published};
+use super::catalogue::Entry;
 use crate::{Error, ErrorKind, Result, Source};
 
 /// `FATWOOD_DATA_DIR`, or `fatwood/datasets` in the user's cache.
@@ -32,7 +32,7 @@ impl Places {
         sources: &[Source],
         bucket: Option<&str>,
     ) -> Result<Self> {
-        let cache = data_dir.join(entry.name);
+        let cache = data_dir.join(entry.folder);
         let mut sources = sources.to_vec();
         if let Some((bucket, folder)) = bucket.zip(entry.bucket_folder) {
             sources.push(reachable(&format!("s3://{bucket}/{folder}"))?);
@@ -44,36 +44,30 @@ impl Places {
         Ok(Self { cache, machine: machine_folders(entry, data_dir), sources })
     }
 
-    /// Where a download of `file` is kept.
-    pub(super) fn cached(&self, file: &Published) -> PathBuf {
-        self.cache.join(format!("{}.gz", file.stem))
+    /// Where a download is kept. Here and below, `names` are those that a file goes by, the published one first.
+    pub(super) fn cached(&self, names: &[String]) -> PathBuf {
+        self.cache.join(&names[0])
     }
 
-    /// The paths at which `file` may be already.
-    pub(super) fn copies(&self, file: &Published) -> impl Iterator<Item = PathBuf> {
+    /// The paths at which the file may be already.
+    pub(super) fn copies(&self, names: &[String]) -> impl Iterator<Item = PathBuf> {
         let folders = iter::once(&self.cache).chain(&self.machine);
-        folders.flat_map(|folder| spellings(file).map(|name| folder.join(name)))
+        folders.flat_map(move |folder| names.iter().map(|name| folder.join(name)))
     }
 
-    /// The addresses to download `file` from.
-    pub(super) fn addresses(&self, file: &Published) -> impl Iterator<Item = Source> {
-        self.sources.iter().flat_map(|source| {
-            let mut names = Vec::new();
+    /// The addresses to download the file from.
+    pub(super) fn addresses(&self, names: &[String]) -> impl Iterator<Item = Source> {
+        self.sources.iter().flat_map(move |source| {
+            let mut found = Vec::new();
             if let Some(folder) = local_folder(source) {
-                names.extend(spellings(file).into_iter().filter(|name| folder.join(name).is_file()));
+                found.extend(names.iter().filter(|name| folder.join(name).is_file()));
             }
-            if names.is_empty() {
-                names.push(format!("{}.gz", file.stem));
+            if found.is_empty() {
+                found.push(&names[0]);
             }
-            names.into_iter().map(|name| source.join(name))
+            found.into_iter().map(|name| source.join(name))
         })
     }
-}
-
-/// The names that `file` goes by: as published, unpacked, and as `gunzip -N` and Kaggle write it.
-fn spellings(file: &Published) -> [String; 4] {
-    let dotted = file.stem.replace("-idx", ".idx");
-    [format!("{}.gz", file.stem), file.stem.to_owned(), format!("{dotted}.gz"), dotted]
 }
 
 fn local_folder(source: &Source) -> Option<PathBuf> {
@@ -88,9 +82,9 @@ fn machine_folders(entry: &Entry, data_dir: &Path) -> Vec<PathBuf> {
 
     let mut folders = vec![data_dir.to_owned()];
     folders.extend(torchvision_roots.map(|root| root.join(entry.torchvision).join("raw")));
-    folders.push(entry.name.into());
-    folders.extend(home.map(|home| home.join(".keras/datasets").join(entry.name)));
-    folders.push(Path::new("/usr/share/datasets").join(entry.name));
+    folders.push(entry.folder.into());
+    folders.extend(home.map(|home| home.join(".keras/datasets").join(entry.folder)));
+    folders.push(Path::new("/usr/share/datasets").join(entry.folder));
     folders
 }
 
@@ -106,7 +100,6 @@ fn reachable(address: &str) -> Result<Source> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Split;
     use crate::named::catalogue::{find, names};
 
     /// The addresses of the test labels, and how many folders of other programs are searched.
@@ -114,7 +107,8 @@ mod tests {
         let entry = find(name).unwrap();
         let sources: Vec<_> = sources.iter().map(|source| source.parse().unwrap()).collect();
         let places = Places::new(entry, Path::new("cache"), &sources, bucket).unwrap();
-        let addresses = places.addresses(&entry.files(Split::Test)[1]).map(|source| source.to_string());
+        let names = ["t10k-labels-idx1-ubyte.gz".to_owned()];
+        let addresses = places.addresses(&names).map(|source| source.to_string());
         (addresses.collect(), places.machine.len())
     }
 

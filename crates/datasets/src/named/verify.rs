@@ -1,8 +1,9 @@
 //! Reading a catalogue file and proving, in the same pass, that it is the published one.
 
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use super::catalogue::Published;
+use super::catalogue::{Archive, Published};
 use super::digest;
 use crate::io::{content, idx};
 use crate::{AnyArray, Error, Result};
@@ -39,6 +40,21 @@ pub(super) fn read(path: &Path, published: &Published) -> Result<AnyArray> {
         )));
     }
     Ok(array)
+}
+
+/// Whether `path` is the published `archive`. Errors do not name `path`.
+pub(super) fn archive(path: &Path, archive: &Archive) -> Result<()> {
+    let (file, len) = content::open(path)?;
+    if len != archive.bytes {
+        return Err(Error::invalid_data(format_args!("it has {len} bytes, not {}", archive.bytes)));
+    }
+    let drain = |reader: &mut dyn Read| {
+        io::copy(&mut BufReader::with_capacity(256 << 10, reader), &mut io::sink()).map_err(Error::io)
+    };
+    match digest::while_reading(file, drain)?.1 {
+        hash if hash == archive.sha256 => Ok(()),
+        hash => Err(Error::invalid_data(format_args!("its SHA-256 is {hash}, not {}", archive.sha256))),
+    }
 }
 
 #[cfg(test)]

@@ -126,8 +126,8 @@ fn a_path_without_one_clear_dataset_says_what_it_lacks() {
     let two = folder(&[("A/raw/train-images.gz", &images()), ("B/raw/train-images.gz", &images())]);
     assert_refused(load(&two, Split::Train), InvalidData, &["several datasets"]);
 
-    let other = folder(&[("digits.csv", b"1,2,3")]);
-    for path in [other.path().to_owned(), other.path().join("digits.csv")] {
+    let other = folder(&[("digits.mat", b"1,2,3")]);
+    for path in [other.path().to_owned(), other.path().join("digits.mat")] {
         assert_refused(load(path, Split::Train), Unsupported, &["IDX", ".npz"]);
     }
 }

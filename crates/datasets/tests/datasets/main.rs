@@ -1,7 +1,15 @@
 //! The crate as its users call it.
 
+#[cfg(feature = "images")]
+mod batches;
+mod cifar;
+mod csv;
 mod idx;
 mod named;
 mod npz;
+#[cfg(feature = "parquet")]
+mod parquet;
+#[cfg(feature = "images")]
+mod pictures;
 mod support;
 mod transforms;

@@ -69,3 +69,34 @@ pub(crate) fn assert_refused<T: Debug>(result: Result<T>, kind: ErrorKind, words
     assert!(!message.contains('\n'), "{message:?}");
     assert_eq!(error.kind(), kind, "{message}");
 }
+
+/// A table with commas and a header, as it is and as spreadsheets and editors save it.
+pub(crate) fn as_people_save(table: &str) -> Vec<Vec<u8>> {
+    let (header, rows) = table.split_once('\n').unwrap();
+    let texts = [
+        table.into(),
+        table.trim_end().into(),
+        table.replace(',', ";").replace('\n', "\r\n"),
+        table.replace(',', "\t").replace('\n', "\r"),
+        table.replace(',', " , "),
+        table.replace('\n', ",,\n\n,,\n"),
+        table.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\",\""))).collect(),
+        format!("\u{feff}{}\n{rows}", header.to_uppercase()),
+        format!("My data, week 3\n\n{table}"),
+        format!("sep=;\n{}", table.replace(',', ";")),
+    ];
+    let utf16 = format!("\u{feff}{table}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    texts.map(String::into_bytes).into_iter().chain([utf16]).collect()
+}
+
+/// A folder of pictures, each of which is filled with its place in `names`.
+#[cfg(feature = "images")]
+pub(crate) fn pictures(names: &[impl AsRef<std::path::Path>]) -> TempDir {
+    use fatwood_video_io::{Channels, write_frame};
+    let folder = TempDir::new().unwrap();
+    for (place, name) in names.iter().enumerate() {
+        let picture = ndarray::Array3::from_elem([6 + place % 3, 8, 3], place as u8);
+        write_frame(folder.path().join(name), &picture, Channels::Last).unwrap();
+    }
+    folder
+}

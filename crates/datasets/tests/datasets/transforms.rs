@@ -105,6 +105,6 @@ fn a_dataset_remembers_where_its_channels_are() {
 #[test]
 fn unknown_names_list_the_known() {
     assert_refused("jax".parse::<Layout>(), InvalidArgument, &["jax", "pytorch", "tensorflow", "mxnet"]);
-    assert_refused("val".parse::<Split>(), InvalidArgument, &["val", "train", "test"]);
+    assert_refused("extra".parse::<Split>(), InvalidArgument, &["extra", "val", "train", "test"]);
     assert_eq!(Split::Test.to_string().parse::<Split>().unwrap(), Split::Test);
 }

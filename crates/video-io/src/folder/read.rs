@@ -1,10 +1,11 @@
 //! A clip whose frames are image files.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::list::list;
+use super::list::{list, list_frames};
 use crate::error::about;
 use crate::frame::decode;
 use crate::pixels::{Canvas, Format, Picture};
@@ -20,7 +21,18 @@ impl ImageFiles {
     pub(crate) fn in_folder(folder: &Path, extensions: &[String]) -> Result<Self> {
         let paths = list(folder, extensions)?;
         let Some(first) = paths.first() else {
-            let cause = format_args!("the folder has no frames ({})", extensions.join(", "));
+            let others = list_frames(folder)?;
+            let others: BTreeSet<_> = others
+                .iter()
+                .filter_map(|path| Some(path.extension()?.to_string_lossy().to_lowercase()))
+                .collect();
+            let hint = match Vec::from_iter(others).join(",") {
+                none if none.is_empty() => none,
+                others => {
+                    format!("; to read its other images, give --exts {others} (ReadOptions::extensions)")
+                }
+            };
+            let cause = format_args!("the folder has no frames ({}){hint}", extensions.join(", "));
             return Err(Error::new(ErrorKind::NotFound, cause));
         };
         Ok(Self { size: decode::size(first)?, paths })

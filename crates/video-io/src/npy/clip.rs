@@ -1,6 +1,7 @@
 //! A clip that is stored as an array of four axes.
 
-use std::path::Path;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use ndarray::{Array4, ArrayView3, Axis};
 
@@ -8,11 +9,16 @@ use super::{NpyFile, Number};
 use crate::pixels::{Picture, frame_size, with_rgb};
 use crate::{Channels, Error, Result, memory};
 
+/// Floats beyond this are on another scale, such as 0..255 or -1..1, and not just a filter's overshoot.
+const PLAUSIBLE: RangeInclusive<f32> = -0.5..=1.5;
+
 pub(crate) struct ArrayClip {
     pub(crate) len: usize,
     pub(crate) size: [usize; 2],
     channels: Channels,
     frames: AnyFrames,
+    /// The file, until it has been named in a warning about its range.
+    unwarned: Option<PathBuf>,
 }
 
 enum AnyFrames {
@@ -45,7 +51,7 @@ impl ArrayClip {
             (b'f' | b'b', _) => AnyFrames::F32(Frames::new(file, shape)?),
             _ => return Err(Error::unsupported("pixels must be uint8, uint16, or floats in 0..1")),
         };
-        Ok(Self { len, size, channels, frames })
+        Ok(Self { len, size, channels, frames, unwarned: Some(path.into()) })
     }
 
     pub(crate) fn with_picture<R>(
@@ -57,9 +63,22 @@ impl ArrayClip {
         match &mut self.frames {
             AnyFrames::U8(frames) => with_rgb(frames.get(index)?, channels, |rgb| work(Picture::U8(rgb))),
             AnyFrames::U16(frames) => with_rgb(frames.get(index)?, channels, |rgb| work(Picture::U16(rgb))),
-            AnyFrames::F32(frames) => with_rgb(frames.get(index)?, channels, |rgb| work(Picture::F32(rgb))),
+            AnyFrames::F32(frames) => {
+                let frame = frames.get(index)?;
+                if let Some(path) = self.unwarned.take_if(|_| is_off_scale(frame)) {
+                    log::warn!(
+                        "{}: frame {index} has values far outside 0..1, which is black to white",
+                        path.display()
+                    );
+                }
+                with_rgb(frame, channels, |rgb| work(Picture::F32(rgb)))
+            }
         }
     }
+}
+
+fn is_off_scale(frame: ArrayView3<'_, f32>) -> bool {
+    frame.fold(false, |any, value| any | !PLAUSIBLE.contains(value))
 }
 
 impl<T: Number> Frames<T> {

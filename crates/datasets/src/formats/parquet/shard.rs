@@ -1,0 +1,178 @@
+//! The two columns of one Parquet file.
+
+use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use parquet::basic::{Compression, Type};
+use parquet::column::reader::get_typed_column_reader;
+use parquet::data_type::{ByteArrayType, DataType, Int32Type, Int64Type};
+use parquet::errors::ParquetError;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use serde_json::Value;
+
+use crate::collection::name_some;
+use crate::io::content;
+use crate::{Error, ErrorKind, Result};
+
+/// Rows decoded at a time.
+const ROWS: usize = 64;
+
+pub(super) enum Labels {
+    Indices(Vec<i64>),
+    Names(Vec<String>),
+}
+
+impl Labels {
+    pub(super) fn are_withheld(&self) -> bool {
+        matches!(self, Self::Indices(labels) if labels.iter().all(|&label| label == -1))
+    }
+}
+
+pub(super) fn class_indices(labels: &[i64]) -> Result<Vec<u32>> {
+    let convert = |(row, &label): (usize, &i64)| {
+        let fault = |_| {
+            Error::invalid_data(format_args!(
+                "row {row} has the label {label}, but classes are counted from 0"
+            ))
+        };
+        u32::try_from(label).map_err(fault)
+    };
+    labels.iter().enumerate().map(convert).collect()
+}
+
+pub(super) struct Shard {
+    reader: SerializedFileReader<File>,
+    image: usize,
+    label: usize,
+    /// The names that the file's metadata gives to its labels.
+    pub(super) classes: Vec<String>,
+}
+
+impl Shard {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        if let Some(cause) = content::stand_in(&content::peek(path)?) {
+            return Err(Error::invalid_data(cause));
+        }
+        let file = content::open(path)?.0;
+        let reader = guarded(|| SerializedFileReader::new(file))?;
+        let metadata = reader.metadata().file_metadata();
+        let leaves = metadata.schema_descr().columns();
+        let names: Vec<_> = leaves.iter().map(|column| column.path().string()).collect();
+        let mut notes = metadata.key_value_metadata().into_iter().flatten();
+        let note = notes.find(|note| note.key == "huggingface").and_then(|note| note.value.as_deref());
+        let note: Value = note.and_then(|note| serde_json::from_str(note).ok()).unwrap_or_default();
+        let feature = |column: usize| &note["info"]["features"][&names[column]];
+
+        // A usual name, or else the only column that is marked as one.
+        let choose = |role: &str, usual: &[&str], is_marked: &dyn Fn(&usize) -> bool, types: &[Type]| {
+            let is_fit =
+                |&at: &usize| leaves[at].max_rep_level() == 0 && types.contains(&leaves[at].physical_type());
+            let columns = (0..names.len()).filter(is_fit);
+            let named = usual
+                .iter()
+                .find_map(|usual| columns.clone().find(|&at| names[at].eq_ignore_ascii_case(usual)));
+            match (named, &columns.filter(is_marked).collect::<Vec<_>>()[..]) {
+                (Some(column), _) | (None, &[column]) => Ok(column),
+                _ => Err(Error::invalid_data(format_args!(
+                    "has no column of one {role} in each row, only {}",
+                    name_some(&names)
+                ))),
+            }
+        };
+        let has_bytes = |&at: &usize| names[at].ends_with(".bytes");
+        let image =
+            choose("image", &["image.bytes", "img.bytes", "image", "img"], &has_bytes, &[Type::BYTE_ARRAY])?;
+        let is_class = |&at: &usize| feature(at)["_type"] == "ClassLabel";
+        let types = [Type::INT64, Type::INT32, Type::BYTE_ARRAY];
+        let label = choose("label", &["label", "labels", "fine_label"], &is_class, &types)?;
+        let classes = serde_json::from_value(feature(label)["names"].clone()).unwrap_or_default();
+        Ok(Self { reader, image, label, classes })
+    }
+
+    pub(super) fn labels(&self) -> Result<Labels> {
+        let (mut indices, mut names) = (Vec::new(), Vec::new());
+        let mut index = |label: i64| {
+            indices.push(label);
+            Ok(())
+        };
+        match self.reader.metadata().file_metadata().schema_descr().column(self.label).physical_type() {
+            Type::INT64 => self.for_each::<Int64Type>(self.label, "label", |&label| index(label))?,
+            Type::INT32 => self.for_each::<Int32Type>(self.label, "label", |&label| index(label.into()))?,
+            _ => {
+                self.for_each::<ByteArrayType>(self.label, "label", |label| {
+                    names.push(String::from_utf8_lossy(label.data()).into_owned());
+                    Ok(())
+                })?;
+                return Ok(Labels::Names(names));
+            }
+        }
+        Ok(Labels::Indices(indices))
+    }
+
+    pub(super) fn for_each_image(&self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        self.for_each::<ByteArrayType>(self.image, "image", |bytes| visit(bytes.data()))
+    }
+
+    /// Visits the value of every row, a page in memory at a time.
+    fn for_each<T: DataType>(
+        &self,
+        column: usize,
+        role: &str,
+        mut visit: impl FnMut(&T::T) -> Result<()>,
+    ) -> Result<()> {
+        let (mut values, mut levels, mut row) = (Vec::new(), Vec::new(), 0);
+        for (index, group) in self.reader.metadata().row_groups().iter().enumerate() {
+            let (compression, present) = guarded(|| {
+                Ok((group.column(column).compression(), group.column(column).column_descr().max_def_level()))
+            })?;
+            if !matches!(
+                compression,
+                Compression::UNCOMPRESSED | Compression::SNAPPY | Compression::GZIP(_) | Compression::ZSTD(_)
+            ) {
+                let name = compression.to_string();
+                let name = name.split('(').next().unwrap_or_default();
+                let cause = format_args!(
+                    "{name} compression is not read; save the file with Snappy, Zstandard or gzip"
+                );
+                return Err(Error::new(ErrorKind::Unsupported, cause));
+            }
+            let open = || self.reader.get_row_group(index)?.get_column_reader(column);
+            let (mut reader, start) = (get_typed_column_reader::<T>(guarded(open)?), row);
+            loop {
+                values.clear();
+                levels.clear();
+                if guarded(|| reader.read_records(ROWS, Some(&mut levels), None, &mut values))?.0 == 0 {
+                    break;
+                }
+                if let Some(missing) = levels.iter().position(|&level| level < present) {
+                    return Err(Error::invalid_data(format_args!(
+                        "row {} has no {role} in the file",
+                        row + missing
+                    )));
+                }
+                values.iter().try_for_each(&mut visit)?;
+                row += values.len();
+            }
+            if (row - start) as i64 != group.num_rows() {
+                return Err(damaged(format_args!(
+                    "{} of its {role}s are in a group of {} rows",
+                    row - start,
+                    group.num_rows()
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The reader trusts some of a file's offsets, and panics where they are wrong.
+fn guarded<T>(work: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .map_err(|_| damaged("its pages do not fit together"))?
+        .map_err(damaged)
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::invalid_data(format_args!("the file is damaged or cut off: {cause}"))
+}

@@ -1,0 +1,100 @@
+//! What a dataset holds, for a person to look over.
+
+mod sheet;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::path::Path;
+
+use fatwood_video_io::{Channels, write_frame};
+
+use crate::{Collection, Error, Frame, Result, Split, Survey};
+
+/// How many sizes are listed one by one.
+const SIZES: usize = 3;
+
+/// What [`Loader::info`](crate::Loader::info) found. It prints as a table of the classes, with notes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// Each split that the data has, or only `None` if it has no splits.
+    pub splits: BTreeMap<Option<Split>, (Collection, Survey)>,
+}
+
+impl Info {
+    /// Each class of any split, with its number of items in each of the [`splits`](Self::splits).
+    pub fn counts(&self) -> Vec<(&str, Vec<usize>)> {
+        let (mut rows, mut places) = (Vec::new(), HashMap::new());
+        for (column, (collection, _)) in self.splits.values().enumerate() {
+            for (class, count) in collection.classes().iter().zip(collection.counts()) {
+                let row = *places.entry(class).or_insert_with(|| {
+                    rows.push((class.as_str(), vec![0; self.splits.len()]));
+                    rows.len() - 1
+                });
+                rows[row].1[column] += count;
+            }
+        }
+        rows
+    }
+
+    /// A picture with a row for each of the first split's first 200 classes: its name, and ten of its items.
+    pub fn contact_sheet(&self) -> Result<Frame> {
+        let (first, _) =
+            self.splits.values().next().ok_or_else(|| Error::invalid_argument("there are no splits"))?;
+        sheet::draw(first)
+    }
+
+    /// Writes the [`contact_sheet`](Self::contact_sheet) in the format that the extension names.
+    ///
+    /// # Errors
+    ///
+    /// If the samples are not pictures, or the file cannot be written.
+    pub fn write_contact_sheet(&self, path: impl AsRef<Path>) -> Result<()> {
+        write_frame(path, &self.contact_sheet()?.view(), Channels::Last).map_err(Error::picture)
+    }
+}
+
+impl fmt::Display for Info {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |split: &Option<Split>| split.map_or("all".into(), |split| split.to_string());
+        let mut rows = self.counts();
+        let totals = self.splits.values().map(|(collection, _)| collection.items().count()).collect();
+        rows.push(("(total)", totals));
+        // Counts come first, so that they line up whatever the names' widths.
+        self.splits.keys().try_for_each(|split| write!(f, "{:>8}", name(split)))?;
+        writeln!(f, "  class")?;
+        for (class, counts) in rows {
+            counts.iter().try_for_each(|count| write!(f, "{count:>8}"))?;
+            writeln!(f, "  {}", class.replace(char::is_control, " "))?;
+        }
+        writeln!(f)?;
+        for (split, (_, survey)) in &self.splits {
+            writeln!(f, "{}: {}", name(split), describe(survey))?;
+        }
+        let faults: Vec<_> = self.splits.values().flat_map(|(_, survey)| &survey.unreadable).collect();
+        write!(f, "unreadable: {}", faults.len())?;
+        faults.iter().try_for_each(|fault| write!(f, "\n  {fault}"))
+    }
+}
+
+fn describe(survey: &Survey) -> String {
+    let colour = survey.sizes.values().sum::<usize>() - survey.grey - survey.clips;
+    let kinds = [(colour, "in colour"), (survey.grey, "grey"), (survey.clips, "in video")];
+    let kinds: Vec<_> =
+        kinds.iter().filter(|(count, _)| *count > 0).map(|(count, kind)| format!("{count} {kind}")).collect();
+    let show = |[height, width]: &[usize; 2]| format!("{height}x{width}");
+    let mut sizes: Vec<_> = survey.sizes.iter().collect();
+    sizes.sort_by_key(|([height, width], _)| height * width);
+    let range = match sizes[..] {
+        [] => return "nothing readable".into(),
+        [(only, _)] => return format!("{}; all {}", kinds.join(", "), show(only)),
+        [(least, _), .., (most, _)] => {
+            format!("{} sizes from {} to {}", sizes.len(), show(least), show(most))
+        }
+    };
+    sizes.sort_by_key(|&(_, count)| Reverse(count));
+    let common: Vec<_> =
+        sizes.iter().take(SIZES).map(|(size, count)| format!("{} ({count})", show(size))).collect();
+    format!("{}; {range}, most often {}", kinds.join(", "), common.join(", "))
+}
