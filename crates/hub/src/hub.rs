@@ -64,6 +64,12 @@ impl Hub {
         self
     }
 
+    /// Runs trusted repositories with this program, like `FATWOOD_PYTHON`, instead of `python3`.
+    pub fn python(mut self, program: impl AsRef<Path>) -> Self {
+        self.settings.python = self.settings.expand(program.as_ref().into());
+        self
+    }
+
     /// Makes no request at all, so that what is not cached is an error. This overrules `HF_HUB_OFFLINE`.
     pub fn offline(mut self, offline: bool) -> Self {
         (self.offline, self.settings.hf_offline) = (offline, offline);

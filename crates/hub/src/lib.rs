@@ -4,15 +4,18 @@
 mod checkpoint;
 mod download;
 mod error;
+mod export;
 mod files;
 mod hf;
 mod hub;
 mod hubconf;
+mod python;
 mod repo;
 mod settings;
 
 pub use download::Download;
 pub use error::{Error, ErrorKind};
+pub use export::{Call, Sample};
 pub use fatwood_fetch::{Fetcher, Progress};
 pub use fatwood_weights::Weights;
 pub use hf::HfModel;

@@ -20,6 +20,7 @@ pub(crate) struct Settings {
     pub(crate) hf_cache: Option<PathBuf>,
     pub(crate) hf: Service,
     pub(crate) hf_offline: bool,
+    pub(crate) python: PathBuf,
 }
 
 impl Settings {
@@ -62,6 +63,7 @@ impl Settings {
                 token: hf_token.filter(|_| !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
             },
             hf_offline: is_on("HF_HUB_OFFLINE") || is_on("TRANSFORMERS_OFFLINE"),
+            python: path("FATWOOD_PYTHON").unwrap_or_else(|| "python3".into()),
             home,
         }
     }

@@ -1,19 +1,24 @@
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use fatwood_hub::Hub;
 use fatwood_nn::{Cpu, Network};
-use fatwood_trainer::Model;
 use fatwood_video_io::Frame;
 use ndarray::{Array2, ArrayView4, Axis, Ix2};
 
+use crate::engine::Engine;
 use crate::error::{Error, ErrorKind};
 use crate::{Prediction, Preprocess, pretrained};
+
+/// The largest file of class names.
+const MAX_LABELS_BYTES: u64 = 32 << 20;
 
 /// A network with the preprocessing that it expects and the names of its classes.
 #[derive(Clone, Debug)]
 pub struct Classifier {
-    network: Network,
+    engine: Engine,
     preprocess: Preprocess,
     labels: Arc<[String]>,
     /// What [`Classifier::save`] writes beside the weights.
@@ -21,7 +26,8 @@ pub struct Classifier {
 }
 
 impl Classifier {
-    /// Opens `hf:owner/name[@revision]`, a run folder, or a folder that timm or transformers saved.
+    /// Opens `hf:owner/name[@revision]`, a run folder, a folder that timm or transformers saved or, with the feature
+    /// `onnx`, an `.onnx` file that holds its preprocessing.
     ///
     /// A Hugging Face model is downloaded once, into the cache that Python uses.
     pub fn open(model: impl AsRef<Path>) -> Result<Self, Error> {
@@ -38,13 +44,17 @@ impl Classifier {
         let numbers = (labels.len()..).map(|index| index.to_string());
         let classes = network.head().map_or(0, |_| network.output_shape()[0]);
         let labels = labels.into_iter().chain(numbers).take(classes).collect();
-        Self { network, preprocess, labels, card: None }
+        Self::with_engine(Engine::Native(network.into()), preprocess, labels)
+    }
+
+    pub(crate) fn with_engine(engine: Engine, preprocess: Preprocess, labels: Vec<String>) -> Self {
+        Self { engine, preprocess, labels: labels.into(), card: None }
     }
 
     /// Computes on `cpu`, instead of on all cores with the best instruction set.
     #[must_use]
     pub fn with_cpu(self, cpu: Cpu) -> Self {
-        Self { network: self.network.with_cpu(cpu), ..self }
+        Self { engine: self.engine.with_cpu(cpu), ..self }
     }
 
     /// Renames the classes, as after fine-tuning. There must be a name for each.
@@ -57,19 +67,34 @@ impl Classifier {
         Ok(Self { labels, ..self })
     }
 
-    /// The network, to save or inspect.
-    pub fn network(&self) -> &Network {
-        &self.network
+    /// Renames the classes from a text file with one name on each line. Empty lines do not count.
+    pub fn with_labels_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
+        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let wrong = |fault: String| Error::new(ErrorKind::Config, fault).at(path.display());
+        let read = File::open(path).and_then(|file| file.take(MAX_LABELS_BYTES + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| wrong(error.to_string()))? as u64 > MAX_LABELS_BYTES {
+            return Err(wrong(format!("is over {MAX_LABELS_BYTES} bytes")));
+        }
+        let (text, _, false) = encoding_rs::UTF_8.decode(&bytes) else {
+            return Err(wrong("is not UTF-8 text".into()));
+        };
+        let names = text.split(['\n', '\r']).map(str::trim).filter(|name| !name.is_empty());
+        self.with_labels(names).map_err(|error| error.at(path.display()))
+    }
+
+    /// The network, to save or inspect. An ONNX model has none.
+    pub fn network(&self) -> Result<&Network, Error> {
+        self.engine.network()
     }
 
     /// The network, to run or to give to a `Trainer`.
-    pub fn network_mut(&mut self) -> &mut Network {
-        &mut self.network
+    pub fn network_mut(&mut self) -> Result<&mut Network, Error> {
+        self.engine.network_mut()
     }
 
     /// The network alone.
-    pub fn into_network(self) -> Network {
-        self.network
+    pub fn into_network(self) -> Result<Network, Error> {
+        self.engine.into_network()
     }
 
     /// What is done to a picture before the network sees it.
@@ -83,7 +108,7 @@ impl Classifier {
     }
 
     pub(crate) fn threads(&self) -> usize {
-        self.network.cpu().map_or(1, Cpu::threads)
+        self.engine.threads()
     }
 
     /// Labels an image file.
@@ -108,19 +133,22 @@ impl Classifier {
         if logits.ncols() != self.labels.len() {
             return Err(Error::new(ErrorKind::Network, "the network gives no score for each class"));
         }
-        Ok(logits
-            .outer_iter()
-            .map(|logits| Prediction::from_logits(logits, Arc::clone(&self.labels)))
-            .collect())
+        let from = if self.engine.gives_probabilities() {
+            Prediction::from_probabilities
+        } else {
+            Prediction::from_logits
+        };
+        Ok(logits.outer_iter().map(|logits| from(logits, Arc::clone(&self.labels))).collect())
     }
 
     /// The network's outputs, which must be a row of finite numbers for each input.
     pub(crate) fn rows(&mut self, inputs: ArrayView4<'_, f32>) -> Result<Array2<f32>, Error> {
-        let rows = self.network.predict(inputs)?.into_owned().into_dimensionality::<Ix2>();
+        let rows = self.engine.predict(inputs)?.into_dimensionality::<Ix2>();
         let rows =
             rows.map_err(|_| Error::new(ErrorKind::Network, "the network gives no row for each picture"))?;
         if !rows.iter().all(|value| value.is_finite()) {
-            let cause = self.network.first_not_finite().map(|key| format!(", because its {key} is not"));
+            let key = self.network().ok().and_then(Network::first_not_finite);
+            let cause = key.map(|key| format!(", because its {key} is not"));
             let fault = format!("the model's output is not finite{}", cause.unwrap_or_default());
             return Err(Error::new(ErrorKind::Network, fault));
         }

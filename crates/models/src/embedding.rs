@@ -60,7 +60,7 @@ impl Embedder {
         if classifier.labels().is_empty() {
             return Ok(Self { backbone: classifier });
         }
-        let network = classifier.network();
+        let network = classifier.network()?;
         let (body, _) = network.split_before(network.head().unwrap_or_default())?;
         Ok(Self { backbone: Classifier::new(body, classifier.preprocess().clone(), Vec::new()) })
     }

@@ -22,6 +22,10 @@ pub enum ErrorKind {
     Network,
     /// An input could not be read.
     Input,
+    /// A hub repository's code would have to run, and the user has not allowed that.
+    Untrusted,
+    /// Python is missing, lacks a package or raised an exception.
+    Python,
 }
 
 impl Error {
@@ -42,7 +46,25 @@ impl Error {
 
 impl From<fatwood_hub::Error> for Error {
     fn from(error: fatwood_hub::Error) -> Self {
-        Self::new(ErrorKind::Files, error)
+        use fatwood_hub::ErrorKind::{MissingDependency, Python, Untrusted};
+        let kind = match error.kind() {
+            Untrusted => ErrorKind::Untrusted,
+            MissingDependency | Python => ErrorKind::Python,
+            _ => ErrorKind::Files,
+        };
+        Self::new(kind, error)
+    }
+}
+
+impl From<fatwood_onnx::Error> for Error {
+    fn from(error: fatwood_onnx::Error) -> Self {
+        use fatwood_onnx::ErrorKind::{Io, Malformed, Unsupported};
+        let kind = match error.kind() {
+            Io | Malformed => ErrorKind::Files,
+            Unsupported => ErrorKind::Unsupported,
+            _ => ErrorKind::Network,
+        };
+        Self::new(kind, error)
     }
 }
 

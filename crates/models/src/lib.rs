@@ -1,11 +1,15 @@
 #![doc = include_str!("../README.md")]
-#![forbid(unsafe_code)]
+// Not `forbid`, which ndarray's `s!` cannot be used under.
+#![deny(unsafe_code)]
 
 mod architectures;
 mod classifier;
 mod embedding;
+mod engine;
 mod error;
 mod labelling;
+mod load;
+mod onnx;
 mod pictures;
 mod prediction;
 mod pretrained;
@@ -17,6 +21,7 @@ pub use embedding::{Embedder, Embeddings};
 pub use error::{Error, ErrorKind};
 pub use fatwood_video_io::Preprocess;
 pub use labelling::Labelling;
+pub use load::{Load, load};
+pub use onnx::export;
 pub use pictures::{Inputs, Origin};
 pub use prediction::{Guess, Prediction};
-pub use pretrained::torchvision::{Load, load};

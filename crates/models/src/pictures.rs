@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Receiver, SendError, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
 use fatwood_video_io::{Frame, Reader, Selection, Timed, is_video_file, list_frames};
@@ -157,14 +157,14 @@ struct Decoder {
 
 impl Decoder {
     /// Sends the pictures of each file, until nobody listens.
-    fn run(&self, files: Vec<Result<Origin, Error>>) -> Result<(), SendError<Message>> {
+    fn run(&self, files: Vec<Result<Origin, Error>>) -> Option<()> {
         for file in files {
             if let Err(error) = file.and_then(|origin| self.send_pictures(origin)) {
-                self.sender.send(Some(Err(error)))?;
+                self.sender.send(Some(Err(error))).ok()?;
             }
-            self.sender.send(None)?;
+            self.sender.send(None).ok()?;
         }
-        Ok(())
+        Some(())
     }
 
     fn send_pictures(&self, origin: Origin) -> Result<(), Error> {

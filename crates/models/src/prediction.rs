@@ -30,7 +30,11 @@ impl Prediction {
         Self { probabilities: odds.iter().map(|odds| (odds / total) as f32).collect(), labels }
     }
 
-    /// The probability of each class; they add up to 1.
+    pub(crate) fn from_probabilities(probabilities: ArrayView1<f32>, labels: Arc<[String]>) -> Self {
+        Self { probabilities: probabilities.to_vec(), labels }
+    }
+
+    /// The probability of each class. They add up to 1, unless an ONNX graph gave each from its own `Sigmoid`.
     pub fn probabilities(&self) -> &[f32] {
         &self.probabilities
     }

@@ -33,7 +33,7 @@ impl Classifier {
         seed: u64,
     ) -> Result<Self, Error> {
         let labels: Vec<_> = labels.into_iter().map(Into::into).collect();
-        let (old, card) = (self.network(), self.card()?.labelled(&labels)?);
+        let (old, card) = (self.network()?, self.card()?.labelled(&labels)?);
         let network = if old.head().is_some() {
             old.with_new_head(labels.len(), seed)?
         } else {
@@ -51,7 +51,7 @@ impl Classifier {
     pub fn with_image_size(self, side: usize) -> Result<Self, Error> {
         let (card, labels) = (self.card()?.resized(side)?, self.labels().to_vec());
         let preprocess = card.preprocess()?;
-        Ok(Self::new(self.network().with_input_shape(&preprocess.shape())?, preprocess, labels)
+        Ok(Self::new(self.network()?.with_input_shape(&preprocess.shape())?, preprocess, labels)
             .with_card(card))
     }
 
@@ -59,7 +59,7 @@ impl Classifier {
     /// transformers' configuration with the classes and the preprocessing, and last `model.safetensors`.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
         self.card()?.labelled(self.labels())?.save(folder.as_ref())?;
-        Ok(self.network().save(folder.as_ref().join("model.safetensors"))?)
+        Ok(self.network()?.save(folder.as_ref().join("model.safetensors"))?)
     }
 
     pub(crate) fn with_card(mut self, card: Card) -> Self {

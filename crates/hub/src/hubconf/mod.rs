@@ -26,11 +26,16 @@ pub(crate) struct Entries {
     gap: Option<String>,
 }
 
-pub(crate) fn read(repo: &Path) -> Result<Entries> {
+pub(crate) fn file_in(repo: &Path) -> Result<PathBuf> {
     let file = repo.join("hubconf.py");
     if !file.is_file() {
         return Err(Error::new(ErrorKind::NotFound, format!("there is no hubconf.py in {}", repo.display())));
     }
+    Ok(file)
+}
+
+pub(crate) fn read(repo: &Path) -> Result<Entries> {
+    let file = file_in(repo)?;
     thread::scope(|scope| {
         let thread = thread::Builder::new().name("fatwood-hub".into()).stack_size(STACK_BYTES);
         let thread = thread.spawn_scoped(scope, || reader::read(&file)).map_err(Error::io("read", &file))?;
@@ -45,7 +50,7 @@ impl Entries {
 
     pub(crate) fn log_gaps(&self) {
         if let Some(gap) = &self.gap {
-            log::warn!("the list may be incomplete: {gap}");
+            log::warn!("the list may be incomplete: {gap} (--trust-repo runs the file to find out)");
         }
         let undecided: Vec<_> =
             self.undecided.iter().map(String::as_str).filter(|name| is_public(name)).collect();

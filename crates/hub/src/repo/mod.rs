@@ -2,6 +2,7 @@
 
 mod archive;
 mod spec;
+mod workspace;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -9,8 +10,9 @@ use std::{fs, io};
 use fatwood_fetch::{Check, Request};
 
 use self::spec::Spec;
+pub(crate) use self::workspace::Workspace;
+use crate::Hub;
 use crate::error::{Error, ErrorKind, Result};
-use crate::{Hub, files};
 
 pub(crate) fn locate(hub: &Hub, repo: &Path) -> Result<PathBuf> {
     let local = hub.settings.expand(repo.into());
@@ -23,6 +25,24 @@ pub(crate) fn locate(hub: &Hub, repo: &Path) -> Result<PathBuf> {
         )));
     };
     get(hub, &spec).map_err(|error| error.context(format_args!("cannot get {}", repo.display())))
+}
+
+/// Whether PyTorch's `trusted_list` covers `repo`. That PyTorch also trusts its whole cache, and a few owners, does
+/// not count: the user chose neither.
+pub(crate) fn is_on_trusted_list(hub: &Hub, repo: &Path) -> Result<bool> {
+    let spec = repo.to_str().and_then(|text| Spec::parse(text.trim()));
+    let line = spec.filter(|_| !hub.settings.expand(repo.into()).is_dir()).and_then(|spec| spec.trusted_as());
+    let Some(line) = line else { return Ok(false) };
+    let path = hub.settings.hub_dir()?.join("trusted_list");
+    match fs::read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        list => {
+            let list = list.map_err(Error::io("read", &path))?;
+            let names =
+                |listed: &str| listed.trim_start_matches('\u{feff}').trim().eq_ignore_ascii_case(&line);
+            Ok(String::from_utf8_lossy(&list).split(['\n', '\r']).any(names))
+        }
+    }
 }
 
 fn get(hub: &Hub, spec: &Spec) -> Result<PathBuf> {
@@ -57,55 +77,4 @@ fn get(hub: &Hub, spec: &Spec) -> Result<PathBuf> {
     archive::unpack(&workspace.archive, &workspace.new)?;
     workspace.publish(&folder).map_err(Error::io("replace", &folder))?;
     Ok(folder)
-}
-
-/// A hidden folder beside a repository's, in which one process at a time prepares the next copy.
-struct Workspace {
-    root: PathBuf,
-    archive: PathBuf,
-    new: PathBuf,
-    old: PathBuf,
-    _lock: fatwood_fetch::Lock,
-}
-
-impl Workspace {
-    fn claim(folder: &Path) -> Result<Self> {
-        let _lock = files::lock(&files::companion(folder, "lock"))?;
-        let root = files::companion(folder, "work");
-        let [archive, new, old] = ["archive", "new", "old"].map(|name| root.join(name));
-        // A process may have died between the two renames of `publish`, or while unpacking.
-        if old.is_dir() && !folder.exists() {
-            fs::rename(&old, folder).map_err(Error::io("restore", folder))?;
-        }
-        for leftover in [&new, &old].into_iter().filter(|path| path.exists()) {
-            fs::remove_dir_all(leftover).map_err(Error::io("remove", leftover))?;
-        }
-        Ok(Self { root, archive, new, old, _lock })
-    }
-
-    /// Puts the new copy in place, in one step where the system can.
-    fn publish(&self, folder: &Path) -> io::Result<()> {
-        if !folder.exists() {
-            return fs::rename(&self.new, folder);
-        }
-        #[cfg(any(target_os = "linux", target_os = "macos"))]
-        {
-            use rustix::fs::{CWD, RenameFlags, renameat_with};
-            if renameat_with(CWD, &self.new, CWD, folder, RenameFlags::EXCHANGE).is_ok() {
-                return Ok(());
-            }
-        }
-        fs::rename(folder, &self.old)?;
-        fs::rename(&self.new, folder).inspect_err(|_| drop(fs::rename(&self.old, folder)))
-    }
-}
-
-impl Drop for Workspace {
-    fn drop(&mut self) {
-        // The next `claim` clears what these miss. The root stays if it holds a download that can be resumed.
-        let _ = fs::remove_file(&self.archive);
-        let _ = fs::remove_dir_all(&self.new);
-        let _ = fs::remove_dir_all(&self.old);
-        let _ = fs::remove_dir(&self.root);
-    }
 }

@@ -34,6 +34,19 @@ impl<'a> Spec<'a> {
         format!("{}/{}/archive/{}.zip", self.owner, self.name, self.fetched_ref())
     }
 
+    /// The line of `trusted_list` that covers this, if one can.
+    ///
+    /// GitHub serves the commits and pull requests of every fork under the original's name, so only branches and tags
+    /// are covered. With a `_` in the owner, the line could be another repository's.
+    pub(super) fn trusted_as(&self) -> Option<String> {
+        let git_ref = self.fetched_ref();
+        let is_hash = |text: &str| text.len() >= 4 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        // git also takes what `git describe` prints, `anything-gHASH`.
+        let is_commit = git_ref.rsplit("-g").next().is_some_and(is_hash);
+        let is_pull = git_ref.trim_start_matches("refs/").starts_with("pull/");
+        (!is_commit && !is_pull && !self.owner.contains('_')).then(|| format!("{}_{}", self.owner, self.name))
+    }
+
     fn fetched_ref(&self) -> &str {
         self.git_ref.unwrap_or("HEAD")
     }

@@ -3,5 +3,6 @@
 mod checkpoints;
 mod hf;
 mod hubconf;
+mod python;
 mod repos;
 mod support;

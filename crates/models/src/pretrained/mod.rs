@@ -103,8 +103,9 @@ pub(crate) fn open(model: &Path, hub: &Hub) -> Result<Classifier, Error> {
     let files = match &published {
         Some(published) => Files::Hub(published),
         _ if model.is_dir() => check_run(model).map(|()| Files::Folder(model.into()))?,
+        _ if crate::onnx::is_named_so(model) => return crate::onnx::open(model),
         _ => {
-            let fault = "a model is `hf:owner/name`, or a folder with config.json and weights";
+            let fault = "a model is `hf:owner/name`, a folder with config.json and weights, or an .onnx file";
             return Err(Error::new(ErrorKind::Files, fault).at(model.display()));
         }
     };

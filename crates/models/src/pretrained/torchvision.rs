@@ -1,10 +1,12 @@
 //! The entries of `pytorch/vision` that run natively.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::Path;
 
 use fatwood_hub::Hub;
 use fatwood_nn::{Network, Weights};
 use fatwood_video_io::Resize;
+use serde_json::Value;
 
 use super::{Card, imagenet_labels};
 use crate::error::{Error, ErrorKind};
@@ -24,71 +26,65 @@ const ENTRIES: &[(&str, &[&str])] = &[
 /// The short side that pictures are resized to, for each version of the weights.
 const SHORT_SIDES: [usize; 2] = [256, 232];
 
-/// Starts what `torch.hub.load(repo, entry)` does, for an entry that runs natively: `pytorch/vision`'s `resnet18`,
-/// `resnet34`, `resnet50`, `resnet101` and `resnet152`. The repository itself is not downloaded.
-///
-/// ```no_run
-/// let mut model = fatwood_models::load("pytorch/vision", "resnet50").weights("DEFAULT").build()?;
-/// println!("{}", model.label_file("cat.jpg")?.top(1)[0].label);
-/// # Ok::<(), fatwood_models::Error>(())
-/// ```
-pub fn load(repo: &str, entry: &str) -> Load {
-    let (repo, entry) = (repo.into(), entry.into());
-    Load { repo, entry, version: None, file: None, classes: None, seed: 0, hub: Hub::new() }
+/// A call of one of these entries.
+pub(crate) struct Native<'a> {
+    pub entry: &'a str,
+    pub hashes: &'static [&'static str],
+    pub version: Option<&'a str>,
+    pub classes: Option<usize>,
+    pub file: Option<&'a Path>,
+    pub seed: u64,
 }
 
-/// The arguments of a [`load`]. With no weights the network starts from random ones, as in torchvision.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Load {
-    repo: String,
-    entry: String,
-    version: Option<String>,
-    file: Option<PathBuf>,
-    classes: Option<usize>,
-    seed: u64,
-    hub: Hub,
-}
-
-impl Load {
-    /// Takes published weights and their preprocessing: `DEFAULT`, `IMAGENET1K_V1` or `IMAGENET1K_V2`, with or
-    /// without a prefix such as `ResNet50_Weights.`.
-    pub fn weights(self, version: &str) -> Self {
-        Self { version: Some(version.into()), ..self }
+impl<'a> Native<'a> {
+    /// `None` if the entry, or one of the keywords, is not native.
+    pub(crate) fn new(repo: &Path, entry: &'a str, kwargs: &'a BTreeMap<String, Value>) -> Option<Self> {
+        let in_repository =
+            repo.to_str()?.split(':').next()?.eq_ignore_ascii_case(REPOSITORY) && !repo.is_dir();
+        let &(_, hashes) = ENTRIES.iter().find(|&&(name, _)| in_repository && name == entry)?;
+        let mut native = Self { entry, hashes, version: None, classes: None, file: None, seed: 0 };
+        for (name, value) in kwargs {
+            match (name.as_str(), value) {
+                ("weights", Value::String(version)) => native.version = Some(version),
+                ("pretrained", Value::Bool(true)) => _ = native.version.get_or_insert("IMAGENET1K_V1"),
+                ("weights", Value::Null) | ("pretrained" | "progress", Value::Bool(_)) => {}
+                ("num_classes", classes) => native.classes = Some(classes.as_u64()?.try_into().ok()?),
+                _ => return None,
+            }
+        }
+        Some(native)
     }
 
-    /// Reads the weights from a `.pth` or safetensors file instead of downloading them. The preprocessing is that of
-    /// [`Load::weights`], or else of `IMAGENET1K_V1`.
-    pub fn weights_file(self, path: impl Into<PathBuf>) -> Self {
-        Self { file: Some(path.into()), ..self }
+    /// The native entries, for a message.
+    pub(crate) fn entries() -> String {
+        format!("{REPOSITORY}'s {}", ENTRIES.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", "))
     }
 
-    /// Sizes the last layer for so many classes, instead of the weights' number or 1,000. If the weights have
-    /// another number, that layer starts from random values and the rest is loaded, ready for fine-tuning.
-    pub fn num_classes(self, classes: usize) -> Self {
-        Self { classes: Some(classes), ..self }
-    }
+    /// Writes the model into the hub's cache as an ONNX file, under a name that follows from its content.
+    #[cfg(feature = "onnx")]
+    pub(crate) fn export(&self, hub: &Hub) -> Result<std::path::PathBuf, Error> {
+        use std::hash::{DefaultHasher, Hash, Hasher};
 
-    /// Draws any random weights from this seed, instead of 0.
-    pub fn seed(self, seed: u64) -> Self {
-        Self { seed, ..self }
-    }
-
-    /// Downloads through this hub.
-    pub fn hub(self, hub: Hub) -> Self {
-        Self { hub, ..self }
+        let (model, folder, mut key) = (self.build(hub)?, hub.exports_dir()?, DefaultHasher::new());
+        self.version.hash(&mut key);
+        for (_, tensor) in model.network()?.tensors()? {
+            tensor.to_bytes()?.hash(&mut key);
+        }
+        let path = folder.join(format!("{}-{:016x}.onnx", self.entry, key.finish()));
+        std::fs::create_dir_all(&folder)
+            .map_err(|error| Error::new(ErrorKind::Files, error).at(folder.display()))?;
+        model.export(&path).map(|()| path)
     }
 
     /// Builds the model, downloading its weights unless PyTorch's cache has them.
-    pub fn build(self) -> Result<Classifier, Error> {
-        let hashes = self.hashes()?;
-        let version =
-            self.version.as_deref().map(|name| self.version_index(name, hashes.len())).transpose()?;
+    pub(crate) fn build(&self, hub: &Hub) -> Result<Classifier, Error> {
+        let hashes = self.hashes;
+        let version = self.version.map(|name| self.version_index(name, hashes.len())).transpose()?;
         let weights = match (&self.file, version) {
             (Some(path), _) => Some(Weights::open(path)?),
             (None, Some(index)) => {
                 let url = format!("https://download.pytorch.org/models/{}-{}.pth", self.entry, hashes[index]);
-                Some(self.hub.load_state_dict_from_url(url.as_str())?)
+                Some(hub.load_state_dict_from_url(url.as_str())?)
             }
             (None, None) => None,
         };
@@ -116,17 +112,6 @@ impl Load {
         let labels = if classes == IMAGENET_CLASSES { imagenet_labels() } else { Vec::new() };
         let card = Card::native(architecture, &preprocess)?;
         Ok(Classifier::new(network, preprocess, labels).with_card(card))
-    }
-
-    fn hashes(&self) -> Result<&'static [&'static str], Error> {
-        let Self { repo, entry, .. } = self;
-        let in_repository = repo.split(':').next().is_some_and(|name| name.eq_ignore_ascii_case(REPOSITORY));
-        let found = ENTRIES.iter().find(|(name, _)| in_repository && name == entry);
-        found.map(|&(_, hashes)| hashes).ok_or_else(|| {
-            let native = ENTRIES.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", ");
-            let fault = format!("`{entry}` of {repo} does not run natively; {REPOSITORY}'s {native} do");
-            Error::new(ErrorKind::Unsupported, fault)
-        })
     }
 
     fn version_index(&self, name: &str, versions: usize) -> Result<usize, Error> {

@@ -1,0 +1,157 @@
+//! An ONNX graph as a classifier.
+
+use std::path::Path;
+use std::thread::available_parallelism;
+
+use fatwood_onnx::Graph;
+use ndarray::{Array2, Array4, ArrayView4, Axis, s};
+use serde_json::Value;
+
+use super::{FORMAT, Facts, KEY};
+use crate::engine::Engine;
+use crate::error::{Error, ErrorKind};
+use crate::{Classifier, Preprocess};
+
+/// The most values in a batch whose size the graph fixes.
+const MAX_BATCH_VALUES: usize = 1 << 28;
+
+/// A graph that takes pictures and gives a row for each.
+#[derive(Clone, Debug)]
+pub(crate) struct Imported {
+    pub graph: Graph,
+    pub threads: usize,
+    channels_last: bool,
+    /// The only batch size that it takes, if it is so strict.
+    batch: Option<usize>,
+}
+
+pub(crate) fn open(path: &Path) -> Result<Classifier, Error> {
+    Classifier::try_from(Graph::open(path)?)
+}
+
+/// With the preprocessing that is stored in the file.
+impl TryFrom<Graph> for Classifier {
+    type Error = Error;
+
+    fn try_from(graph: Graph) -> Result<Self, Error> {
+        let missing = "the file does not say how to preprocess pictures; give that with --resize, --mean and --std \
+            (for torchvision's usual way: --resize 256 --crop 224 --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225), \
+            or with `Classifier::from_graph` from Rust";
+        let preprocess = facts(&graph)?.preprocess.ok_or_else(|| misfit(&graph, missing))?;
+        Self::from_graph(graph, preprocess)
+    }
+}
+
+impl Classifier {
+    /// A classifier that runs `graph` on what `preprocess` gives, with any class names that the file holds.
+    ///
+    /// The graph takes one batch of pictures, N,C,H,W or, if it declares that, N,H,W,C. Its first output has a score
+    /// for each class: a logit, or a probability if it comes from a `Softmax` or `Sigmoid`.
+    pub fn from_graph(graph: Graph, preprocess: Preprocess) -> Result<Self, Error> {
+        let labels = facts(&graph)?.labels;
+        let imported = Imported::new(graph, preprocess.shape())?;
+        let (graph, [channels, height, width]) = (&imported.graph, preprocess.shape());
+        let classes = match graph.outputs()[0].shape.as_deref() {
+            Some(&[_, Some(classes)]) if labels.as_ref().is_some_and(|labels| labels.len() == classes) => {
+                classes
+            }
+            _ => imported.predict(Array4::zeros((1, channels, height, width)).view())?.ncols(),
+        };
+        let labels = labels.unwrap_or_else(|| (0..classes).map(|index| index.to_string()).collect());
+        if !labels.is_empty() && labels.len() != classes {
+            return Err(misfit(graph, format!("the file has {} names for {classes} classes", labels.len())));
+        }
+        if classes == 1 && !graph.gives_probabilities() {
+            return Err(misfit(
+                graph,
+                "the graph gives one number for a picture, not a score for each class",
+            ));
+        }
+        Ok(Self::with_engine(Engine::Onnx(imported), preprocess, labels))
+    }
+}
+
+impl Imported {
+    fn new(graph: Graph, shape @ [channels, height, width]: [usize; 3]) -> Result<Self, Error> {
+        let [input] = graph.inputs() else {
+            return Err(misfit(&graph, format!("the graph has {} inputs, not one", graph.inputs().len())));
+        };
+        let batch = input.shape.as_ref().and_then(|shape| *shape.first()?);
+        let size = batch.unwrap_or(1);
+        let channels_last = !input.fits(&[size, channels, height, width]);
+        if channels_last && !input.fits(&[size, height, width, channels]) {
+            return Err(misfit(
+                &graph,
+                format!("the graph takes {input}, but the preprocessing gives {shape:?}"),
+            ));
+        }
+        if !(1..=MAX_BATCH_VALUES).contains(&size.saturating_mul(channels * height * width)) {
+            return Err(misfit(
+                &graph,
+                format!("the graph takes {input}, which is too large a batch, or empty"),
+            ));
+        }
+        Ok(Self { graph, threads: available_parallelism().map_or(1, usize::from), channels_last, batch })
+    }
+
+    pub(crate) fn with_threads(self, threads: usize) -> Self {
+        Self { graph: self.graph.with_threads(threads), threads, ..self }
+    }
+
+    pub(crate) fn is_not_native(&self) -> Error {
+        let fault = "this is an ONNX model, which can be run but not trained or changed";
+        Error::new(ErrorKind::Unsupported, fault).at(self.graph.path().display())
+    }
+
+    pub(crate) fn predict(&self, inputs: ArrayView4<'_, f32>) -> Result<Array2<f32>, Error> {
+        let Some(size) = self.batch else { return self.rows(inputs) };
+        let (_, channels, height, width) = inputs.dim();
+        let (mut padded, mut all) = (Array4::zeros((size, channels, height, width)), Vec::new());
+        for part in inputs.axis_chunks_iter(Axis(0), size) {
+            let count = part.len_of(Axis(0));
+            padded.slice_mut(s![..count, .., .., ..]).assign(&part);
+            all.push(self.rows(padded.view())?.slice_move(s![..count, ..]));
+        }
+        ndarray::concatenate(Axis(0), &all.iter().map(|rows| rows.view()).collect::<Vec<_>>())
+            .map_err(|_| misfit(&self.graph, "the batch is empty, or the graph's output varies in size"))
+    }
+
+    fn rows(&self, inputs: ArrayView4<'_, f32>) -> Result<Array2<f32>, Error> {
+        let inputs = if self.channels_last { inputs.permuted_axes([0, 2, 3, 1]) } else { inputs };
+        let (output, count) = (self.graph.predict(inputs)?, inputs.len_of(Axis(0)));
+        match *output.shape() {
+            // Networks that end in a convolution give N,C,1,1.
+            [rows, ref rest @ ..]
+                if rows == count
+                    && !output.is_empty()
+                    && rest.iter().filter(|&&len| len > 1).count() <= 1 =>
+            {
+                let shape = (rows, output.len() / rows);
+                Ok(output.into_shape_clone(shape).expect("the sizes agree"))
+            }
+            ref shape => {
+                let fault = format!(
+                    "the graph gives {shape:?} for a batch of {count}, not a score for each class; \
+                     from Rust, `Graph::run` gives any output as an array"
+                );
+                Err(misfit(&self.graph, fault))
+            }
+        }
+    }
+}
+
+fn facts(graph: &Graph) -> Result<Facts, Error> {
+    let Some(text) = graph.metadata(KEY) else { return Ok(Facts::default()) };
+    let wrong = |error| misfit(graph, format!("the metadata `{KEY}` is wrong: {error}"));
+    let facts: Value = serde_json::from_str(text).map_err(wrong)?;
+    if let Some(newer) = facts["format"].as_u64().filter(|&format| format > FORMAT) {
+        let fault =
+            format!("the metadata has the format {newer}, and this version of fatwood reads up to {FORMAT}");
+        return Err(misfit(graph, fault));
+    }
+    serde_json::from_value(facts).map_err(wrong)
+}
+
+fn misfit(graph: &Graph, fault: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Config, fault.into()).at(graph.path().display())
+}

@@ -1,0 +1,71 @@
+//! Classifiers to and from ONNX files.
+
+#[cfg(feature = "onnx")]
+mod check;
+#[cfg(feature = "onnx")]
+mod import;
+
+use std::path::Path;
+
+use fatwood_nn::Network;
+use fatwood_onnx::Export;
+use serde::{Deserialize, Serialize};
+
+#[cfg(feature = "onnx")]
+pub(crate) use self::{
+    check::agrees,
+    import::{Imported, open},
+};
+use crate::error::{Error, ErrorKind};
+use crate::{Classifier, Preprocess};
+
+/// The key of [`Facts`] in a file's metadata. The hub's Python exporter writes them too.
+const KEY: &str = "fatwood";
+const FORMAT: u64 = 1;
+
+/// What a graph alone does not tell.
+#[derive(Default, Serialize, Deserialize)]
+struct Facts {
+    format: u64,
+    preprocess: Option<Preprocess>,
+    /// An empty list marks a backbone, whose outputs are not classes.
+    labels: Option<Vec<String>>,
+}
+
+impl Classifier {
+    /// Writes the network as an [ONNX file](Export), with the preprocessing and the class names in its metadata.
+    pub fn export(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        export(self.network()?, Some(self.preprocess()), self.labels(), path)
+    }
+}
+
+/// Writes `network` as an [ONNX file](Export), with what [`Classifier::open`] looks for in its metadata.
+pub fn export(
+    network: &Network,
+    preprocess: Option<&Preprocess>,
+    labels: &[String],
+    path: impl AsRef<Path>,
+) -> Result<(), Error> {
+    let path = path.as_ref();
+    if !is_named_so(path) {
+        // A slip must not replace the weights that are being exported.
+        return Err(
+            Error::new(ErrorKind::Files, "the name of an export must end in .onnx").at(path.display())
+        );
+    }
+    let other_shape = preprocess.map(Preprocess::shape).filter(|shape| shape != network.input_shape());
+    let resized = other_shape.map(|shape| network.with_input_shape(&shape)).transpose()?;
+    let facts = Facts { format: FORMAT, preprocess: preprocess.cloned(), labels: Some(labels.into()) };
+    let facts = serde_json::to_string(&facts).map_err(|error| Error::new(ErrorKind::Config, error))?;
+    Ok(Export::new(resized.as_ref().unwrap_or(network)).metadata(KEY, facts).save(path)?)
+}
+
+pub(crate) fn is_named_so(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"))
+}
+
+#[cfg(not(feature = "onnx"))]
+pub(crate) fn open(path: &Path) -> Result<Classifier, Error> {
+    let fault = "running an ONNX file needs the feature `onnx`";
+    Err(Error::new(ErrorKind::Unsupported, fault).at(path.display()))
+}

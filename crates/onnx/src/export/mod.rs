@@ -1,0 +1,113 @@
+//! Writing a network as an ONNX file.
+
+mod builder;
+mod layers;
+mod transformer;
+
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use atomic_write_file::AtomicWriteFile;
+use fatwood_nn::Network;
+use rten_onnx::onnx::{GraphProto, ModelProto, OperatorSetIdProto, StringStringEntryProto};
+use rten_onnx::protobuf::{EncodeMessage, MessageWriter, ProtobufError, ValueWriter, WriteValue};
+
+use self::builder::Builder;
+use crate::error::{Error, ErrorKind};
+
+/// The first set of operators that has `LayerNormalization`, and the version of the format that came with it.
+const OPSET: i64 = 17;
+const IR_VERSION: i64 = 8;
+/// Protocol Buffers' limit.
+const MAX_BYTES: u64 = i32::MAX as u64;
+
+/// Writes what a network computes in evaluation as an ONNX file.
+///
+/// The file has one input, `input`, and one output, `output`. Their first axis, `batch`, has any length, and the
+/// others are the network's [`input_shape`](Network::input_shape) and [`output_shape`](Network::output_shape).
+/// Weights keep their keys.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Export<'a> {
+    network: &'a Network,
+    metadata: BTreeMap<String, String>,
+}
+
+impl<'a> Export<'a> {
+    /// An export of `network`, with no metadata.
+    pub fn new(network: &'a Network) -> Self {
+        Self { network, metadata: BTreeMap::new() }
+    }
+
+    /// Stores `value` under `key` in the file's `metadata_props`.
+    pub fn metadata(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.metadata.insert(key.into(), value.into());
+        self
+    }
+
+    /// Writes the file, which appears only when it is complete. It may hold up to 2 GiB.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        self.model().and_then(|model| model.write(path)).map_err(|error| error.at(path))
+    }
+
+    fn model(&self) -> Result<Model, Error> {
+        let mut builder = Builder::new(self.network)?;
+        let input = builder.input(self.network.input_shape());
+        let output = layers::chain(&mut builder, input, &self.network.describe())?;
+        let entry = |(key, value): (&String, &String)| StringStringEntryProto {
+            key: Some(key.clone()),
+            value: Some(value.clone()),
+        };
+        let header = ModelProto {
+            ir_version: Some(IR_VERSION),
+            opset_import: vec![OperatorSetIdProto { domain: Some(String::new()), version: Some(OPSET) }],
+            metadata_props: self.metadata.iter().map(entry).collect(),
+            producer_name: Some("fatwood".into()),
+            producer_version: Some(env!("CARGO_PKG_VERSION").into()),
+            graph: None,
+        };
+        Ok(Model { header, graph: NamedGraph(builder.finish(&output, self.network.output_shape())) })
+    }
+}
+
+struct Model {
+    header: ModelProto,
+    graph: NamedGraph,
+}
+
+/// ONNX requires that a graph have a name, for which `GraphProto` has no field.
+struct NamedGraph(GraphProto);
+
+impl Model {
+    fn write(&self, path: &Path) -> Result<(), Error> {
+        let len = self.encoded_len().map_err(Error::io)?;
+        if len > MAX_BYTES {
+            let fault = format!("the network needs {len} bytes, and one ONNX file holds at most 2 GiB");
+            return Err(Error::new(ErrorKind::Unsupported, fault));
+        }
+        let mut file = AtomicWriteFile::open(path).map_err(Error::io)?;
+        let mut buffered = BufWriter::new(&mut file);
+        self.encode(ValueWriter::new(&mut buffered)).map_err(Error::io)?;
+        buffered.flush().map_err(Error::io)?;
+        drop(buffered);
+        file.commit().map_err(Error::io)
+    }
+}
+
+impl EncodeMessage for Model {
+    fn encode_fields<W: WriteValue>(&self, fields: &mut MessageWriter<W>) -> Result<(), ProtobufError> {
+        const GRAPH: u64 = 7;
+        self.header.encode_fields(fields)?;
+        fields.write_message(GRAPH, &self.graph)
+    }
+}
+
+impl EncodeMessage for NamedGraph {
+    fn encode_fields<W: WriteValue>(&self, fields: &mut MessageWriter<W>) -> Result<(), ProtobufError> {
+        const NAME: u64 = 2;
+        fields.write_string(NAME, "network")?;
+        self.0.encode_fields(fields)
+    }
+}

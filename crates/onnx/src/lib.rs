@@ -1,0 +1,13 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod error;
+mod export;
+#[cfg(feature = "runtime")]
+mod graph;
+
+pub use error::{Error, ErrorKind};
+pub use export::Export;
+#[cfg(feature = "runtime")]
+pub use graph::{Graph, Port, Value};
+pub use ndarray;
