@@ -162,12 +162,15 @@ fn load_gives_a_new_head_that_trains() {
     let folder = tempfile::tempdir().unwrap();
     let (path, first) =
         (folder.path().join("w"), load("pytorch/vision", "resnet18").num_classes(7).build().unwrap());
-    first.network().save(&path).unwrap();
+    first.network().unwrap().save(&path).unwrap();
     let same = load("pytorch/vision", "resnet18").weights_file(&path).seed(1).build().unwrap();
-    assert!(same.network().memory().weights() == first.network().memory().weights(), "the head must be kept");
+    assert!(
+        same.network().unwrap().memory().weights() == first.network().unwrap().memory().weights(),
+        "the head must be kept"
+    );
     let mut model =
         load("pytorch/vision:v0.20.0", "resnet18").weights_file(path).num_classes(2).seed(1).build().unwrap();
-    let [old, new] = [&first, &model].map(|model| model.network().memory());
+    let [old, new] = [&first, &model].map(|model| model.network().unwrap().memory());
     assert_eq!(new.get("layer4.1.conv2.weight"), old.get("layer4.1.conv2.weight"));
     assert_eq!(
         (new.get("fc.weight").unwrap().shape(), model.labels()),
@@ -177,7 +180,8 @@ fn load_gives_a_new_head_that_trains() {
     let mut images = Array4::zeros((2, 3, 40, 40));
     images.index_axis_mut(Axis(0), 1).fill(1.0);
     let samples = Samples::new(images, array![0_u32, 1]).unwrap();
-    let mut trainer = Trainer::new(model.network_mut()).optimizer(Sgd::new()).schedule(Constant(1e-3));
+    let mut trainer =
+        Trainer::new(model.network_mut().unwrap()).optimizer(Sgd::new()).schedule(Constant(1e-3));
     let [before, after] = [0; 2].map(|_| trainer.train(&samples).unwrap().loss);
     assert!(after < before, "{before} became {after}");
 }
@@ -185,7 +189,7 @@ fn load_gives_a_new_head_that_trains() {
 #[test]
 fn load_says_what_is_native() {
     for (repo, entry) in [("pytorch/vision", "alexnet"), ("someone/else", "resnet18")] {
-        let error = load(repo, entry).build().unwrap_err();
+        let error = load(repo, entry).seed(1).build().unwrap_err();
         assert!(
             error.kind() == ErrorKind::Unsupported && error.to_string().contains("resnet34, resnet50"),
             "{error}"

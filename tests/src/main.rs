@@ -2,10 +2,16 @@
 
 mod classifier;
 mod frozen;
+#[cfg(feature = "onnx")]
+mod onnx;
+#[cfg(feature = "onnx")]
+mod onnx_parity;
 mod parity;
 mod pytorch;
+mod resume;
 mod runs;
 mod saving;
+mod tuning;
 mod vit;
 
 use std::path::{Path, PathBuf};

@@ -27,8 +27,8 @@ pub(crate) fn python(script: &str, task: &str, folder: &Path) -> String {
 fn pytorch_loads_a_run_and_scores_it_the_same() {
     let folder = tempfile::tempdir().unwrap();
     let mut training = Training::new("convnet", "fashion-mnist");
-    (training.epochs, training.out) = (1, Some(folder.path().into()));
-    let ours = training.run().unwrap().test.unwrap().metric;
+    (training.epochs, training.out) = (Some(1), Some(folder.path().into()));
+    let ours = training.run().unwrap().test.unwrap().accuracy;
     datasets::load("fashion-mnist", Split::Test).unwrap().save_npz(folder.path().join("test.npz")).unwrap();
     let theirs: f64 = python("make.py", "score", folder.path()).trim().parse().unwrap();
     assert!(ours > 0.87 && (ours - theirs).abs() < 0.00025, "{ours} here, {theirs} in PyTorch");
@@ -65,7 +65,7 @@ fn every_resnet_gives_what_torchvision_gives() {
         let mut model = options.weights_file(&file).build().unwrap();
         let side = expected["side"].as_u64().unwrap() as usize;
         let input = model.preprocess().apply(&picture(side, side + 31)).unwrap().insert_axis(Axis(0));
-        let logits = model.network_mut().predict(input.view()).unwrap().to_owned();
+        let logits = model.network_mut().unwrap().predict(input.view()).unwrap().to_owned();
         assert_close(logits.as_slice().unwrap(), &floats(&expected["logits"]), 1e-5, 0.0, case);
         drop(model);
         fs::remove_file(file).unwrap();

@@ -19,7 +19,7 @@ fn open(name: &str) -> Classifier {
 }
 
 fn network(model: Classifier) -> Network {
-    model.into_network()
+    model.into_network().unwrap()
 }
 
 #[track_caller]

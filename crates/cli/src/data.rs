@@ -9,17 +9,28 @@ use crate::terminal;
 pub(crate) enum Command {
     /// Download a named dataset, verify it, and print the paths of its files
     Fetch {
-        /// mnist, fashion-mnist or kmnist
+        /// mnist, fashion-mnist, kmnist, cifar10, cifar100, or emnist-SET such as emnist-letters
         name: String,
+        #[command(flatten)]
+        options: LoaderArgs,
+    },
+    /// Count each class, list the sizes, and name the files that cannot be read
+    Info {
+        /// A dataset's name, class folders, or CSV, Parquet, CIFAR, IDX or .npz files
+        #[arg(value_name = "NAME_OR_PATH")]
+        data: PathBuf,
+        /// Also draw ten samples of each class in this .png or .jpg file
+        #[arg(long, value_name = "FILE")]
+        sheet: Option<PathBuf>,
         #[command(flatten)]
         options: LoaderArgs,
     },
     /// Write one split as the arrays `images` and `labels` of an .npz file
     Export {
-        /// A dataset's name, an .npz file, or IDX files
+        /// A dataset's name, class folders, or CSV, Parquet, CIFAR, IDX or .npz files
         #[arg(value_name = "NAME_OR_PATH")]
         data: PathBuf,
-        /// train or test
+        /// train, val or test
         #[arg(long, default_value = "train")]
         split: Split,
         /// The .npz file to write
@@ -68,6 +79,13 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
         Command::Fetch { name, options } => {
             for path in options.loader().download(name)? {
                 writeln!(stdout(), "{}", path.display())?;
+            }
+        }
+        Command::Info { data, sheet, options } => {
+            let info = options.loader().info(data)?;
+            writeln!(stdout(), "{info}")?;
+            if let Some(path) = sheet {
+                info.write_contact_sheet(path)?;
             }
         }
         Command::Export { data, split, out, normalize, layout, options } => {

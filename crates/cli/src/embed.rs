@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use fatwood::hub::Hub;
 use fatwood::models::{Classifier, Embedder, Inputs};
-use fatwood::nn::Cpu;
 use serde_json::json;
 
+use crate::compute::ComputeArgs;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -30,9 +30,8 @@ pub(crate) struct Args {
     /// Name inputs that cannot be read and go on, instead of stopping
     #[arg(long)]
     skip_bad: bool,
-    /// Threads to compute on [default: all cores]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    compute: ComputeArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
@@ -42,10 +41,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if let Some(side) = args.image_size {
         model = model.with_image_size(side)?;
     }
-    let mut embedder = Embedder::new(model)?;
-    if let Some(threads) = args.threads {
-        embedder = embedder.with_cpu(Cpu::with_threads(threads.get()));
-    }
+    let mut embedder = Embedder::new(model)?.with_cpu(args.compute.cpu()?);
     let embeddings =
         embedder.embed_all_with(&Inputs::new(args.inputs).every(args.every), |picture| match picture {
             Err(error) if args.skip_bad => {

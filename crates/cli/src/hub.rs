@@ -15,13 +15,16 @@ pub(crate) struct Options {
 #[derive(clap::Subcommand)]
 #[command(disable_help_subcommand = true)]
 pub(crate) enum Command {
-    /// List a repository's entry points, without running its code
+    /// List a repository's entry points; its code runs only with --trust-repo
     List {
         /// owner/name[:ref] on GitHub, or a local folder
         repo: PathBuf,
         /// Print a JSON array
         #[arg(long)]
         json: bool,
+        /// Run hubconf.py in your Python, to find the names that it makes at run time too
+        #[arg(long)]
+        trust_repo: bool,
         #[command(flatten)]
         options: Options,
     },
@@ -31,6 +34,14 @@ pub(crate) enum Command {
         repo: PathBuf,
         /// The entry point
         entry: String,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Turn an entry point into an ONNX file in the cache, with your Python, and print its path
+    #[cfg(feature = "onnx")]
+    Load {
+        #[command(flatten)]
+        call: crate::hub_load::Call,
         #[command(flatten)]
         options: Options,
     },
@@ -57,11 +68,18 @@ impl Options {
 
 pub(crate) fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::List { repo, json: true, options } => {
-            writeln!(stdout(), "{}", serde_json::to_string(&options.hub().list(repo)?)?)?;
+        Command::List { repo, json, trust_repo, options } => {
+            let entries =
+                if trust_repo { options.hub().list_trusted(repo) } else { options.hub().list(repo) }?;
+            if json {
+                writeln!(stdout(), "{}", serde_json::to_string(&entries)?)?;
+            } else {
+                entries.iter().try_for_each(|entry| writeln!(stdout(), "{entry}"))?;
+            }
         }
-        Command::List { repo, options, .. } => {
-            options.hub().list(repo)?.iter().try_for_each(|entry| writeln!(stdout(), "{entry}"))?;
+        #[cfg(feature = "onnx")]
+        Command::Load { call, options } => {
+            writeln!(stdout(), "{}", call.load().hub(options.hub()).graph()?.path().display())?;
         }
         Command::Help { repo, entry, options } => match options.hub().help(repo, &entry)? {
             Some(doc) => writeln!(stdout(), "{doc}")?,

@@ -1,10 +1,18 @@
 //! The `fatwood` command. Each subcommand parses its flags, makes one library call and prints: results to standard
 //! output, and everything else to standard error.
 
+mod compute;
 mod data;
 mod embed;
+mod eval;
+mod export;
 mod hub;
+#[cfg(feature = "onnx")]
+mod hub_load;
 mod predict;
+#[cfg(feature = "onnx")]
+mod preprocess;
+mod progress;
 mod terminal;
 mod train;
 mod video;
@@ -14,21 +22,26 @@ use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
+use fatwood::runs;
 
 /// Datasets, weights, video, training and labelling, with no Python.
 #[derive(Parser)]
 #[command(name = "fatwood", version)]
 enum Command {
-    /// Train a network, test it and save its weights
-    Train(train::Args),
+    /// Train or fine-tune a model, and write a run folder with its weights and a report
+    Train(Box<train::Args>),
+    /// Score a run or another model on labelled data
+    Eval(eval::Args),
     /// Label images and videos with a pretrained model
     Predict(predict::Args),
     /// Write a model's features of images and videos to a .npy file
     Embed(embed::Args),
+    /// Write a run or a pretrained model as an ONNX file
+    Export(export::Args),
     /// Download and convert datasets
     #[command(subcommand)]
     Data(data::Command),
-    /// Read PyTorch Hub repositories and download checkpoints
+    /// Read PyTorch Hub repositories, load their models and download checkpoints
     #[command(subcommand)]
     Hub(hub::Command),
     /// Inspect, convert and draw on videos and folders of frames
@@ -47,9 +60,11 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     let result = match command {
-        Command::Train(args) => train::run(args),
+        Command::Train(args) => train::run(*args),
+        Command::Eval(args) => eval::run(args),
         Command::Predict(args) => predict::run(args),
         Command::Embed(args) => embed::run(args),
+        Command::Export(args) => export::run(args),
         Command::Data(command) => data::run(command),
         Command::Hub(command) => hub::run(command),
         Command::Video(command) => video::run(command),
@@ -62,8 +77,10 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
+            let stopped = error.downcast_ref().map(runs::Error::kind) == Some(runs::ErrorKind::Stopped);
             terminal::error(error);
-            ExitCode::FAILURE
+            // As a shell reports a command that Ctrl-C ended.
+            if stopped { ExitCode::from(130) } else { ExitCode::FAILURE }
         }
     }
 }

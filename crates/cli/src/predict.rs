@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use fatwood::hub::Hub;
 use fatwood::models::{Classifier, Guess, Inputs, Origin};
-use fatwood::nn::Cpu;
 
+use crate::compute::ComputeArgs;
 use crate::terminal::{self, printable};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// hf:owner/name[@revision], or a folder that timm or transformers saved
+    /// hf:owner/name[@revision], a run folder, a folder that timm or transformers saved, or an ONNX file
     #[arg(long)]
     model: PathBuf,
     /// Images, videos, or folders of images
@@ -26,12 +26,17 @@ pub(crate) struct Args {
     /// Label only every Nth frame of a video or folder
     #[arg(long, value_name = "N", default_value = "1")]
     every: NonZeroUsize,
-    /// Threads to compute on [default: all cores]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
-    /// Where to compute
-    #[arg(long, value_parser = ["cpu"], default_value = "cpu")]
-    device: String,
+    /// At the end, show where the network's time went, layer by layer
+    #[arg(long)]
+    profile: bool,
+    #[command(flatten)]
+    compute: ComputeArgs,
+    /// A text file with the name of each class on a line of its own
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
+    #[cfg(feature = "onnx")]
+    #[command(flatten)]
+    preprocess: crate::preprocess::Flags,
 }
 
 #[derive(serde::Serialize)]
@@ -43,10 +48,23 @@ struct Line<'a> {
     top: &'a [Guess],
 }
 
+fn open(args: &Args) -> anyhow::Result<Classifier> {
+    #[cfg(feature = "onnx")]
+    if let Some(preprocess) = args.preprocess.build()? {
+        let model = args.model.display();
+        anyhow::ensure!(
+            args.model.is_file(),
+            "--resize and its like are for an ONNX file, and {model} is not a file"
+        );
+        return Ok(Classifier::from_graph(fatwood::onnx::Graph::open(&args.model)?, preprocess)?);
+    }
+    Ok(Classifier::open_with(&args.model, &Hub::new().on_progress(terminal::downloads()))?)
+}
+
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let mut classifier = Classifier::open_with(args.model, &Hub::new().on_progress(terminal::downloads()))?;
-    if let Some(threads) = args.threads {
-        classifier = classifier.with_cpu(Cpu::with_threads(threads.get()));
+    let mut classifier = open(&args)?.with_cpu(args.compute.cpu()?);
+    if let Some(labels) = args.labels {
+        classifier = classifier.with_labels_file(labels)?;
     }
     let (mut labelled, mut failed, mut printed) = (0, 0, Ok(()));
     let mut results = classifier.label_all(&Inputs::new(args.inputs).every(args.every)).peekable();
@@ -65,6 +83,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
                 failed += 1;
             }
         }
+    }
+    drop(results);
+    if args.profile {
+        terminal::note(classifier.network()?.prediction_profile());
     }
     anyhow::ensure!(failed == 0, "not everything could be labelled: {labelled} done, {failed} failed");
     Ok(printed?)

@@ -1,42 +1,123 @@
 use std::io::{Write, stdout};
-use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use fatwood::runs::{Event, OptimizerKind, ScheduleKind, Training};
-use fatwood::trainer::Progress;
+use fatwood::hub::Hub;
+use fatwood::runs::{
+    Augmentation, ClassWeights, ErrorKind, Event, Freeze, OptimizerKind, Outcome, ScheduleKind, Training,
+};
+use fatwood::trainer::Ranks;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 
+use crate::compute::ComputeArgs;
 use crate::data::LoaderArgs;
+use crate::progress::Display;
 use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub(crate) struct Args {
-    /// mlp, convnet, resnet18, resnet34, resnet50, resnet101 or resnet152
-    #[arg(long)]
-    model: String,
-    /// mnist, fashion-mnist, kmnist, an .npz file, or IDX files
-    #[arg(long, value_name = "NAME_OR_PATH")]
-    data: PathBuf,
+    /// hf:owner/name or a model's folder to fine-tune; or mlp, convnet, resnet18 … resnet152 to train from scratch
+    #[arg(long, required_unless_present_any = ["config", "resume"])]
+    model: Option<PathBuf>,
+    /// A folder for each class, a CSV, parquet or .npz file, or a dataset's name
+    #[arg(long, value_name = "NAME_OR_PATH", required_unless_present_any = ["config", "resume"])]
+    data: Option<PathBuf>,
     /// The run folder [default: a new one in runs/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Take settings from this JSON file, or from a run's run.json; flags overrule it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Go on with the run in --out, to the result that it would have had
+    #[arg(long, conflicts_with = "overwrite")]
+    resume: bool,
     /// Replace a run that is already in the folder
-    #[arg(long, requires = "out")]
+    #[arg(long)]
     overwrite: bool,
-    /// Start from these weights (.safetensors or .pth), which also set the number of classes
+    /// Start an architecture from these weights (.safetensors or .pth)
     #[arg(long, value_name = "FILE")]
     init: Option<PathBuf>,
-    /// sgd, adam or adamw [default: adamw]
+    /// backbone trains only the last layer, which is far quicker [default: none]
+    #[arg(long, value_name = "PART")]
+    freeze: Option<Freeze>,
+    /// Passes over the data [default: 3 to 30, by the model and the data]
+    #[arg(long, value_name = "N")]
+    epochs: Option<usize>,
+    /// Decides all that is random [default: 0]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// At the end, show where the time of training went, layer by layer
+    #[arg(long)]
+    profile: bool,
+    /// The longest time between checkpoints [default: 60]
+    #[arg(long, value_name = "SECONDS")]
+    checkpoint_every: Option<u64>,
+    #[command(flatten)]
+    compute: ComputeArgs,
+    #[command(flatten)]
+    samples: SampleArgs,
+    #[command(flatten)]
+    learning: LearningArgs,
+    #[command(flatten)]
+    loader: LoaderArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Samples")]
+struct SampleArgs {
+    /// Bring pictures to squares of this side [default: the model's or the arrays']
+    #[arg(long, value_name = "N")]
+    image_size: Option<usize>,
+    /// Frames that stand for a video clip [default: 8]
+    #[arg(long, value_name = "N")]
+    frames: Option<usize>,
+    /// none, crop, flip or crop-flip [default: crop-flip for photos, crop for digits and letters, none for arrays or with --freeze]
+    #[arg(long, value_name = "KIND")]
+    augment: Option<Augmentation>,
+    /// Samples in a batch [default: about 32 when tuning, else 128]
+    #[arg(long, value_name = "N")]
+    batch_size: Option<usize>,
+    /// Take the samples in the data's order
+    #[arg(long)]
+    no_shuffle: bool,
+    /// The share to validate on if the data has no validation split; 0 for none [default: 0.2 when tuning, else 0]
+    #[arg(long, value_name = "SHARE")]
+    validation: Option<f64>,
+    /// Validate after every Nth epoch, and after the last [default: 1]
+    #[arg(long, value_name = "N")]
+    validate_every: Option<usize>,
+    /// Stop once the best epoch lies so many epochs back
+    #[arg(long, value_name = "N")]
+    patience: Option<usize>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Learning")]
+struct LearningArgs {
+    /// sgd, adam, amsgrad, adamw, rmsprop or adagrad [default: adamw]
     #[arg(long)]
     optimizer: Option<OptimizerKind>,
-    /// The learning rate, or the schedule's peak [default: 0.005; for sgd 0.05]
+    /// The learning rate, or the schedule's peak [default: by the model and the optimizer]
     #[arg(long)]
     lr: Option<f64>,
-    /// constant, annealing, cosine or one-cycle [default: one-cycle; with --lr, constant]
+    /// The last layer's rate is so many times --lr [default: 1; 10 for a pretrained model without --lr]
+    #[arg(long, value_name = "FACTOR")]
+    head_lr_factor: Option<f64>,
+    /// constant, annealing, step, cosine, warm-restarts, cyclic or one-cycle [default: one-cycle; with --lr, constant]
     #[arg(long)]
     schedule: Option<ScheduleKind>,
-    /// The momentum of sgd [default: 0, or as one-cycle moves it]
+    /// A half-life, step or cycle of the schedule [default: a quarter of the run]
+    #[arg(long, value_name = "EPOCHS")]
+    period: Option<f64>,
+    /// Let the rate climb from 0 over this long [default: 0]
+    #[arg(long, value_name = "EPOCHS")]
+    warmup: Option<f64>,
+    /// The momentum of sgd or rmsprop [default: 0, or as one-cycle moves sgd's]
     #[arg(long)]
     momentum: Option<f64>,
     /// Use Nesterov's momentum in sgd
@@ -45,90 +126,110 @@ pub(crate) struct Args {
     /// The strength of weight decay [default: 0; for adamw 0.01]
     #[arg(long)]
     weight_decay: Option<f64>,
-    /// Samples in a step [default: 128]
+    /// The share of each target to spread over all classes [default: 0]
+    #[arg(long, value_name = "SHARE")]
+    label_smoothing: Option<f64>,
+    /// balanced, or a weight for each class between commas
+    #[arg(long, value_name = "WEIGHTS")]
+    class_weights: Option<ClassWeights>,
+    /// Scale the gradient down to this norm where it is larger
+    #[arg(long, value_name = "NORM")]
+    clip_norm: Option<f64>,
+    /// Update once for so many batches [default: 1]
     #[arg(long, value_name = "N")]
-    batch_size: Option<usize>,
-    /// Passes over the data [default: 3]
-    #[arg(long, value_name = "N")]
-    epochs: Option<usize>,
-    /// Take the samples in the file's order
-    #[arg(long)]
-    no_shuffle: bool,
-    /// Decides the first weights and the order [default: 0]
-    #[arg(long)]
-    seed: Option<u64>,
-    /// Threads to compute on [default: all cores]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
-    /// Where to compute
-    #[arg(long, value_parser = ["cpu"], default_value = "cpu")]
-    device: String,
-    #[command(flatten)]
-    loader: LoaderArgs,
+    accumulate: Option<usize>,
 }
 
-impl From<Args> for Training {
-    fn from(args: Args) -> Self {
-        let mut training = Self::new(args.model, args.data);
-        training.loader = args.loader.loader();
-        training.out = args.out;
-        training.overwrite = args.overwrite;
-        training.init = args.init;
-        training.optimizer = args.optimizer.unwrap_or(training.optimizer);
-        training.lr = args.lr;
-        training.schedule = args.schedule;
-        training.momentum = args.momentum;
-        training.nesterov = args.nesterov;
-        training.weight_decay = args.weight_decay;
-        training.batch_size = args.batch_size.unwrap_or(training.batch_size);
-        training.epochs = args.epochs.unwrap_or(training.epochs);
-        training.shuffle = !args.no_shuffle;
-        training.seed = args.seed.unwrap_or(training.seed);
-        training.threads = args.threads.map(NonZeroUsize::get);
-        training
+/// Sets each field whose flag was given.
+macro_rules! overrule {
+    ($training:ident, $args:expr; $($field:ident),*) => {
+        $(if let Some(value) = $args.$field { $training.$field = value.into(); })*
+    };
+}
+
+impl Args {
+    /// The flags, over the settings of --config or of the run that is resumed.
+    fn training(self) -> anyhow::Result<Training> {
+        let whole = self.model.is_some() && self.data.is_some();
+        let mut training = match (&self.config, &self.out) {
+            (Some(file), _) => Training::from_file(file)?,
+            // The command that started a run also resumes it, even if it was killed before it wrote anything.
+            (None, Some(out)) if self.resume && (!whole || out.join("run.json").exists()) => {
+                Training::resuming(out)?
+            }
+            (None, _) => Training::default(),
+        };
+        overrule!(training, self; model, data, out, init, freeze, epochs, seed);
+        overrule!(training, self.samples; image_size, frames, augment, batch_size, validation, validate_every, patience);
+        overrule!(training, self.learning; optimizer, lr, head_lr_factor, schedule, period, warmup, momentum);
+        overrule!(training, self.learning; weight_decay, label_smoothing, class_weights, clip_norm, accumulate);
+        training.shuffle &= !self.samples.no_shuffle;
+        training.nesterov |= self.learning.nesterov;
+        (training.resume, training.overwrite) = (self.resume, self.overwrite);
+        training.threads = self.compute.threads().or(training.threads);
+        overrule!(training, self.compute; precision);
+        training.checkpoint_every =
+            self.checkpoint_every.map_or(training.checkpoint_every, Duration::from_secs);
+        training.loader = self.loader.loader();
+        training.hub = Hub::new().on_progress(terminal::downloads());
+        Ok(training)
+    }
+}
+
+/// Lets the first Ctrl-C or SIGTERM set `stop`. A second ends the process at once, which is safe too.
+fn catch_signals(stop: &Arc<AtomicBool>) {
+    for signal in [SIGINT, SIGTERM] {
+        let caught = flag::register_conditional_default(signal, stop.clone());
+        if let Err(error) = caught.and_then(|_| flag::register(signal, stop.clone())) {
+            log::warn!("a stop will lose the steps since the last checkpoint: {error}");
+        }
     }
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let (training, bar) = (Training::from(args), terminal::bar("{prefix} [{wide_bar}] {msg} {eta:>3} left"));
-    let (epochs, mut epoch, mut began) = (training.epochs, 0, Instant::now());
-    // A batch's loss is too jumpy to read, so the bar shows a running mean.
-    let (mut loss, mut samples) = (0.0, 0);
-    let outcome = training.run_with(|event| match event {
-        Event::Step(step) => {
-            let Progress { batch, batches, step: done, .. } = step.progress;
-            if done == 0 {
-                began = Instant::now();
-                bar.set_length((batches as u64).saturating_mul(epochs as u64));
-                bar.reset_eta();
-            } else {
-                samples += step.samples;
-            }
-            if batch == 0 {
-                epoch += 1;
-                bar.set_prefix(format!("epoch {epoch}/{epochs}"));
-            }
-            loss += (step.loss - loss) / (done + 1).min(50) as f64;
-            if !bar.is_hidden() {
-                bar.set_message(format!(
-                    "loss {loss:.4}, {:.0} samples/s,",
-                    samples as f64 / began.elapsed().as_secs_f64()
-                ));
-                bar.inc(1);
-            }
+    Ranks::run(|ranks| {
+        if !ranks.is_first() {
+            log::set_max_level(log::max_level().min(log::LevelFilter::Error));
         }
-        Event::Epoch(summary) => bar.suspend(|| {
-            let (loss, accuracy, seconds) =
-                (summary.loss, 100.0 * summary.metric, began.elapsed().as_secs_f64());
-            terminal::note(format_args!(
-                "epoch {epoch}/{epochs}: loss {loss:.4}, accuracy {accuracy:.2}% ({seconds:.1} s)"
-            ));
-        }),
-        _ => {}
-    })?;
-    drop(bar);
-    if let Some(test) = outcome.test {
-        writeln!(stdout(), "test accuracy: {:.2}% of {} samples", 100.0 * test.metric, test.samples)?;
+        let (profile, mut training) = (args.profile, args.training()?);
+        training.ranks = ranks.clone();
+        match (train(&training), ranks.is_first()) {
+            (outcome, true) => print(&outcome?, profile),
+            (Err(error), false) if error.kind() != ErrorKind::Stopped => Err(error.into()),
+            // The first rank tells how the run ended.
+            (_, false) => Ok(()),
+        }
+    })
+}
+
+fn train(training: &Training) -> Result<Outcome, fatwood::runs::Error> {
+    let (stop, mut display) =
+        (Arc::new(AtomicBool::new(false)), training.ranks.is_first().then(Display::new));
+    training.run_with(|event| {
+        // Until now there was nothing to save, and a download could not have looked at the flag.
+        if let Event::Start(_) = event {
+            catch_signals(&stop);
+        }
+        display.iter_mut().for_each(|display| display.show(event));
+        if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })
+}
+
+fn print(outcome: &Outcome, profile: bool) -> anyhow::Result<()> {
+    outcome.profile.iter().filter(|_| profile).for_each(terminal::note);
+
+    let (mut out, kept) = (stdout().lock(), outcome.kept);
+    if let Some(score) = kept.validation {
+        let (accuracy, epochs) = (100.0 * score.accuracy, outcome.epochs.len());
+        writeln!(
+            out,
+            "validation accuracy: {accuracy:.2}% of {} samples, at epoch {} of {epochs}",
+            score.samples, kept.number
+        )?;
     }
-    Ok(writeln!(stdout(), "weights: {}", outcome.weights.display())?)
+    if let Some(score) = outcome.test {
+        writeln!(out, "test accuracy: {:.2}% of {} samples", 100.0 * score.accuracy, score.samples)?;
+    }
+    writeln!(out, "report: {}", outcome.report.display())?;
+    Ok(writeln!(out, "weights: {}", outcome.weights.display())?)
 }

@@ -72,7 +72,10 @@ fn train_needs_no_other_flag_and_never_replaces_a_run() {
     let folder = workplace();
     for run in ["convnet-data", "convnet-data-2"] {
         let stdout = succeeds(&folder, "train --model convnet --data data.npz");
-        assert_eq!(stdout, format!("weights: runs/{run}/model.safetensors\n"));
+        assert_eq!(
+            stdout,
+            format!("report: runs/{run}/report.html\nweights: runs/{run}/model.safetensors\n")
+        );
     }
     let info =
         json_lines(&succeeds(&folder, "weights info runs/convnet-data/model.safetensors --json")).remove(0);
@@ -97,7 +100,27 @@ fn train_passes_its_flags_on() {
         "model": "mlp", "data": "data.npz", "init": null, "optimizer": "sgd", "lr": 0.5, "schedule": "cosine",
         "momentum": 0.25, "nesterov": true, "weight_decay": 0.125, "batch_size": 5, "epochs": 1, "shuffle": false, "seed": 9,
     });
-    assert_eq!((&record["settings"], &record["input_divisor"]), (&expected, &json!(255)));
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(&record["settings"][key], value, "{key}");
+    }
+}
+
+#[test]
+fn flags_overrule_a_config_and_the_run_serves_predict_and_eval() {
+    let folder = workplace();
+    let config = r#"{"model": "convnet", "data": "data.npz", "out": "run", "epochs": 9, "validation": 0.25}"#;
+    fs::write(folder.path().join("job.json"), config).unwrap();
+    let stdout = succeeds(&folder, "train --config job.json --epochs 2");
+    assert!(stdout.starts_with("validation accuracy: ") && stdout.contains(" of 2\n"), "{stdout}");
+    assert_eq!(succeeds(&folder, "train --resume --out run"), stdout);
+
+    let labelled = json_lines(&succeeds(&folder, "predict --model run frames/0.png --json"));
+    assert_eq!(labelled[0]["top"].as_array().unwrap().len(), 3);
+    let scored = json_lines(&succeeds(&folder, "eval --model run --data data.npz --json --report page.html"))
+        .remove(0);
+    let headline = format!("accuracy: {:.2}% of 12 samples", 100.0 * scored["accuracy"].as_f64().unwrap());
+    assert!(succeeds(&folder, "eval --model run --data data.npz").starts_with(&headline));
+    assert!(fs::read_to_string(folder.path().join("page.html")).unwrap().contains("Worst mistakes"));
 }
 
 #[test]
@@ -164,6 +187,8 @@ fn an_error_is_one_line_that_names_its_cause() {
         ("train --model mlp --data data.npz --init page.npz", "page.npz"),
         ("train --model mlp --data data.npz --lr -1", "learning rate"),
         ("train --model mlp --data data.npz --out data.npz", "not a folder"),
+        ("train --resume --out repo", "no run to resume"),
+        ("train --config page.npz", "page.npz"),
         ("data export data.npz --normalize 7 --out out.npz", "axis"),
         ("data fetch cifar", "fashion-mnist"),
         ("weights convert page.npz out.safetensors", "page.npz"),

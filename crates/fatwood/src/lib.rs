@@ -5,6 +5,7 @@ pub use fatwood_fetch as fetch;
 pub use fatwood_hub as hub;
 pub use fatwood_models as models;
 pub use fatwood_nn as nn;
+pub use fatwood_onnx as onnx;
 pub use fatwood_param_memory as param_memory;
 pub use fatwood_runs as runs;
 pub use fatwood_trainer as trainer;

@@ -1,88 +1,96 @@
-//! A run's samples, checked before anything is written.
+//! A run's samples: its splits, their classes, and how a resume knows them again.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 
-use fatwood_datasets::{Dataset, Images, Loader, Split};
-use fatwood_trainer::{Inputs, Samples};
+use fatwood_datasets::{Collection, Images, Splits};
 
+use crate::Training;
 use crate::error::{Error, ErrorKind};
 
-/// The most classes that labels alone may imply. A larger label is far more likely an id or a damaged value.
-const MAX_CLASSES: usize = 100_000;
-
-pub(crate) struct Data<'a> {
-    name: &'a Path,
-    pub train: Dataset,
-    pub test: Option<Dataset>,
+pub(crate) struct Data {
+    pub train: Collection,
+    pub validation: Option<Collection>,
+    pub test: Option<Collection>,
+    /// Whether the run gets the defaults for fine-tuning.
+    pub tuning: bool,
+    /// The share that was to be held out, had the data no validation split.
+    pub share: f64,
+    pub fingerprints: BTreeMap<String, String>,
 }
 
-impl<'a> Data<'a> {
-    pub(crate) fn load(loader: &Loader, name: &'a Path) -> Result<Self, Error> {
-        let read = || {
-            let train = loader.load(name, Split::Train)?;
-            let test =
-                loader.has_split(name, Split::Test)?.then(|| loader.load(name, Split::Test)).transpose()?;
-            Ok(Self { name, train, test })
+impl Data {
+    /// Data without class names gets `numbered` classes, if that is given.
+    pub(crate) fn open(settings: &Training, numbered: Option<usize>) -> Result<Self, Error> {
+        let at = |error| ErrorKind::Data.at(&settings.data, error);
+        let loader = settings.loader.clone().frames_per_clip(settings.frames);
+        let Splits { mut train, mut val, mut test, .. } = loader.open(&settings.data)?;
+        if train.is_empty() {
+            return Err(ErrorKind::Data.at(&settings.data, "the data is empty: it has no samples"));
+        }
+        let mut fingerprints = BTreeMap::new();
+        let numbers =
+            numbered.filter(|_| !train.has_class_names()).map(|count| (0..count).map(|n| n.to_string()));
+        let numbers: Option<Vec<_>> = numbers.map(Iterator::collect);
+        for (name, split) in
+            [("training", Some(&mut train)), ("validation", val.as_mut()), ("test", test.as_mut())]
+        {
+            let Some(split) = split else { continue };
+            fingerprints.insert(name.into(), split.fingerprint());
+            if let Some(numbers) = &numbers {
+                *split = split.with_classes(numbers).map_err(at)?;
+            }
+        }
+        if let [only] = train.classes() {
+            let fault = format!("all samples have the class {only:?}, so there is nothing to tell apart");
+            return Err(ErrorKind::Data.at(&settings.data, fault));
+        }
+
+        let tuning = !is_floats(&train) && (settings.architecture().is_none() || train.arrays().is_none());
+        let share = settings.validation_share(tuning, train.items().count());
+        if val.is_none() && share > 0.0 {
+            let (rest, held) = train.hold_out(share, settings.seed).map_err(at)?;
+            (train, val) = (rest, Some(held).filter(|held| !held.is_empty()));
+        }
+        let data = Self {
+            train,
+            validation: val.filter(|_| share > 0.0 || settings.validation.is_none()),
+            test,
+            tuning,
+            share,
+            fingerprints,
         };
-        let data = read().map_err(|error: fatwood_datasets::Error| ErrorKind::Data.because(error))?;
-        data.check(|set| {
-            let (shape, first) = (&set.images.shape()[1..], data.sample_shape());
-            if shape != first {
-                return Some(format!(
-                    "samples have the shape {shape:?}, but training samples have {first:?}"
-                ));
-            }
-            if set.images.as_u8().is_ok() != data.train.images.as_u8().is_ok() {
-                return Some("samples and training samples must both be bytes, or both be floats".into());
-            }
-            let values = set.images.as_f32().ok()?;
-            let (index, value) = values.iter().enumerate().find(|(_, value)| !value.is_finite())?;
-            Some(format!(
-                "sample {} holds {value}; all values must be finite",
-                index / (values.len() / set.len())
-            ))
-        })?;
+        data.check(settings)?;
         Ok(data)
     }
 
-    pub(crate) fn sample_shape(&self) -> &[usize] {
-        &self.train.images.shape()[1..]
+    fn check(&self, settings: &Training) -> Result<(), Error> {
+        if settings.patience.is_some() && self.validation.is_none() {
+            return Err(ErrorKind::Setting
+                .because("stopping early needs samples to validate on; give a validation share"));
+        }
+        for (name, split) in [("validation", &self.validation), ("test", &self.test)] {
+            let Some(split) = split else { continue };
+            let (shape, first) = (sample_shape(split), sample_shape(&self.train));
+            let fault = match shape.zip(first) {
+                Some((shape, first)) if shape != first => {
+                    format!("{name} samples have the shape {shape:?}, but training samples have {first:?}")
+                }
+                _ if is_floats(split) != is_floats(&self.train) => {
+                    format!("{name} samples and training samples must both be bytes, or both be floats")
+                }
+                _ => continue,
+            };
+            return Err(ErrorKind::Data.at(&settings.data, fault));
+        }
+        Ok(())
     }
+}
 
-    /// The number of classes: `given`, or that of the data's names, or what its labels imply. Every label fits it.
-    pub(crate) fn classes(&self, given: Option<usize>) -> Result<usize, Error> {
-        let labels =
-            [Some(&self.train), self.test.as_ref()].into_iter().flatten().flat_map(|set| &set.labels);
-        let implied = labels.max().map_or(1, |&label| (label as usize).saturating_add(1).min(MAX_CLASSES));
-        let named = Some(self.train.classes.len()).filter(|&count| count > 0);
-        let classes = given.or(named).unwrap_or(implied);
-        self.check(|set| {
-            let (index, label) =
-                set.labels.iter().enumerate().find(|&(_, &label)| label as usize >= classes)?;
-            Some(format!(
-                "sample {index} has the label {label}, but the model has {classes} classes, counted from 0"
-            ))
-        })?;
-        Ok(classes)
-    }
+pub(crate) fn is_floats(samples: &Collection) -> bool {
+    matches!(samples.arrays(), Some(Images::F32(_)))
+}
 
-    /// The training samples, and any test samples.
-    pub(crate) fn samples(&self) -> Result<(Samples<'_>, Option<Samples<'_>>), Error> {
-        let test = self.test.as_ref().filter(|test| !test.is_empty());
-        Ok((self.samples_of(&self.train)?, test.map(|test| self.samples_of(test)).transpose()?))
-    }
-
-    fn samples_of<'s>(&self, set: &'s Dataset) -> Result<Samples<'s>, Error> {
-        let inputs = match &set.images {
-            Images::U8(pixels) => Inputs::pixels(pixels),
-            other => other.as_f32().map_err(|error| ErrorKind::Data.at(self.name, error))?.into(),
-        };
-        Samples::new(inputs, &set.labels).map_err(|error| ErrorKind::Data.at(self.name, error))
-    }
-
-    /// Fails with the first fault that `find` sees in a split.
-    fn check(&self, find: impl Fn(&Dataset) -> Option<String>) -> Result<(), Error> {
-        let in_test = || self.test.as_ref().and_then(&find).map(|fault| format!("test {fault}"));
-        find(&self.train).or_else(in_test).map_or(Ok(()), |fault| Err(ErrorKind::Data.at(self.name, fault)))
-    }
+/// The shape of one sample, if the samples are arrays.
+pub(crate) fn sample_shape(samples: &Collection) -> Option<&[usize]> {
+    samples.arrays().map(|arrays| &arrays.shape()[1..])
 }

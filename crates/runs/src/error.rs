@@ -22,8 +22,14 @@ pub enum ErrorKind {
     Model,
     /// The loss or the weights stopped being finite.
     Diverged,
-    /// The folder holds a run already, or could not be written.
-    Output,
+    /// The run folder is taken, in use, damaged or of a newer format, or could not be written.
+    Folder,
+    /// The settings or the data are not those of the run that is to be resumed.
+    Changed,
+    /// The ranks were started with different settings, models or data.
+    Ranks,
+    /// The callback asked to stop. A run can then be [resumed](crate::Training::resume).
+    Stopped,
 }
 
 impl Error {
@@ -49,8 +55,34 @@ impl From<fatwood_trainer::Error> for Error {
             fatwood_trainer::ErrorKind::Setting => ErrorKind::Setting,
             fatwood_trainer::ErrorKind::Data => ErrorKind::Data,
             fatwood_trainer::ErrorKind::NotFinite => ErrorKind::Diverged,
+            fatwood_trainer::ErrorKind::Ranks => ErrorKind::Ranks,
+            fatwood_trainer::ErrorKind::Stopped => ErrorKind::Stopped,
             _ => ErrorKind::Model,
         };
         kind.because(error)
+    }
+}
+
+impl From<fatwood_datasets::Error> for Error {
+    fn from(error: fatwood_datasets::Error) -> Self {
+        ErrorKind::Data.because(error)
+    }
+}
+
+impl From<fatwood_models::Error> for Error {
+    fn from(error: fatwood_models::Error) -> Self {
+        ErrorKind::Model.because(error)
+    }
+}
+
+impl From<fatwood_nn::Error> for Error {
+    fn from(error: fatwood_nn::Error) -> Self {
+        ErrorKind::Model.because(error)
+    }
+}
+
+impl From<fatwood_weights::Error> for Error {
+    fn from(error: fatwood_weights::Error) -> Self {
+        ErrorKind::Model.because(error)
     }
 }

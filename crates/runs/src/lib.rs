@@ -2,11 +2,28 @@
 #![forbid(unsafe_code)]
 
 mod data;
+mod epochs;
 mod error;
+mod evaluation;
+mod event;
+mod export;
+mod feed;
 mod folder;
+mod journal;
+mod metrics;
+mod record;
+mod report;
 mod run;
+mod scoring;
 mod settings;
+mod setup;
+mod subject;
 
 pub use error::{Error, ErrorKind};
-pub use run::{Event, Outcome};
-pub use settings::{OptimizerKind, ScheduleKind, Training};
+pub use evaluation::{ClassScore, Evaluation, Mistake};
+pub use event::{Event, Pass, Plan, Task};
+pub use export::export;
+pub use metrics::{Epoch, Score};
+pub use run::Outcome;
+pub use scoring::{Scoring, load_network};
+pub use settings::{Augmentation, ClassWeights, Freeze, OptimizerKind, ScheduleKind, Training};

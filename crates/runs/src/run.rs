@@ -1,144 +1,144 @@
+//! A whole run, from its settings to its folder.
+
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use fatwood_models::Architecture;
-use fatwood_nn::ndarray::ArrayD;
-use fatwood_nn::{Cpu, Network, Weights};
-use fatwood_trainer::{Accuracy, BoxError, Mode, Model, Step, Summary};
-use serde_json::json;
+use fatwood_nn::{Network, Profile};
 
-use crate::Training;
-use crate::data::Data;
+use crate::epochs::Epochs;
 use crate::error::{Error, ErrorKind};
-use crate::folder::{Folder, Record};
+use crate::event::Watcher;
+use crate::folder::{self, Folder, MODEL, REPORT};
+use crate::journal::Journal;
+use crate::metrics::Line;
+use crate::report::Report;
+use crate::setup::{Feeds, Setup};
+use crate::subject::Subject;
+use crate::{Epoch, Evaluation, Event, Plan, Score, Task, Training};
 
-/// What a run reports as it goes. Each `metric` is the accuracy, from 0 to 1.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Event<'a> {
-    /// A batch is done.
-    Step(&'a Step),
-    /// An epoch is done, and its checkpoint is saved.
-    Epoch(&'a Summary),
-}
-
-/// A finished run. Each `metric` is the accuracy, from 0 to 1.
-#[derive(Debug)]
+/// A finished run.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The run folder.
+    /// The run folder, which [`Classifier::open`](fatwood_models::Classifier::open) takes.
     pub folder: PathBuf,
     /// The file of weights in it.
     pub weights: PathBuf,
-    /// The trained network.
-    pub network: Network,
-    /// The last epoch's means.
-    pub train: Summary,
-    /// The score on the data's test split, if it has one.
-    pub test: Option<Summary>,
+    /// The page that shows how it went.
+    pub report: PathBuf,
+    /// All epochs that were run.
+    pub epochs: Vec<Epoch>,
+    /// The epoch whose weights were saved: the best in validation, or else the last.
+    pub kept: Epoch,
+    /// Their score on the data's test split, if it has one.
+    pub test: Option<Score>,
+    /// Where the time of this process's training steps went, layer by layer.
+    pub profile: Option<Profile>,
 }
 
 impl Training {
-    /// Trains, tests and saves.
+    /// Trains, tests, and writes the run folder.
+    ///
+    /// # Errors
+    /// Faults of the settings, the model or the data are found before anything is written. A later failure leaves the
+    /// settings, the metrics and the last good checkpoint.
     pub fn run(&self) -> Result<Outcome, Error> {
-        self.run_with(|_| ())
+        self.run_with(|_| ControlFlow::Continue(()))
     }
 
     /// [`Training::run`], telling `on_event` how it goes.
-    pub fn run_with(&self, mut on_event: impl FnMut(Event<'_>)) -> Result<Outcome, Error> {
-        let settings = self.resolved()?;
-        let architecture: Architecture =
-            settings.model.parse().map_err(|error| ErrorKind::Setting.because(error))?;
-        Folder::check(&settings)?;
-        let data = Data::load(&settings.loader, &settings.data)?;
-        let (train, test) = data.samples()?;
-        let network = settings.network(architecture, &data)?;
-        let (shape, classes) = (data.sample_shape(), network.output_shape()[0]);
-        let mut trainer = settings.trainer(network).metric(Accuracy);
-        let record =
-            Record::new(&settings, shape, data.train.images.as_u8().is_ok(), &data.train.classes, classes);
+    ///
+    /// If that breaks, this fails with [`ErrorKind::Stopped`]. A break after a step or an epoch saves a checkpoint
+    /// first.
+    pub fn run_with(&self, mut on_event: impl FnMut(Event<'_>) -> ControlFlow<()>) -> Result<Outcome, Error> {
+        self.check()?;
+        let reopened = Folder::reopen(self)?;
+        let (setup, record) = Setup::new(self)?;
+        let mut journal = Journal::new(record, reopened)?;
+        let mut watcher = Watcher { on_event: &mut on_event, ranks: &self.ranks };
+        let trained = (!journal.read_finished()?).then(|| train(setup, &mut journal, &mut watcher));
+        let profile = trained.transpose().map_err(|error| journal.explain(error))?;
 
-        let (mut folder, mut summary) = (LazyFolder { record, folder: None }, Summary::default());
-        for epoch in 1..=settings.epochs {
-            let mut logged = Ok(());
-            let trained = trainer.train_with(&train, |step, _| {
-                logged = folder.get().and_then(|folder| folder.log(&step_line(step)));
-                on_event(Event::Step(step));
-                if logged.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            });
-            summary = logged.and(trained.map_err(Error::from))?;
-            if let Some(key) = trainer.model().first_not_finite() {
-                let fault =
-                    format!("epoch {epoch}: training diverged, and {key} is not finite; lower the rate");
-                return Err(ErrorKind::Diverged.because(fault));
-            }
-            folder.get()?.log(
-                &json!({"epoch": epoch, "train_loss": summary.loss, "train_accuracy": summary.metric}),
-            )?;
-            folder.get()?.checkpoint(trainer.model())?;
-            on_event(Event::Epoch(&summary));
-        }
-
-        let test = test.map(|test| trainer.test(&test)).transpose()?;
-        if let Some(test) = test {
-            folder.get()?.log(&json!({"test_loss": test.loss, "test_accuracy": test.metric}))?;
-        }
-        let (folder, weights) = folder.get()?.finish()?;
-        Ok(Outcome { folder, weights, network: trainer.into_model(), train: summary, test })
-    }
-
-    /// The network with its first weights, checked against the data.
-    fn network(&self, architecture: Architecture, data: &Data) -> Result<Network, Error> {
-        let init = self.init.as_ref().map(Weights::open).transpose().map_err(bad_model)?;
-        let classes = data.classes(init.as_ref().and_then(|init| architecture.classes_in(init)))?;
-        let (layers, shape) = (architecture.layers(classes), data.sample_shape());
-        let built = match &init {
-            Some(init) => Network::from_weights(layers, shape, init),
-            None => Network::new(layers, shape, self.seed),
-        };
-        let network = built.map_err(|error| match error.kind() {
-            fatwood_nn::ErrorKind::Layer => ErrorKind::Data
-                .at(&self.data, format!("{architecture} cannot take samples of {shape:?}: {error}")),
-            _ => bad_model(error),
-        })?;
-        if let Some((init, key)) = init.and_then(|init| Some((init, network.first_not_finite()?))) {
-            return Err(ErrorKind::Model.at(init.path(), format!("{key} is not finite")));
-        }
-
-        // Batch normalization may refuse a last batch of one sample. That must not cost a whole epoch first.
-        let (count, size) = (data.train.len(), self.batch_size);
-        if (count - 1).checked_rem(size) == Some(0) {
-            let one = ArrayD::zeros([&[1], shape].concat());
-            if let Err(error) = network.clone().forward(one.view(), Mode::Train { seed: 0 }) {
-                let fault = format!(
-                    "{count} samples in batches of {size} leave one alone, and {error}; choose another batch size"
-                );
-                return Err(ErrorKind::Setting.because(fault));
-            }
-        }
-        Ok(network.with_cpu(self.threads.map_or_else(Cpu::new, Cpu::with_threads)))
+        let (folder, history) = (journal.close()?, journal.history);
+        let kept = *history
+            .kept()
+            .ok_or_else(|| ErrorKind::Folder.at(&folder, "the run's metrics have no epoch"))?;
+        let (weights, report) = (folder.join(MODEL), folder.join(REPORT));
+        Ok(Outcome { folder, weights, report, epochs: history.epochs, kept, test: history.test, profile })
     }
 }
 
-/// The run folder, created when there is first something to put in it. A run whose settings the trainer refuses at
-/// its first step so leaves nothing behind.
-struct LazyFolder<'a> {
-    record: Record<'a>,
-    folder: Option<Folder>,
-}
+fn train(mut setup: Setup, journal: &mut Journal, watcher: &mut Watcher) -> Result<Profile, Error> {
+    let settings = journal.record.settings.clone();
+    let feeds = setup.feeds(&settings, watcher)?;
+    let Setup { mut subject, mut parts, data, .. } = setup;
+    let (mut backbone, learner) = match &mut parts {
+        Some((backbone, head)) => (Some(backbone), head),
+        None => (None, subject.network()?),
+    };
 
-impl LazyFolder<'_> {
-    fn get(&mut self) -> Result<&mut Folder, Error> {
-        let folder = self.folder.take().map_or_else(|| Folder::create(&self.record), Ok)?;
-        Ok(self.folder.insert(folder))
+    let mut trainer = settings.trainer(learner, &data.train.counts())?;
+    journal.restore(&mut trainer)?;
+    watcher.tell(Event::Start(&plan(&settings, &feeds, trainer.progress().step)))?;
+    let (train, validation) = (&feeds.train, feeds.validation.as_ref());
+    let best =
+        Epochs { trainer, backbone: backbone.as_deref_mut(), train, validation }.run(journal, watcher)?;
+    let profile = learner.training_profile();
+    journal.load_best(learner)?;
+    conclude(&feeds, (backbone, learner), best, journal, watcher)?;
+    if journal.writes() {
+        save(subject, parts, journal)?;
     }
+    Ok(profile)
 }
 
-fn step_line(step: &Step) -> serde_json::Value {
-    let (epoch, number) = (step.progress.epoch + 1, step.progress.step + 1);
-    json!({"epoch": epoch, "step": number, "loss": step.loss, "accuracy": step.metric, "lr": step.rate})
+fn plan(settings: &Training, feeds: &Feeds, done: u64) -> Plan {
+    let [validation, test] =
+        [&feeds.validation, &feeds.test].map(|feed| feed.as_ref().map_or(0, |feed| feed.items()));
+    let (classes, epochs) = (feeds.train.samples.classes().len(), settings.epochs.unwrap_or_default());
+    let steps = (epochs as u64).saturating_mul(feeds.train.batches() as u64);
+    Plan { classes, train: feeds.train.items(), validation, test, epochs, steps, done }
 }
 
-fn bad_model(error: impl Into<BoxError>) -> Error {
-    ErrorKind::Model.because(error)
+/// Tests the weights that are kept, and writes the report. `validated` is their validation, if it is at hand.
+fn conclude(
+    feeds: &Feeds,
+    (backbone, head): (Option<&mut Network>, &mut Network),
+    validated: Option<Evaluation>,
+    journal: &mut Journal,
+    watcher: &mut Watcher,
+) -> Result<(), Error> {
+    let shown = match (&feeds.test, &feeds.validation, validated) {
+        (Some(test), ..) => {
+            let evaluation = test.score(backbone, head, Task::Test, watcher)?;
+            journal.log(Line::test(evaluation.score))?;
+            Some((test, evaluation, "the test set"))
+        }
+        (None, Some(feed), validated) => {
+            let evaluation =
+                validated.map_or_else(|| feed.score(backbone, head, Task::Validation, watcher), Ok)?;
+            Some((feed, evaluation, "the validation set"))
+        }
+        (None, None, _) => None,
+    };
+    if !journal.writes() {
+        return Ok(());
+    }
+    let (path, settings) = (journal.folder()?.file(REPORT), &journal.record.settings);
+    let report = Report {
+        title: &format!("{} on {}", settings.model.display(), settings.data.display()),
+        settings: journal.record.settings(),
+        history: &journal.history,
+        scored: shown.as_ref().map(|(feed, evaluation, samples)| feed.illustrate(evaluation, samples)),
+    };
+    folder::write(&path, &report.html())
+}
+
+fn save(mut subject: Subject, parts: Option<(Network, Network)>, journal: &mut Journal) -> Result<(), Error> {
+    if let Some((_, head)) = parts {
+        subject.network()?.copy_from(&head)?;
+    }
+    let folder = journal.folder()?;
+    folder.logged()?;
+    subject.save(folder.path())
 }

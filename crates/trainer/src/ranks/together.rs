@@ -6,6 +6,14 @@ use crate::report::Tally;
 use crate::{Error, Model, Progress, Ranks, Ritual, Trainer};
 
 impl Ranks {
+    /// Together, gives every rank the first one's weights and running statistics. The models must be built alike.
+    pub fn share_model(&self, model: &mut impl Model) {
+        if let Some(link) = &self.link {
+            link.broadcast(model.memory_mut().weights_mut());
+            model.visit_buffers(&mut |buffer| link.broadcast(buffer));
+        }
+    }
+
     /// Together, fails on all ranks with the error of the first that has one.
     pub(crate) fn settle<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
         if self.any(result.is_err()) { Err(self.first_error(result.err())) } else { result }
@@ -39,7 +47,9 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
     /// Refuses ranks that are about to do different things, and gives all the first one's model.
     pub(crate) fn synchronize(&mut self, batches: usize, samples: Option<usize>) -> Result<(), Error> {
         let (ranks, order) = (&self.stage.ranks, self.order());
-        let Some(link) = &ranks.link else { return Ok(()) };
+        if ranks.link.is_none() {
+            return Ok(());
+        }
         order.into_iter().try_for_each(|(name, value)| ranks.agree(name, value))?;
         ranks.agree(
             "the number of samples",
@@ -62,8 +72,7 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
             format_args!("{} weights in layout {:016x}", memory.len(), layout.finish()),
         )?;
 
-        link.broadcast(self.learner.model.memory_mut().weights_mut());
-        self.share_buffers();
+        ranks.share_model(&mut self.learner.model);
         Ok(())
     }
 

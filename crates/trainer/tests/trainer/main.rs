@@ -6,3 +6,5 @@ mod pytorch;
 mod resume;
 mod rituals;
 mod support;
+#[cfg(not(feature = "mpi"))]
+mod without_mpi;

@@ -1,0 +1,105 @@
+//! The loop over epochs: train, validate, keep the best, checkpoint, and stop in time.
+
+use std::ops::ControlFlow;
+
+use fatwood_nn::Network;
+use fatwood_trainer::Step;
+
+use crate::error::{Error, ErrorKind};
+use crate::event::Watcher;
+use crate::feed::Feed;
+use crate::journal::Journal;
+use crate::metrics::Line;
+use crate::settings::Loop;
+use crate::{Epoch, Evaluation, Event, Score, Task};
+
+/// A run that is ready to train.
+pub(crate) struct Epochs<'a> {
+    /// Holds the layers that learn.
+    pub trainer: Loop<'a>,
+    /// The frozen layers before them.
+    pub backbone: Option<&'a mut Network>,
+    pub train: &'a Feed,
+    pub validation: Option<&'a Feed>,
+}
+
+impl Epochs<'_> {
+    /// Trains to the end. Returns the best epoch's validation, unless that was before a resume.
+    pub(crate) fn run(
+        mut self,
+        journal: &mut Journal,
+        watcher: &mut Watcher,
+    ) -> Result<Option<Evaluation>, Error> {
+        let mut best = None;
+        while !is_over(journal) {
+            let train = self.train(journal, watcher)?;
+            let (number, settings) = (journal.history.epochs.len() + 1, &journal.record.settings);
+            check_finite(self.trainer.model(), number)?;
+
+            let due = number.is_multiple_of(settings.validate_every) || Some(number) == settings.epochs;
+            let (backbone, head) = (self.backbone.as_deref_mut(), self.trainer.model_mut());
+            let scored = self
+                .validation
+                .filter(|_| due)
+                .map(|feed| feed.score(backbone, head, Task::Validation, watcher));
+            let scored = scored.transpose()?;
+            let epoch = Epoch { number, train, validation: scored.as_ref().map(|scored| scored.score) };
+            let improved = epoch.beats(journal.history.best());
+            journal.log(Line::epoch(&epoch))?;
+            if improved {
+                best = scored;
+            }
+
+            // The last epoch's weights are in hand when the run is saved.
+            let (told, over) = (watcher.tell(Event::Epoch(&epoch)), is_over(journal));
+            if improved && !over {
+                journal.save_best(self.trainer.model())?;
+            }
+            if told.is_err() || !over && journal.is_due(true) {
+                journal.checkpoint(&self.trainer)?;
+            }
+            told?;
+        }
+        Ok(best)
+    }
+
+    /// Trains to the end of the epoch.
+    fn train(&mut self, journal: &mut Journal, watcher: &mut Watcher) -> Result<Score, Error> {
+        let (mut told, mut halted) = (Ok(()), Ok(()));
+        let mut after = |step: &Step, trainer: &Loop| {
+            journal.log(Line::step(step))?;
+            if told.is_ok() {
+                told = watcher.tell(Event::Step(step));
+            }
+            // Batches whose gradient waits for the rest of its group are no place to stop.
+            if step.updated && (told.is_err() || journal.is_due(false)) {
+                check_finite(trainer.model(), step.progress.epoch + 1)?;
+                journal.checkpoint(trainer)?;
+                return std::mem::replace(&mut told, Ok(()));
+            }
+            Ok(())
+        };
+        let trained = self.train.train(self.backbone.as_deref_mut(), &mut self.trainer, |step, trainer| {
+            halted = after(step, trainer);
+            if halted.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        let summary = halted.and(trained)?;
+        Ok(Score { samples: summary.samples, loss: summary.loss, accuracy: summary.metric })
+    }
+}
+
+/// Whether all epochs are done, or the best lies too far back. It depends on the history alone, so a resume agrees.
+fn is_over(journal: &Journal) -> bool {
+    let (settings, history) = (&journal.record.settings, &journal.history);
+    let Some(last) = history.epochs.last() else { return false };
+    let waited = history.best().filter(|_| last.validation.is_some()).map(|best| last.number - best.number);
+    Some(last.number) >= settings.epochs
+        || waited.zip(settings.patience).is_some_and(|(waited, most)| waited >= most)
+}
+
+fn check_finite(network: &Network, epoch: usize) -> Result<(), Error> {
+    network.first_not_finite().map_or(Ok(()), |key| {
+        let fault = format!("epoch {epoch}: training diverged, and {key} is not finite; lower the rate");
+        Err(ErrorKind::Diverged.because(fault))
+    })
+}

@@ -1,0 +1,15 @@
+//! A run as an ONNX file.
+
+use std::path::Path;
+
+use fatwood_hub::Hub;
+use fatwood_models::Classifier;
+
+use crate::error::{Error, ErrorKind};
+
+/// Writes a finished run, or any other native model that [`Classifier::open`] takes, as an ONNX file with its
+/// preprocessing and class names.
+pub fn export(model: impl AsRef<Path>, out: impl AsRef<Path>, hub: &Hub) -> Result<(), Error> {
+    let classifier = Classifier::open_with(model, hub).map_err(|error| ErrorKind::Model.because(error))?;
+    classifier.export(out).map_err(|error| ErrorKind::Folder.because(error))
+}

@@ -1,0 +1,214 @@
+//! One split's samples on their way into a network, for training or for scoring.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use fatwood_datasets::{Batch, Batches, Collection, Dataset, Epoch};
+use fatwood_nn::Network;
+use fatwood_nn::ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD};
+use fatwood_trainer::{BoxError, Inputs, Progress, Ranks, Step, Summary, Targets};
+use fatwood_video_io::Preprocess;
+
+use crate::error::{Error, ErrorKind};
+use crate::evaluation::Tally;
+use crate::event::Watcher;
+use crate::report::{Scored, thumbnail};
+use crate::settings::Loop;
+use crate::{Evaluation, Task};
+
+/// The most bytes of a split's features that are kept. Beyond that they are computed anew in each epoch.
+const MAX_FEATURE_BYTES: usize = 2 << 30;
+/// The most bytes of a held-out split's decoded pictures that are kept.
+const HELD_OUT_CACHE: usize = 256 << 20;
+
+pub(crate) struct Feed {
+    pub samples: Collection,
+    batches: Batches,
+    /// Whether `batches` hold what the backbone makes of the samples.
+    features: bool,
+    ranks: Ranks,
+}
+
+impl Feed {
+    pub(crate) fn new(samples: &Collection, batches: Batches, ranks: &Ranks) -> Self {
+        let batches = batches.share(ranks.rank(), ranks.count());
+        Self { samples: samples.clone(), batches, features: false, ranks: ranks.clone() }
+    }
+
+    /// Samples that are only scored.
+    pub(crate) fn held_out(
+        samples: &Collection,
+        preprocess: Option<&Preprocess>,
+        threads: usize,
+        ranks: &Ranks,
+    ) -> Self {
+        let batches = match preprocess {
+            Some(preprocess) => samples.batches(32 * ranks.count()).preprocess(preprocess.clone()),
+            None => samples.batches(128 * ranks.count()),
+        };
+        Self::new(samples, batches.threads(threads).cache(HELD_OUT_CACHE), ranks)
+    }
+
+    /// The number of batches in an epoch.
+    pub(crate) fn batches(&self) -> usize {
+        self.batches.len()
+    }
+
+    /// The number of pictures and clips.
+    pub(crate) fn items(&self) -> usize {
+        self.samples.items().count()
+    }
+
+    /// Reads every sample, so that no bad file is met later.
+    ///
+    /// The error names the bad files of all `feeds`, so that they can be put right in one go.
+    pub(crate) fn check(feeds: &[&Self], data: &Path, watcher: &mut Watcher) -> Result<(), Error> {
+        let (total, mut done, mut faults) = (feeds.iter().map(|feed| feed.items()).sum(), 0, Vec::new());
+        for feed in feeds {
+            watcher.pass(Task::Check, done, total)?;
+            let own = feed.batches.check().err().map(|error| error.to_string()).unwrap_or_default();
+            let all = feed.ranks.gather(own.as_bytes()).into_iter().filter(|fault| !fault.is_empty());
+            faults.extend(all.map(|fault| String::from_utf8_lossy(&fault).into_owned()));
+            done += feed.items();
+        }
+        faults.dedup();
+        if faults.is_empty() {
+            watcher.pass(Task::Check, done, total)
+        } else {
+            Err(ErrorKind::Data.at(data, faults.join("; ")))
+        }
+    }
+
+    /// Runs `backbone` on all samples now, unless its results are too many to keep. `cut` makes batches of them.
+    pub(crate) fn keep_features(
+        &mut self,
+        backbone: &mut Network,
+        cut: impl FnOnce(&Collection) -> Batches,
+        watcher: &mut Watcher,
+    ) -> Result<(), Error> {
+        let (total, mut done) = (self.samples.len(), 0);
+        let shape = [&[total], backbone.output_shape()].concat();
+        if shape.iter().fold(size_of::<f32>(), |bytes, &side| bytes.saturating_mul(side)) > MAX_FEATURE_BYTES
+        {
+            return Ok(());
+        }
+        let mut features = Vec::with_capacity(shape.iter().product());
+        for batch in self.batches.clone().shuffle(false).epoch(0)? {
+            let batch = batch?;
+            features.extend(self.outputs(&batch, None, backbone)?);
+            done += batch.whole_len();
+            watcher.pass(Task::Features, done, total)?;
+        }
+        let features = ArrayD::from_shape_vec(shape, features).expect("each sample has given its features");
+        let mut dataset = Dataset::new(features, self.samples.labels().to_vec())?;
+        dataset.classes = self.samples.classes().into();
+        let batches = cut(&Collection::from_dataset(dataset)?);
+        *self = Self { features: true, ..Self::new(&self.samples, batches, &self.ranks) };
+        Ok(())
+    }
+
+    /// Runs this rank's share of a batch, and returns the outputs of all shares, in order.
+    fn outputs(
+        &self,
+        batch: &Batch,
+        backbone: Option<&mut Network>,
+        head: &mut Network,
+    ) -> Result<Vec<f32>, Error> {
+        let mut own = Vec::<f32>::new();
+        if !batch.is_empty() {
+            own.extend(head.predict(inputs(batch, backbone)?)?);
+        }
+        Ok(bytemuck::pod_collect_to_vec(&self.ranks.gather(bytemuck::cast_slice(&own)).concat()))
+    }
+
+    /// Trains on what is left of the trainer's epoch.
+    pub(crate) fn train<'n>(
+        &self,
+        backbone: Option<&mut Network>,
+        trainer: &mut Loop<'n>,
+        on_step: impl FnMut(&Step, &mut Loop<'n>) -> ControlFlow<()>,
+    ) -> Result<Summary, Error> {
+        let Progress { epoch, batch, .. } = trainer.progress();
+        let backbone = backbone.filter(|_| !self.features);
+        let lender = Lender { epoch: self.batches.epoch_from(epoch, batch)?, backbone, batch: None };
+        Ok(trainer.train_with(
+            fatwood_trainer::Batches::lending(lender, self.batches.len(), Lender::next),
+            on_step,
+        )?)
+    }
+
+    /// Scores the network that `backbone` and `head` make up.
+    pub(crate) fn score(
+        &self,
+        backbone: Option<&mut Network>,
+        head: &mut Network,
+        task: Task,
+        watcher: &mut Watcher,
+    ) -> Result<Evaluation, Error> {
+        let mut backbone = backbone.filter(|_| !self.features);
+        let classes = self.samples.classes();
+        if head.output_shape() != [classes.len()] {
+            return Err(ErrorKind::Model.because("the network gives no score for each class"));
+        }
+        let (mut tally, mut items) = (Tally::new(classes), self.samples.items().peekable());
+        // The rows of a clip may come in several batches.
+        let (mut rows, mut done) = (Array2::zeros((0, classes.len())), 0);
+        for batch in self.batches.epoch(0)? {
+            let batch = batch?;
+            let logits = self.outputs(&batch, backbone.as_deref_mut(), head)?;
+            let logits = ArrayView2::from_shape([batch.whole_len(), classes.len()], &logits)
+                .expect("the head was checked");
+            for row in logits.outer_iter() {
+                if !row.iter().all(|logit| logit.is_finite()) {
+                    let fault = format!("the model's output for {} is not finite", self.samples.name(done));
+                    return Err(ErrorKind::Diverged.because(fault));
+                }
+                rows.push_row(row).expect("each row has a value for each class");
+                done += 1;
+                if let Some(item) = items.next_if(|item| item.end == done) {
+                    tally.add(
+                        rows.view(),
+                        self.samples.labels()[item.start] as usize,
+                        item.start.midpoint(item.end),
+                    );
+                    rows = Array2::zeros((0, classes.len()));
+                }
+            }
+            watcher.pass(task, done, self.samples.len())?;
+        }
+        Ok(tally.finish(|sample| self.samples.name(sample)))
+    }
+
+    /// An evaluation of these samples, with its mistakes as pictures.
+    pub(crate) fn illustrate<'a>(&self, evaluation: &'a Evaluation, samples: &'a str) -> Scored<'a> {
+        let picture = |sample| thumbnail(&self.samples.frame(sample).ok()?);
+        let pictures = evaluation.mistakes.iter().map(|mistake| picture(mistake.sample)).collect();
+        Scored { samples, evaluation, pictures }
+    }
+}
+
+fn inputs<'a>(
+    batch: &'a Batch,
+    backbone: Option<&'a mut Network>,
+) -> Result<ArrayViewD<'a, f32>, fatwood_nn::Error> {
+    backbone
+        .filter(|_| !batch.is_empty())
+        .map_or(Ok(batch.images()), |backbone| backbone.predict(batch.images()))
+}
+
+/// Holds the batch that the trainer is looking at.
+struct Lender<'a> {
+    epoch: Epoch,
+    backbone: Option<&'a mut Network>,
+    batch: Option<Batch>,
+}
+
+impl Lender<'_> {
+    fn next(&mut self) -> Result<Option<(Inputs<'_>, Targets<'_>)>, BoxError> {
+        // Dropped first, the last batch lends its memory to a later one.
+        self.batch = None;
+        self.batch = self.epoch.next().transpose()?;
+        let Some(batch) = &self.batch else { return Ok(None) };
+        Ok(Some((inputs(batch, self.backbone.as_deref_mut())?.into(), batch.labels().into())))
+    }
+}

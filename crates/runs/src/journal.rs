@@ -1,0 +1,180 @@
+//! All that a run writes while it trains, and how a resume reads it back.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use fatwood_nn::{Network, Weights};
+
+use crate::Training;
+use crate::error::{Error, ErrorKind};
+use crate::folder::{CHECKPOINT, Folder, METRICS, MODEL, RECORD};
+use crate::metrics::{History, Line};
+use crate::record::Record;
+use crate::settings::Loop;
+
+/// The checkpoint's note of how long `metrics.jsonl` was.
+const LOGGED: &str = "metrics_bytes";
+/// An epoch's end gets a checkpoint once the run has gone on for so many times what the last one took.
+const WORK_PER_CHECKPOINT: u32 = 20;
+
+/// The folder is started when there is first something to put in it. A run whose settings the trainer refuses at its
+/// first step so leaves nothing behind. Of several ranks the first alone writes; the others keep the history in memory.
+pub(crate) struct Journal {
+    pub record: Record,
+    pub history: History,
+    folder: Option<Folder>,
+    /// The folder of the run that this one goes on with.
+    resumed: Option<PathBuf>,
+    started: bool,
+    /// When the last checkpoint was done, and how long it took.
+    saved: (Instant, Duration),
+    /// The best epoch as of the last checkpoint. A resume needs its weights, even once a later epoch has beaten it.
+    pinned: Option<usize>,
+}
+
+impl Journal {
+    /// Checks that a run which is `reopened` to be resumed is the one that `record` describes.
+    pub(crate) fn new(record: Record, reopened: Option<Folder>) -> Result<Self, Error> {
+        let Training { out, resume, ranks, .. } = &record.settings;
+        let resumed = out.clone().filter(|out| *resume && out.join(RECORD).exists());
+        record.check_ranks()?;
+        ranks.agree(
+            "whether there is a run to resume, which needs a folder that they share",
+            resumed.is_some(),
+        )?;
+        if let Some(folder) = &resumed {
+            record.check_resumes(&Record::read(&folder.join(RECORD))?, folder)?;
+        }
+        let (started, saved) = (resumed.is_some(), (Instant::now(), Duration::ZERO));
+        Ok(Self {
+            record,
+            history: History::default(),
+            folder: reopened,
+            resumed,
+            started,
+            saved,
+            pinned: None,
+        })
+    }
+
+    pub(crate) fn writes(&self) -> bool {
+        self.record.settings.ranks.is_first()
+    }
+
+    /// For the rank that [writes](Self::writes).
+    pub(crate) fn folder(&mut self) -> Result<&mut Folder, Error> {
+        let folder = match self.folder.take() {
+            Some(folder) if self.started => folder,
+            reopened => Folder::start(reopened, &self.record)?,
+        };
+        self.started = true;
+        Ok(self.folder.insert(folder))
+    }
+
+    /// Whether the run that is resumed has ended already. If so, its history is read.
+    pub(crate) fn read_finished(&mut self) -> Result<bool, Error> {
+        let folder = self.resumed.as_ref().filter(|folder| folder.join(MODEL).exists());
+        if let Some(folder) = folder {
+            self.history = History::read(&folder.join(METRICS), u64::MAX)?;
+        }
+        Ok(folder.is_some())
+    }
+
+    /// Takes a resumed run back to its checkpoint, or to its start if it has none.
+    pub(crate) fn restore(&mut self, trainer: &mut Loop) -> Result<(), Error> {
+        let Some(folder) = &self.resumed else { return Ok(()) };
+        let (path, mut logged) = (folder.join(CHECKPOINT), 0);
+        if path.exists() {
+            let file = Weights::open(&path).map_err(damaged)?;
+            let noted = file.metadata().get(LOGGED).and_then(|length| length.parse().ok());
+            logged = noted.ok_or_else(|| ErrorKind::Folder.at(&path, "is not a run's checkpoint"))?;
+            trainer.model_mut().load(&file).map_err(damaged)?;
+            trainer.restore(&file).map_err(damaged)?;
+        }
+        self.folder.iter_mut().try_for_each(|folder| folder.rewind(logged))?;
+        self.history = History::read(&folder.join(METRICS), logged)?;
+        if self.history.epochs.len() != trainer.progress().epoch {
+            return Err(ErrorKind::Folder.at(&folder.join(METRICS), "does not belong to the checkpoint"));
+        }
+        self.pinned = self.best();
+        Ok(())
+    }
+
+    pub(crate) fn log(&mut self, line: Line) -> Result<(), Error> {
+        if self.writes() {
+            self.folder()?.log(&line)?;
+        }
+        self.history.add(line);
+        Ok(())
+    }
+
+    /// Whether the time has come for a checkpoint, within an epoch or at its end.
+    pub(crate) fn is_due(&self, epoch_end: bool) -> bool {
+        let (since, took) = (self.saved.0.elapsed(), self.saved.1);
+        since >= self.record.settings.checkpoint_every || epoch_end && since >= took * WORK_PER_CHECKPOINT
+    }
+
+    /// One file holds the weights, the trainer's state and the length of the metrics, so they always agree.
+    pub(crate) fn checkpoint(&mut self, trainer: &Loop) -> Result<(), Error> {
+        if !self.writes() {
+            return Ok(());
+        }
+        let (began, best, folder) = (Instant::now(), self.best(), self.folder()?);
+        let (weights, state) = (trainer.model().tensors()?, trainer.state()?);
+        let weights = weights.into_iter().map(|(key, tensor)| (format!("model.{key}"), tensor));
+        let notes = [(LOGGED, folder.logged()?.to_string())];
+        fatwood_weights::save_with_metadata(folder.file(CHECKPOINT), weights.chain(state.tensors()), notes)
+            .map_err(damaged)?;
+        folder.keep_best(&[best]);
+        (self.saved, self.pinned) = ((Instant::now(), began.elapsed()), best);
+        Ok(())
+    }
+
+    /// Saves the weights of the epoch that was just logged, which is the best so far.
+    pub(crate) fn save_best(&mut self, network: &Network) -> Result<(), Error> {
+        if !self.writes() {
+            return Ok(());
+        }
+        let (epoch, pinned, folder) = (self.history.epochs.len(), self.pinned, self.folder()?);
+        network.save(folder.best(epoch)).map_err(damaged)?;
+        folder.keep_best(&[Some(epoch), pinned]);
+        Ok(())
+    }
+
+    /// Gives `network`, which has the last epoch's weights, those of the best epoch.
+    pub(crate) fn load_best(&mut self, network: &mut Network) -> Result<(), Error> {
+        let Some(best) = self.best().filter(|&best| best < self.history.epochs.len()) else { return Ok(()) };
+        if self.writes() {
+            network.load(&Weights::open(self.folder()?.best(best)).map_err(damaged)?).map_err(damaged)?;
+        }
+        self.record.settings.ranks.share_model(network);
+        Ok(())
+    }
+
+    /// Together, removes what a finished run has no use for, and returns its folder.
+    pub(crate) fn close(&mut self) -> Result<PathBuf, Error> {
+        let folder = self.writes().then(|| self.folder()).transpose()?;
+        let own = folder.inspect(|folder| folder.tidy()).map(|folder| folder.path().to_owned());
+        let told =
+            self.record.settings.ranks.gather(own.clone().unwrap_or_default().to_string_lossy().as_bytes());
+        Ok(own.unwrap_or_else(|| String::from_utf8_lossy(&told[0]).into_owned().into()))
+    }
+
+    /// Tells one who stopped the run how to go on.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        match self.folder.as_ref().filter(|_| self.started && error.kind() == ErrorKind::Stopped) {
+            Some(folder) => {
+                ErrorKind::Stopped.at(folder.path(), "the run was stopped; --resume goes on with it")
+            }
+            None => error,
+        }
+    }
+
+    fn best(&self) -> Option<usize> {
+        self.history.best().map(|epoch| epoch.number)
+    }
+}
+
+fn damaged(error: impl Into<fatwood_trainer::BoxError>) -> Error {
+    ErrorKind::Folder.because(error)
+}

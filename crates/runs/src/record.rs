@@ -1,0 +1,91 @@
+//! `run.json`: what a run was started with.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use fatwood_video_io::{Preprocess, read_config};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Training;
+use crate::error::{Error, ErrorKind};
+
+/// Goes up when a reader of the folder would have to change. `fatwood_models` checks it too.
+pub(crate) const FORMAT: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub format: u64,
+    /// With every default filled in.
+    pub settings: Training,
+    /// Of each split's samples, and of a frozen backbone: what a resumed run needs and the checkpoint lacks.
+    pub fingerprints: BTreeMap<String, String>,
+    pub input_shape: Vec<usize>,
+    /// Whether the samples were floats, which are used as they are.
+    pub floats: bool,
+    /// For a model that takes pictures. Any other takes bytes divided by 255.
+    pub preprocess: Option<Preprocess>,
+    pub classes: Vec<String>,
+}
+
+impl Record {
+    pub(crate) fn read(path: &Path) -> Result<Self, Error> {
+        let damaged = |error| ErrorKind::Folder.because(error);
+        let config = read_config(path).map_err(damaged)?;
+        match config.get("format").map_err(damaged)? {
+            ..=FORMAT => config.parse().map_err(damaged),
+            newer => Err(ErrorKind::Folder.at(
+                path,
+                format!(
+                    "has the format {newer}, and this version of fatwood reads up to {FORMAT}; update fatwood"
+                ),
+            )),
+        }
+    }
+
+    pub(crate) fn settings(&self) -> Map<String, Value> {
+        match serde_json::to_value(&self.settings) {
+            Ok(Value::Object(settings)) => settings,
+            _ => unreachable!("settings are a struct of plain values"),
+        }
+    }
+
+    /// Together, fails unless all ranks describe the same run. Paths may differ from host to host.
+    pub(crate) fn check_ranks(&self) -> Result<(), Error> {
+        let ranks = &self.settings.ranks;
+        ranks.agree("the data or the frozen weights", format_args!("{:?}", self.fingerprints))?;
+        ranks.agree("the classes", format_args!("{:?}", self.classes))?;
+        ranks.agree("the preprocessing", format_args!("{:?}", self.preprocess))?;
+        let mut settings =
+            self.settings().into_iter().filter(|(key, _)| !["model", "data", "init"].contains(&&**key));
+        Ok(settings.try_for_each(|(key, value)| ranks.agree(&key, value))?)
+    }
+
+    /// Fails unless the run that `self` describes is the one that was `saved` in `folder`.
+    pub(crate) fn check_resumes(&self, saved: &Self, folder: &Path) -> Result<(), Error> {
+        let parts = saved.fingerprints.keys().chain(self.fingerprints.keys());
+        let mut parts = parts.filter(|part| saved.fingerprints.get(*part) != self.fingerprints.get(*part));
+        let (before, now) = (saved.settings(), self.settings());
+        // Data is known by its fingerprints, so it may move.
+        let changed = before.iter().filter(|&(key, value)| key != "data" && now[key] != *value);
+        let mut faults: Vec<_> =
+            changed.map(|(key, value)| format!("{key} was {value}, not {}", now[key])).collect();
+        if faults.is_empty() {
+            let (data, model) = (self.settings.data.display(), self.settings.model.display());
+            faults.extend(match parts.next().map(String::as_str) {
+                Some("backbone") => Some(format!("the first weights of {model} were others")),
+                Some(split) => Some(format!("the {split} data was not what {data} holds now")),
+                None => {
+                    (saved.classes != self.classes).then(|| format!("the classes were not those of {data}"))
+                }
+            });
+        }
+        match faults.is_empty() {
+            true => Ok(()),
+            false => {
+                Err(ErrorKind::Changed
+                    .at(folder, format!("cannot resume: in this run {}", faults.join("; "))))
+            }
+        }
+    }
+}

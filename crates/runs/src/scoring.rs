@@ -1,0 +1,147 @@
+//! A finished model on other data.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use fatwood_datasets::{Collection, Loader, Split};
+use fatwood_hub::Hub;
+use fatwood_models::Classifier;
+use fatwood_nn::{Cpu, Network, Weights};
+use fatwood_trainer::Ranks;
+
+use crate::data::is_floats;
+use crate::error::{Error, ErrorKind};
+use crate::event::Watcher;
+use crate::feed::Feed;
+use crate::folder::{self, MODEL, RECORD};
+use crate::metrics::History;
+use crate::record::Record;
+use crate::report::Report;
+use crate::subject::Subject;
+use crate::{Evaluation, Event, Task, Training};
+
+/// What to score, and on what. Start from [`Scoring::new`] and set fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Scoring {
+    /// A run folder, or any model that [`Classifier::open`] takes.
+    pub model: PathBuf,
+    /// A dataset's name or path. Its classes are matched to the model's by name, and it need not have them all.
+    pub data: PathBuf,
+    /// By default the test split, or else the validation split, or else all of the data.
+    pub split: Option<Split>,
+    /// How many frames stand for a video clip. By default as many as in training.
+    pub frames: Option<usize>,
+    /// An HTML file to write, with the confusion matrix and the worst mistakes.
+    pub report: Option<PathBuf>,
+    /// All cores by default.
+    pub threads: Option<usize>,
+    /// Finds and downloads the data.
+    pub loader: Loader,
+    /// Finds and downloads the model.
+    pub hub: Hub,
+}
+
+impl Scoring {
+    /// Scores `model` on `data` with the default of every other field.
+    pub fn new(model: impl Into<PathBuf>, data: impl Into<PathBuf>) -> Self {
+        let (model, data, loader, hub) = (model.into(), data.into(), Loader::new(), Hub::new());
+        Self { model, data, split: None, frames: None, report: None, threads: None, loader, hub }
+    }
+
+    /// Runs the model on every sample.
+    ///
+    /// # Errors
+    /// If the model or a sample cannot be read, or a sample has a class that the model lacks.
+    pub fn run(&self) -> Result<Evaluation, Error> {
+        self.run_with(|_| ControlFlow::Continue(()))
+    }
+
+    /// [`Scoring::run`], telling `on_event` how it goes. If that breaks, this fails with [`ErrorKind::Stopped`].
+    pub fn run_with(
+        &self,
+        mut on_event: impl FnMut(Event<'_>) -> ControlFlow<()>,
+    ) -> Result<Evaluation, Error> {
+        let (record, ranks) = (read_record(&self.model)?, &Ranks::default());
+        let watcher = &mut Watcher { on_event: &mut on_event, ranks };
+        let (subject, classes) = match record.as_ref().filter(|record| record.preprocess.is_none()) {
+            Some(record) => (Subject::Arrays(load_network(&self.model)?.into()), record.classes.clone()),
+            None => {
+                let model = Classifier::open_with(&self.model, &self.hub)?;
+                let classes = model.labels().to_vec();
+                (Subject::Pictures(model.into()), classes)
+            }
+        };
+        let cpu = self.threads.map_or_else(Cpu::new, Cpu::with_threads);
+        let (threads, mut subject) = (cpu.threads(), subject.with_cpu(cpu));
+
+        let (samples, name) = self.samples(record.as_ref(), &classes)?;
+        let feed =
+            Feed::held_out(&samples, subject.preprocess().filter(|_| !is_floats(&samples)), threads, ranks);
+        Feed::check(&[&feed], &self.data, watcher)?;
+        let evaluation = feed.score(None, subject.network()?, Task::Test, watcher)?;
+        if let Some(path) = &self.report {
+            let title = &format!("{} on {}", self.model.display(), self.data.display());
+            let scored = Some(feed.illustrate(&evaluation, name));
+            folder::write(
+                path,
+                &Report { title, settings: Default::default(), history: &History::default(), scored }.html(),
+            )?;
+        }
+        Ok(evaluation)
+    }
+
+    /// The samples, labelled as the model labels them, and what to call them.
+    fn samples(
+        &self,
+        record: Option<&Record>,
+        classes: &[String],
+    ) -> Result<(Collection, &'static str), Error> {
+        let frames = self.frames.or(record.map(|record| record.settings.frames));
+        let loader = self.loader.clone().frames_per_clip(frames.unwrap_or(Training::default().frames));
+        let (split, name) = match self.split {
+            Some(split) => (split, "the data"),
+            None if loader.has_split(&self.data, Split::Test)? => (Split::Test, "the test set"),
+            None if loader.has_split(&self.data, Split::Val)? => (Split::Val, "the validation set"),
+            None => (Split::Train, "the data"),
+        };
+        if self.split.is_none() && split != Split::Train {
+            log::info!("scoring the {split} split");
+        }
+        let samples = loader.open_split(&self.data, split)?;
+        if samples.is_empty() {
+            return Err(ErrorKind::Data.at(&self.data, "the data is empty: it has no samples"));
+        }
+        if !samples.has_class_names() && !samples.classes().iter().all(|number| classes.contains(number)) {
+            log::warn!(
+                "the data has no class names, so its labels are taken to count the model's classes from 0"
+            );
+        }
+        if is_floats(&samples) != record.is_some_and(|record| record.floats) {
+            log::warn!(
+                "floats are used as they are and bytes are scaled; the model was trained on the other kind"
+            );
+        }
+        Ok((samples.with_classes(classes).map_err(|error| ErrorKind::Data.at(&self.data, error))?, name))
+    }
+}
+
+fn read_record(folder: &Path) -> Result<Option<Record>, Error> {
+    let path = folder.join(RECORD);
+    path.exists().then(|| Record::read(&path)).transpose()
+}
+
+/// The network of a finished run. Unlike [`Classifier::open`], this also opens a run that was trained on floats.
+///
+/// # Errors
+/// If the folder holds no finished run, or one of a newer format.
+pub fn load_network(folder: impl AsRef<Path>) -> Result<Network, Error> {
+    let folder = folder.as_ref();
+    let record = read_record(folder)?.filter(|_| folder.join(MODEL).exists());
+    let record = record.ok_or_else(|| ErrorKind::Folder.at(folder, "holds no finished run"))?;
+    let Some(architecture) = record.settings.architecture() else {
+        return Ok(Classifier::open(folder)?.into_network()?);
+    };
+    let layers = architecture.layers(record.classes.len());
+    Ok(Network::from_weights(layers, &record.input_shape, &Weights::open(folder.join(MODEL))?)?)
+}

@@ -1,0 +1,184 @@
+//! The checks that need no data, and the defaults that depend on the model and the data.
+
+use fatwood_models::Architecture;
+
+use super::{Augmentation, Freeze, OptimizerKind, ScheduleKind, Training};
+use crate::error::{Error, ErrorKind};
+
+/// Beyond so many samples, a larger validation set costs time and tells little more.
+const ENOUGH_TO_VALIDATE: f64 = 5000.0;
+
+/// Where a run's first weights come from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Source {
+    /// Random numbers, or `init`.
+    Fresh,
+    /// A pretrained network with batch normalization, which makes it bear high rates.
+    Normalized,
+    /// Any other pretrained network, such as a transformer.
+    Delicate,
+}
+
+/// What the defaults depend on.
+#[derive(Clone, Copy)]
+pub(crate) struct Situation {
+    pub source: Source,
+    pub tuning: bool,
+    /// The number of training samples.
+    pub samples: usize,
+    /// Whether the classes are digits or letters, which a mirror would change.
+    pub glyphs: bool,
+}
+
+impl Training {
+    /// The architecture that `model` names, if it names one. A folder of such a name is written `./name`.
+    pub(crate) fn architecture(&self) -> Option<Architecture> {
+        self.model.to_str()?.parse().ok()
+    }
+
+    /// Checks what the trainer does not.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let counts = [
+            ("the number of epochs", self.epochs),
+            ("the batch size", self.batch_size),
+            ("the image size", self.image_size),
+            ("the number of frames", Some(self.frames)),
+            ("the number of epochs between validations", Some(self.validate_every)),
+            ("the patience", self.patience),
+        ];
+        if let Some((name, _)) = counts.into_iter().find(|&(_, count)| count == Some(0)) {
+            return Err(ErrorKind::Setting.because(format!("{name} must be at least 1")));
+        }
+        let positive = |value: Option<f64>| value.is_none_or(|value| value > 0.0 && value.is_finite());
+        let has_momentum = matches!(self.optimizer, OptimizerKind::Sgd | OptimizerKind::RmsProp);
+        let rules = [
+            (self.model != *"", "no model was given"),
+            (self.data != *"", "no data was given"),
+            (
+                self.init.is_none() || self.architecture().is_some(),
+                "a pretrained model brings its own first weights",
+            ),
+            (
+                self.validation.is_none_or(|share| (0.0..1.0).contains(&share)),
+                "the validation share must be at least 0 and less than 1",
+            ),
+            (
+                self.momentum.is_none() || has_momentum,
+                "momentum is a setting of the optimizers `sgd` and `rmsprop` alone",
+            ),
+            (
+                !self.nesterov || self.optimizer == OptimizerKind::Sgd,
+                "Nesterov's momentum is a setting of the optimizer `sgd` alone",
+            ),
+            (
+                self.period.is_none() || self.schedule.is_some_and(has_period),
+                "the period is a setting of the schedules `annealing`, `step`, `warm-restarts` and `cyclic` alone",
+            ),
+            (self.lr == Some(0.0) || positive(self.lr), "the learning rate must be finite and 0 or more"),
+            (positive(self.period), "the period must be a number above 0"),
+            (positive(self.head_lr_factor), "the factor of the head's rate must be a number above 0"),
+            (self.warmup == 0.0 || positive(Some(self.warmup)), "the warm-up must be 0 or more epochs"),
+            (!self.resume || self.out.is_some(), "to resume, name the run's folder"),
+            (!(self.resume && self.overwrite), "a run cannot be both resumed and overwritten"),
+        ];
+        rules
+            .into_iter()
+            .find(|(holds, _)| !holds)
+            .map_or(Ok(()), |(_, fault)| Err(ErrorKind::Setting.because(fault)))
+    }
+
+    /// The share of so many samples to hold out, if the data has no validation split.
+    pub(crate) fn validation_share(&self, tuning: bool, samples: usize) -> f64 {
+        let thousandths = (1000.0 * ENOUGH_TO_VALIDATE / samples as f64).ceil().min(200.0);
+        self.validation.unwrap_or(if tuning { thousandths / 1000.0 } else { 0.0 })
+    }
+
+    /// These settings with every other default filled in. Doing so again changes nothing.
+    pub(crate) fn resolved(&self, situation: Situation) -> Self {
+        let Situation { source, tuning, samples, glyphs } = situation;
+        let frozen = self.freeze != Freeze::None;
+        let augment = self.augment.unwrap_or(match (tuning && !frozen, glyphs) {
+            (false, _) => Augmentation::None,
+            (true, true) => Augmentation::Crop,
+            (true, false) => Augmentation::CropFlip,
+        });
+        let epochs = self.epochs.unwrap_or(match tuning {
+            true if frozen && augment == Augmentation::None => 30,
+            true => (50_000 / samples.max(1)).clamp(3, 10),
+            false => 3,
+        });
+        let adam_rate = match source {
+            _ if frozen => 1e-2,
+            Source::Fresh if tuning => 2e-3,
+            Source::Fresh => 5e-3,
+            Source::Normalized => 1e-3,
+            Source::Delicate => 2e-5,
+        };
+        let rate = match self.optimizer {
+            OptimizerKind::Sgd | OptimizerKind::Adagrad => 10.0 * adam_rate,
+            OptimizerKind::RmsProp => adam_rate / 10.0,
+            _ => adam_rate,
+        };
+        let new_head = self.lr.is_none() && source != Source::Fresh && !frozen;
+        let schedule = self.schedule.unwrap_or(if self.lr.is_some() {
+            ScheduleKind::Constant
+        } else {
+            ScheduleKind::OneCycle
+        });
+        let batch_size = if tuning { (samples / 8).clamp(8, 32) } else { 128 };
+        Self {
+            augment: Some(augment),
+            epochs: Some(epochs),
+            batch_size: self.batch_size.or(Some(without_stragglers(batch_size, samples))),
+            lr: self.lr.or(Some(rate)),
+            head_lr_factor: self.head_lr_factor.or(Some(if new_head { 10.0 } else { 1.0 })),
+            schedule: Some(schedule),
+            period: self.period.or(has_period(schedule).then_some(epochs as f64 / 4.0)),
+            weight_decay: self.weight_decay.or(Some(if self.optimizer == OptimizerKind::AdamW {
+                0.01
+            } else {
+                0.0
+            })),
+            ..self.clone()
+        }
+    }
+}
+
+fn has_period(schedule: ScheduleKind) -> bool {
+    use ScheduleKind::{Annealing, Cyclic, Step, WarmRestarts};
+    matches!(schedule, Annealing | Step | WarmRestarts | Cyclic)
+}
+
+/// The first batch size from `least` up that leaves no tiny last batch, whose statistics would upset batch
+/// normalization.
+fn without_stragglers(least: usize, samples: usize) -> usize {
+    let sound = |&size: &usize| samples <= size || samples.is_multiple_of(size) || samples % size >= size / 4;
+    (least..).find(sound).unwrap_or(least)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn defaults_are_stable_and_leave_no_sample_alone() {
+        for (samples, tuning) in (1..1200).flat_map(|samples| [(samples, true), (samples, false)]) {
+            let situation = Situation { source: Source::Normalized, tuning, samples, glyphs: false };
+            let once = Training::new("a", "b").resolved(situation);
+            let size = once.batch_size.unwrap();
+            assert!(samples == 1 || samples % size != 1 && size < 200, "{samples} by {size}");
+            assert_eq!(serde_json::json!(once.resolved(situation)), serde_json::json!(once));
+        }
+    }
+
+    #[test]
+    fn digits_are_not_mirrored_and_a_frozen_backbone_sees_plain_pictures() {
+        let augment = |freeze, glyphs| {
+            let situation = Situation { source: Source::Normalized, tuning: true, samples: 100, glyphs };
+            Training { freeze, ..Training::default() }.resolved(situation).augment.unwrap()
+        };
+        assert_eq!(augment(Freeze::None, false), Augmentation::CropFlip);
+        assert_eq!(augment(Freeze::None, true), Augmentation::Crop);
+        assert_eq!(augment(Freeze::Backbone, false), Augmentation::None);
+    }
+}

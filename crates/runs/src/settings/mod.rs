@@ -1,0 +1,210 @@
+//! What a run is asked to do.
+
+mod choices;
+mod defaults;
+mod trainer;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use fatwood_datasets::Loader;
+use fatwood_hub::Hub;
+use fatwood_nn::{Cpu, Precision};
+use fatwood_trainer::Ranks;
+use fatwood_video_io::read_config;
+use serde::{Deserialize, Serialize};
+
+pub use self::choices::{Augmentation, ClassWeights, Freeze, OptimizerKind, ScheduleKind};
+pub(crate) use self::defaults::{Situation, Source};
+pub(crate) use self::trainer::Loop;
+use crate::error::{Error, ErrorKind};
+use crate::folder::RECORD;
+use crate::record::Record;
+
+/// What to train, on what, and how. Start from [`Training::new`] and set fields; those left `None` get defaults that
+/// suit the model and the data.
+///
+/// A *tuning* run is one whose model is pretrained or whose data is files. Any other trains a fresh network on arrays.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Training {
+    /// The name of an [`Architecture`](fatwood_models::Architecture), or a pretrained model as
+    /// [`Classifier::open`](fatwood_models::Classifier::open) takes it, which gets a new head for the data's classes.
+    #[serde(serialize_with = "lossy")]
+    pub model: PathBuf,
+    /// A dataset's name or path. A test split is scored once, at the end, and chooses nothing.
+    #[serde(serialize_with = "lossy")]
+    pub data: PathBuf,
+    /// A file of first weights for an architecture. For data without class names it also decides how many there are.
+    #[serde(serialize_with = "lossy_if_any")]
+    pub init: Option<PathBuf>,
+    /// What is left as it is. Nothing by default.
+    pub freeze: Freeze,
+    /// The side of the square that pictures are brought to. By default it is the pretrained model's or the arrays'.
+    pub image_size: Option<usize>,
+    /// How many frames stand for a video clip. 8 by default.
+    pub frames: usize,
+    /// By default a tuning run with no frozen part crops, and flips unless the classes are digits or letters.
+    pub augment: Option<Augmentation>,
+    /// The share of each class to validate on, if the data has no validation split; 0 turns validation off. By default
+    /// a tuning run holds out a fifth, up to about 5,000 samples, and any other run nothing.
+    pub validation: Option<f64>,
+    /// Validates after every so many epochs, and after the last. 1 by default.
+    pub validate_every: usize,
+    /// Ends the run once the best epoch lies so many epochs back. By default all epochs are run.
+    pub patience: Option<usize>,
+    /// AdamW by default.
+    pub optimizer: OptimizerKind,
+    /// The learning rate, or the schedule's peak. The default depends on the model and the optimizer.
+    pub lr: Option<f64>,
+    /// How many times faster the last layer learns. By default 1, or 10 where `lr` is left to a pretrained model's default.
+    pub head_lr_factor: Option<f64>,
+    /// By default one cycle or, if `lr` is set, constant.
+    pub schedule: Option<ScheduleKind>,
+    /// The epochs in a half-life, step or cycle, for the schedules that have them. By default a quarter of the run.
+    pub period: Option<f64>,
+    /// Epochs over which the rate first climbs to the schedule's. 0 by default.
+    pub warmup: f64,
+    /// The momentum of SGD or RMSprop. By default it is 0, unless the schedule moves it.
+    pub momentum: Option<f64>,
+    /// Whether SGD uses Nesterov's momentum.
+    pub nesterov: bool,
+    /// By default PyTorch's: 0.01 for AdamW, and otherwise 0.
+    pub weight_decay: Option<f64>,
+    /// The share of each target that is spread over all classes. 0 by default.
+    pub label_smoothing: f64,
+    /// How much each class counts in the loss. By default all count the same.
+    pub class_weights: Option<ClassWeights>,
+    /// Scales the gradient down to this norm where it is larger.
+    pub clip_norm: Option<f64>,
+    /// Updates the weights after every so many batches. 1 by default.
+    pub accumulate: usize,
+    /// By default about 128, or in a tuning run 32, and down to 8 for little data.
+    pub batch_size: Option<usize>,
+    /// By default 3. A tuning run makes it up to 10 for little data, or 30 on features that are computed once.
+    pub epochs: Option<usize>,
+    /// Whether each epoch has a new random order, as by default.
+    pub shuffle: bool,
+    /// Decides all that is random. The same seed gives the same bytes on any number of threads.
+    pub seed: u64,
+    /// What the factors of matrix products are rounded to. `f32` by default.
+    #[serde(with = "choices::by_name")]
+    pub precision: Precision,
+
+    /// The run folder. By default it is a new one in `runs`, named after the model and the data.
+    #[serde(skip_serializing)]
+    pub out: Option<PathBuf>,
+    /// Whether to replace a run that is already in `out`.
+    #[serde(skip)]
+    pub overwrite: bool,
+    /// Whether to go on with the run in `out`, if there is one. Its settings and data must be the same.
+    #[serde(skip)]
+    pub resume: bool,
+    /// The longest time between checkpoints. A minute by default.
+    #[serde(skip)]
+    pub checkpoint_every: Duration,
+    /// The processes that share the run, each with the same settings. The first alone writes. By default this one.
+    #[serde(skip)]
+    pub ranks: Ranks,
+    /// By default all cores, divided among the ranks that share them.
+    #[serde(skip_serializing)]
+    pub threads: Option<usize>,
+    /// Finds and downloads the data.
+    #[serde(skip)]
+    pub loader: Loader,
+    /// Finds and downloads the model.
+    #[serde(skip)]
+    pub hub: Hub,
+}
+
+/// JSON cannot hold a path that is not UTF-8, and such a path is no reason to refuse a run.
+fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    path.to_string_lossy().serialize(serializer)
+}
+
+fn lossy_if_any<S: serde::Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_deref().map(Path::to_string_lossy).serialize(serializer)
+}
+
+/// The defaults, with no model or data yet.
+impl Default for Training {
+    fn default() -> Self {
+        Self {
+            model: PathBuf::new(),
+            data: PathBuf::new(),
+            init: None,
+            freeze: Freeze::None,
+            image_size: None,
+            frames: 8,
+            augment: None,
+            validation: None,
+            validate_every: 1,
+            patience: None,
+            optimizer: OptimizerKind::AdamW,
+            lr: None,
+            head_lr_factor: None,
+            schedule: None,
+            period: None,
+            warmup: 0.0,
+            momentum: None,
+            nesterov: false,
+            weight_decay: None,
+            label_smoothing: 0.0,
+            class_weights: None,
+            clip_norm: None,
+            accumulate: 1,
+            batch_size: None,
+            epochs: None,
+            shuffle: true,
+            seed: 0,
+            precision: Precision::F32,
+            ranks: Ranks::default(),
+            out: None,
+            overwrite: false,
+            resume: false,
+            checkpoint_every: Duration::from_secs(60),
+            threads: None,
+            loader: Loader::new(),
+            hub: Hub::new(),
+        }
+    }
+}
+
+impl Training {
+    /// Trains `model` on `data` with the default of every other field.
+    pub fn new(model: impl Into<PathBuf>, data: impl Into<PathBuf>) -> Self {
+        Self { model: model.into(), data: data.into(), ..Self::default() }
+    }
+
+    /// Reads a JSON object whose keys are fields of this struct, or a run's own `run.json`.
+    ///
+    /// # Errors
+    /// If the file is no such object. An unknown key or a wrong value is named.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let config = read_config(path.as_ref()).map_err(|error| ErrorKind::Setting.because(error))?;
+        if config.keys().any(|key| key == "format") {
+            return Ok(Record::read(path.as_ref())?.settings);
+        }
+        config.parse().map_err(|error| ErrorKind::Setting.because(error))
+    }
+
+    pub(crate) fn cpu(&self) -> Result<Cpu, Error> {
+        let cpu = Cpu::with_threads(self.threads.unwrap_or_else(|| self.ranks.threads()));
+        cpu.with_precision(self.precision).map_err(|error| ErrorKind::Setting.because(error))
+    }
+
+    /// The settings of the run in `folder`, set to go on with it.
+    ///
+    /// # Errors
+    /// If the folder holds no run, or one of a newer format.
+    pub fn resuming(folder: impl Into<PathBuf>) -> Result<Self, Error> {
+        let folder = folder.into();
+        if !folder.join(RECORD).exists() {
+            return Err(ErrorKind::Folder
+                .at(&folder, "holds no run to resume; give the model and the data to start one"));
+        }
+        let settings = Record::read(&folder.join(RECORD))?.settings;
+        Ok(Self { out: Some(folder), resume: true, ..settings })
+    }
+}

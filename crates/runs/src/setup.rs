@@ -1,0 +1,126 @@
+//! All that comes before the first step. Nothing is written here.
+
+use fatwood_datasets::{Augment, Batches, Collection};
+use fatwood_nn::Network;
+use fatwood_nn::ndarray::ArrayD;
+use fatwood_trainer::{Mode, Model};
+use fatwood_video_io::Preprocess;
+
+use crate::data::{Data, is_floats, sample_shape};
+use crate::error::{Error, ErrorKind};
+use crate::event::Watcher;
+use crate::feed::Feed;
+use crate::record::{FORMAT, Record};
+use crate::settings::Situation;
+use crate::subject::{Start, Subject};
+use crate::{Augmentation, Freeze, Training};
+
+pub(crate) struct Setup {
+    pub subject: Subject,
+    /// Copies of the frozen backbone and of the head, if the head alone learns.
+    pub parts: Option<(Network, Network)>,
+    pub data: Data,
+    /// What the loader does to samples. Arrays that have the model's size already need nothing.
+    preprocess: Option<Preprocess>,
+    threads: usize,
+}
+
+pub(crate) struct Feeds {
+    pub train: Feed,
+    pub validation: Option<Feed>,
+    pub test: Option<Feed>,
+}
+
+impl Setup {
+    /// Opens the model and the data, and settles every setting.
+    pub(crate) fn new(asked: &Training) -> Result<(Self, Record), Error> {
+        let start = Start::open(asked)?;
+        let mut data = Data::open(asked, start.classes())?;
+        let (mut subject, source) = start.fit(asked, &data.train)?;
+        let glyphs = !Augment::suited_to(&data.train).flips();
+        let mut settings =
+            asked.resolved(Situation { source, tuning: data.tuning, samples: data.train.len(), glyphs });
+        settings.validation =
+            if data.fingerprints.contains_key("validation") { asked.validation } else { Some(data.share) };
+
+        let cpu = asked.cpu()?;
+        let (threads, mut parts) = (cpu.threads(), None);
+        subject = subject.with_cpu(cpu);
+        if settings.freeze == Freeze::Backbone {
+            let network = subject.network()?;
+            let head = network
+                .head()
+                .ok_or_else(|| ErrorKind::Model.at(&asked.model, "has no last layer to train"))?;
+            let (backbone, _) = parts.insert(network.split_before(head)?);
+            data.fingerprints.insert("backbone".into(), fingerprint(backbone));
+        }
+
+        let stored = sample_shape(&data.train)
+            .filter(|_| is_floats(&data.train) || !data.tuning && asked.image_size.is_none());
+        let preprocess = subject.preprocess().filter(|_| stored.is_none()).cloned();
+        let record = Record {
+            format: FORMAT,
+            settings,
+            fingerprints: data.fingerprints.clone(),
+            input_shape: preprocess
+                .as_ref()
+                .map_or_else(|| stored.unwrap_or_default().into(), |it| it.shape().into()),
+            floats: is_floats(&data.train),
+            preprocess: subject.preprocess().cloned(),
+            classes: data.train.classes().into(),
+        };
+        if parts.is_none() {
+            check_last_batch(subject.network()?, &record, data.train.len())?;
+        }
+        Ok((Self { subject, parts, data, preprocess, threads }, record))
+    }
+
+    /// Checks every sample, and runs a frozen backbone on those that are the same in each epoch.
+    pub(crate) fn feeds(&mut self, settings: &Training, watcher: &mut Watcher) -> Result<Feeds, Error> {
+        let (Data { train, validation, test, .. }, threads) = (&self.data, self.threads);
+        let cut = |samples: &Collection| {
+            let batches = samples.batches(settings.batch_size.unwrap_or_default());
+            batches.shuffle(settings.shuffle).seed(settings.seed).threads(threads)
+        };
+        let augment = match settings.augment {
+            None | Some(Augmentation::None) => Augment::none(),
+            Some(Augmentation::Flip) => Augment::none().flip(true),
+            Some(kind) => Augment::suited_to(train).flip(kind == Augmentation::CropFlip),
+        };
+        let batches = self.preprocess.iter().cloned().fold(cut(train), Batches::preprocess).augment(augment);
+        let held_out = |samples| Feed::held_out(samples, self.preprocess.as_ref(), threads, &settings.ranks);
+        let (validation, test) = (validation.as_ref().map(held_out), test.as_ref().map(held_out));
+        let mut feeds = Feeds { train: Feed::new(train, batches, &settings.ranks), validation, test };
+
+        let all = [Some(&feeds.train), feeds.validation.as_ref(), feeds.test.as_ref()];
+        Feed::check(&all.into_iter().flatten().collect::<Vec<_>>(), &settings.data, watcher)?;
+        if let Some((backbone, _)) = &mut self.parts {
+            if augment == Augment::none() {
+                feeds.train.keep_features(backbone, cut, watcher)?;
+            }
+            if let Some(feed) = &mut feeds.validation {
+                feed.keep_features(backbone, |features| features.batches(256).threads(1), watcher)?;
+            }
+        }
+        Ok(feeds)
+    }
+}
+
+fn fingerprint(network: &Network) -> String {
+    format!("{:08x}", crc32fast::hash(bytemuck::cast_slice(network.memory().weights())))
+}
+
+/// Batch normalization may refuse a last batch of one sample. That must not cost a whole epoch first.
+fn check_last_batch(network: &Network, record: &Record, count: usize) -> Result<(), Error> {
+    let size = record.settings.batch_size.unwrap_or_default();
+    if (count - 1).checked_rem(size) != Some(0) {
+        return Ok(());
+    }
+    let one = ArrayD::zeros([&[1], &record.input_shape[..]].concat());
+    network.clone().forward(one.view(), Mode::Train { seed: 0 }).map(drop).map_err(|error| {
+        let fault = format!(
+            "{count} samples in batches of {size} leave one alone, and {error}; choose another batch size"
+        );
+        ErrorKind::Setting.because(fault)
+    })
+}
