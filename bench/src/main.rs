@@ -1,6 +1,8 @@
 //! fatwood's side of the benchmarks that are timed inside a process. The Python scripts beside this crate run it,
 //! and read the seconds that it prints.
 
+mod data;
+mod distributed;
 #[cfg(feature = "gemm")]
 mod gemm;
 mod hub;
@@ -26,6 +28,8 @@ fn main() -> Result<()> {
         ["read", file, threads] => hub::read(file, threads.parse()?)?,
         ["download", url, sha256, folder] => hub::download(url, sha256, folder)?,
         ["video", row, clip, picks, runs, out] => video::row(row, clip, picks, runs.parse()?, out)?,
+        ["data", row, path, threads] => data::row(row, path, threads.parse()?)?,
+        ["ranks", model, file, batch] => return distributed::step(model.parse()?, file, batch.parse()?),
         #[cfg(feature = "gemm")]
         ["gemm"] => return gemm::compare(),
         _ => bail!("run this through `cargo xtask bench`"),

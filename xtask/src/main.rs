@@ -14,9 +14,13 @@ const USAGE: &str = "\
 cargo xtask demo [FLAG...]      train the convnet on Fashion-MNIST; flags go to `fatwood train`
 cargo xtask test                format, lint and test everything
 cargo xtask fetch NAME          download and verify mnist, fashion-mnist or kmnist
-cargo xtask bench [NAME...]     time train, hub, video or gemm beside their peers; by default the first three
+cargo xtask bench [NAME...]     time fatwood beside its peers: cpu and frames by default, or
+                                train, hub, video, data, tune, distributed, gemm
 cargo xtask parity              the tests that need PyTorch itself
 cargo xtask setup               install what a full build needs";
+
+const BENCHMARKS: [&str; 9] =
+    ["cpu", "frames", "train", "hub", "video", "data", "tune", "distributed", "gemm"];
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -24,7 +28,7 @@ fn main() -> ExitCode {
         ["demo", ref flags @ ..] => demo(flags),
         ["test"] => test(),
         ["fetch", name, ref flags @ ..] => fetch(name, flags),
-        ["bench"] => bench(&["train", "hub", "video"]),
+        ["bench"] => bench(&BENCHMARKS[..2]),
         ["bench", ref names @ ..] => bench(names),
         ["parity"] => parity(),
         ["setup"] => system::require(&[BUILD, FFMPEG, MPI]),
@@ -71,6 +75,7 @@ fn test() -> Result {
     run(&mut cargo("clippy --locked --workspace --all-targets --all-features -- --deny warnings"))?;
     run(&mut cargo("clippy --locked --all-targets --no-default-features -- --deny warnings"))?;
     run(cargo("doc --locked --no-deps --all-features").env("RUSTDOCFLAGS", "--deny warnings"))?;
+    run(&mut cargo("test --locked --package fatwood-trainer --test trainer without_mpi"))?;
     run(&mut cargo("test --locked --all-features"))
 }
 
@@ -81,11 +86,12 @@ fn pytorch() -> Result<Python> {
 }
 
 fn bench(names: &[&str]) -> Result {
-    if let Some(name) = names.iter().find(|name| !["train", "hub", "video", "gemm"].contains(name)) {
+    if let Some(name) = names.iter().find(|name| !BENCHMARKS.contains(name)) {
         return Err(format!("there is no benchmark `{name}`; the tasks are\n{USAGE}"));
     }
     let python = pytorch()?;
     let mut build = cargo("build --release --package fatwood-cli --package fatwood-bench");
+    build.args(names.contains(&"distributed").then_some("--features=fatwood-bench/mpi"));
     run(build.args(names.contains(&"gemm").then_some("--features=fatwood-bench/gemm")))?;
     let programs = target().join("release");
     names.iter().try_for_each(|&name| match name {
