@@ -1,8 +1,10 @@
 //! The `fatwood` command. Each subcommand parses its flags, makes one library call and prints: results to standard
 //! output, and everything else to standard error.
 
+mod cache;
 mod compute;
 mod data;
+mod doctor;
 mod embed;
 mod eval;
 mod export;
@@ -18,10 +20,10 @@ mod train;
 mod video;
 mod weights;
 
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use fatwood::runs;
 
 /// Datasets, weights, video, training and labelling, with no Python.
@@ -50,6 +52,23 @@ enum Command {
     /// Inspect and convert .pth and safetensors files
     #[command(subcommand)]
     Weights(weights::Command),
+    /// List, verify and remove what has been downloaded
+    #[command(subcommand)]
+    Cache(cache::Command),
+    /// Show this build's features, the CPU path, FFmpeg and the cache folders
+    Doctor,
+    /// Print a script that completes fatwood's commands and flags in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The generator panics if its writer fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "fatwood", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 fn main() -> ExitCode {
@@ -69,6 +88,9 @@ fn main() -> ExitCode {
         Command::Hub(command) => hub::run(command),
         Command::Video(command) => video::run(command),
         Command::Weights(command) => weights::run(command),
+        Command::Cache(command) => cache::run(command),
+        Command::Doctor => doctor::run(),
+        Command::Completions { shell } => completions(shell),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

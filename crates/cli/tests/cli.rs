@@ -45,6 +45,7 @@ fn command(folder: &TempDir, args: &str) -> Command {
         .current_dir(folder)
         .env("TORCH_HOME", folder.path())
         .env_remove("FATWOOD_LOG");
+    command.env("HF_HUB_CACHE", "hf").env("FATWOOD_DATA_DIR", "sets");
     command.env("AWS_EC2_METADATA_DISABLED", "true");
     command
 }
@@ -228,4 +229,45 @@ fn embed_writes_a_row_for_each_picture_or_nothing() {
     assert_eq!(json_lines(&rows)[1], json!({"row": 1, "input": "frames/2.png", "frame": 2}));
     let features = fatwood::video_io::read_tracks::<f32>(folder.path().join("features.npy")).unwrap();
     assert_eq!(features.shape(), [2, 512]);
+}
+
+#[test]
+fn the_cache_is_listed_verified_and_removed() {
+    let folder = workplace();
+    // The SHA-256 of `abc`.
+    let hash = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+    let blob = format!("hf/models--a--b/blobs/{hash}");
+    let files = [
+        &blob,
+        "hub/checkpoints/net-ba7816bf.pth",
+        "hub/a_b_main/hubconf.py",
+        "sets/mnist/t10k-labels-idx1-ubyte.gz",
+    ];
+    for path in files.map(|file| folder.path().join(file)) {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, "abc").unwrap();
+    }
+    assert_eq!(json_lines(&succeeds(&folder, "cache list --json"))[1]["bytes"], 3);
+    let (code, stdout, stderr) = fatwood(&folder, "cache verify");
+    assert_eq!(
+        stdout,
+        "damaged  dataset:mnist\n   good  hf:a/b\n   good  checkpoint:net-ba7816bf.pth\nno hash  repo:a_b_main\n"
+    );
+    assert!(code == 1 && stderr.contains("t10k-labels-idx1-ubyte.gz is damaged"), "{stderr}");
+
+    assert_eq!(fatwood(&folder, "cache remove hf:a/b ../repo").0, 1);
+    succeeds(&folder, "cache remove dataset:mnist checkpoint:net-ba7816bf.pth repo:a_b_main");
+    assert_eq!(succeeds(&folder, "cache list"), "        3 B  hf:a/b\n");
+    fs::write(folder.path().join(blob), "abd").unwrap();
+    assert_eq!(fatwood(&folder, "cache verify hf:a/b").1, "damaged  hf:a/b\n");
+}
+
+#[test]
+fn doctor_and_completions_describe_this_build() {
+    let folder = workplace();
+    let output = command(&folder, "doctor").env("FATWOOD_ISA", "portable").output().unwrap();
+    let told = String::from_utf8(output.stdout).unwrap();
+    assert!(told.contains("CPU: portable, without bf16") && told.contains("hub (not made yet)"), "{told}");
+    assert_eq!(told.contains("libavcodec"), cfg!(feature = "video"));
+    assert!(succeeds(&folder, "completions bash").contains("--image-size"));
 }

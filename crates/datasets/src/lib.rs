@@ -26,7 +26,7 @@ pub use batches::{Augment, Batch, Batches, Epoch};
 pub use collection::{Collection, Splits, Survey};
 pub use dataset::{Dataset, Images};
 pub use error::{Error, ErrorKind, Result};
-pub use fatwood_fetch::{Fetcher, Progress, Source};
+pub use fatwood_fetch::{Cached, Fetcher, Progress, Source};
 #[cfg(feature = "images")]
 pub use fatwood_video_io::{Frame, Preprocess, Resize};
 #[cfg(feature = "images")]

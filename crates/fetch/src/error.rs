@@ -56,6 +56,10 @@ impl Error {
         Self { kind: ErrorKind::InvalidInput, destination: None, causes: vec![message] }
     }
 
+    pub(crate) fn local(fault: Fault) -> Self {
+        Self { kind: fault.kind, destination: None, causes: vec![fault.message] }
+    }
+
     pub(crate) fn asking(source: &Source, fault: Fault) -> Self {
         Self { kind: fault.kind, destination: None, causes: vec![format!("{source}: {fault}")] }
     }

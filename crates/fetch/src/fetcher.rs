@@ -103,9 +103,9 @@ impl Fetcher {
             return Err(Error::invalid(format!("cannot fetch to {destination:?}: it does not name a file")));
         }
         let (damage, outcome) = match inspect(request) {
-            Ok(Cached::Good) => (None, Ok(())),
-            Ok(Cached::Missing) => (None, self.replace(request)),
-            Ok(Cached::Damaged(why)) => (Some(why), self.replace(request)),
+            Ok(Existing::Good) => (None, Ok(())),
+            Ok(Existing::Missing) => (None, self.replace(request)),
+            Ok(Existing::Damaged(why)) => (Some(why), self.replace(request)),
             Err(fault) => (None, Err(fault.into())),
         };
         outcome.map_err(|failure| Error::fetching(destination, damage.as_deref(), failure))?;
@@ -131,9 +131,9 @@ impl Fetcher {
         let _lock = Lock::acquire(&lock_path).map_err(Fault::io("lock", &lock_path))?;
         // Whoever held the lock before may have done the work.
         match inspect(request)? {
-            Cached::Good => return Ok(()),
-            Cached::Missing => {}
-            Cached::Damaged(why) => {
+            Existing::Good => return Ok(()),
+            Existing::Missing => {}
+            Existing::Damaged(why) => {
                 log::warn!("{} is damaged, and is fetched again: {why}", request.destination.display());
             }
         }
@@ -157,7 +157,7 @@ impl fmt::Debug for Fetcher {
     }
 }
 
-enum Cached {
+enum Existing {
     Good,
     Missing,
     Damaged(String),
@@ -173,14 +173,14 @@ fn on_own_thread<T: Send, E: From<Fault> + Send>(work: impl FnOnce() -> Result<T
     })
 }
 
-fn inspect(request: &Request) -> Result<Cached, Fault> {
+fn inspect(request: &Request) -> Result<Existing, Fault> {
     if request.refresh {
-        return Ok(Cached::Missing);
+        return Ok(Existing::Missing);
     }
     let path = &request.destination;
     match path.metadata().and_then(|_| request.check.objection(path, None)) {
-        Ok(objection) => Ok(objection.map_or(Cached::Good, Cached::Damaged)),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Cached::Missing),
+        Ok(objection) => Ok(objection.map_or(Existing::Good, Existing::Damaged)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Existing::Missing),
         Err(error) => Err(Fault::io("read", path)(error)),
     }
 }

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod cached;
 mod check;
 mod download;
 mod error;
@@ -15,6 +16,7 @@ mod source;
 mod transport;
 mod worker;
 
+pub use cached::Cached;
 pub use check::Check;
 pub use error::{Error, ErrorKind};
 pub use fetcher::Fetcher;

@@ -118,7 +118,7 @@ fn last_segment(url: &str) -> &str {
 }
 
 /// The first `-HEX.` that is long enough to be a hash and not a size or a shard's number.
-fn hash_in(name: &str) -> Option<&str> {
+pub(crate) fn hash_in(name: &str) -> Option<&str> {
     let is_hash = |digits: &&str| {
         (8..=64).contains(&digits.len())
             && digits.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))

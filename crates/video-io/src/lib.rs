@@ -31,3 +31,11 @@ pub use sniff::is_video_file;
 pub use staged::create_folder;
 pub use tracks::{read_tracks, write_tracks};
 pub use write::{DEFAULT_FPS, WriteOptions, Writer, write_frame, write_video};
+
+/// The version and licence of the FFmpeg library in use, or `None` without the feature `video`.
+pub fn ffmpeg_version() -> Option<String> {
+    #[cfg(feature = "video")]
+    return Some(video::version());
+    #[cfg(not(feature = "video"))]
+    None
+}

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use crate::formats::{self, Content, Data};
 use crate::named::catalogue::{self, Entry};
-use crate::named::{Named, Places, config, default_data_dir};
-use crate::{Dataset, Error, ErrorKind, Fetcher, Layout, Progress, Result, Source, Split};
+use crate::named::{Named, Places, cached, config, default_data_dir};
+use crate::{Cached, Dataset, Error, ErrorKind, Fetcher, Layout, Progress, Result, Source, Split};
 
 /// Loads one split of a named dataset, or of the data at a path, with the default [`Loader`].
 ///
@@ -123,6 +123,29 @@ impl Loader {
         self.named(entry)?.files()
     }
 
+    /// The [`data_dir`](Self::data_dir), which need not exist yet.
+    ///
+    /// # Errors
+    ///
+    /// If none was named, and the user has no cache folder.
+    pub fn cache_folder(&self) -> Result<PathBuf> {
+        self.data_dir.clone().map_or_else(default_data_dir, Ok)
+    }
+
+    /// The named datasets that have a folder there, as `dataset:NAME`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`cache_folder`](Self::cache_folder).
+    pub fn cached(&self) -> Result<Vec<Cached>> {
+        let data_dir = self.cache_folder()?;
+        let mut entries: Vec<_> = catalogue::names().filter_map(catalogue::find).collect();
+        entries.retain(|entry| data_dir.join(entry.folder).is_dir());
+        // EMNIST's sets share an archive.
+        entries.dedup_by_key(|entry| entry.folder);
+        entries.into_iter().map(|entry| cached(entry, &data_dir)).collect()
+    }
+
     fn find(&self, name_or_path: &Path) -> Result<Box<dyn Data + '_>> {
         if let Some(entry) = name_or_path.to_str().and_then(catalogue::find) {
             return Ok(Box::new(self.named(entry)?));
@@ -138,8 +161,7 @@ impl Loader {
 
     fn named(&self, entry: &'static Entry) -> Result<Named<'_>> {
         let bucket = self.config.as_deref().map(config::public_bucket).transpose()?;
-        let data_dir = self.data_dir.clone().map_or_else(default_data_dir, Ok)?;
-        let places = Places::new(entry, &data_dir, &self.sources, bucket.as_deref())?;
+        let places = Places::new(entry, &self.cache_folder()?, &self.sources, bucket.as_deref())?;
         Ok(Named { entry, places, fetcher: &self.fetcher })
     }
 }

@@ -4,7 +4,7 @@
 pub(crate) struct Entry {
     pub(super) name: &'static str,
     /// The name of its folder in the cache.
-    pub(super) folder: &'static str,
+    pub(crate) folder: &'static str,
     /// The name of torchvision's folder for it.
     pub(super) torchvision: &'static str,
     /// The public folders that hold the files, in the order they are tried.

@@ -9,7 +9,7 @@ mod verify;
 use std::path::{Path, PathBuf};
 
 use catalogue::{Archive, Entry, Files, Published};
-use fatwood_fetch::{Check, Fetcher, Request};
+use fatwood_fetch::{Cached, Check, Fetcher, Request};
 pub(crate) use places::{Places, default_data_dir};
 
 use crate::error::in_file;
@@ -71,12 +71,7 @@ impl Named<'_> {
         if let Some(found) = self.find_copy(&names, |path| verify::read(path, file)) {
             return Ok(found);
         }
-        let mut check = Check::sha256(file.archive_sha256).map_err(download_error)?;
-        if file.content_sha256.is_some() {
-            check =
-                check.or(Check::custom(|path| verify::read(path, file).map(drop).map_err(|e| e.to_string())));
-        }
-        let path = self.download(&names, check, file.content_bytes + MAX_PACKING_BYTES)?;
+        let path = self.download(&names, idx_check(file)?, file.content_bytes + MAX_PACKING_BYTES)?;
         let array = in_file(&path, || verify::read(&path, file))?;
         Ok((path, array))
     }
@@ -108,6 +103,31 @@ impl Named<'_> {
             .fetch(&self.places.addresses(names).fold(request, Request::source))
             .map_err(download_error)
     }
+}
+
+fn idx_check(file: &'static Published) -> Result<Check> {
+    let archive = Check::sha256(file.archive_sha256).map_err(download_error)?;
+    let content = Check::custom(|path| verify::read(path, file).map(drop).map_err(|error| error.to_string()));
+    Ok(if file.content_sha256.is_some() { archive.or(content) } else { archive })
+}
+
+/// The folder of `entry` in `data_dir`, with a check for each of its files that is there.
+pub(crate) fn cached(entry: &'static Entry, data_dir: &Path) -> Result<Cached> {
+    let (folder, mut checks) = (data_dir.join(entry.folder), Vec::new());
+    match &entry.files {
+        Files::Idx { train, test, .. } => {
+            for file in train.iter().chain(test) {
+                let check = idx_check(file)?;
+                checks.extend(file.spellings().iter().map(|name| (folder.join(name), check.clone())));
+            }
+        }
+        Files::Cifar(archive) | Files::Emnist(archive, _) => {
+            checks.push((folder.join(archive.name), Check::sha256(archive.sha256).map_err(download_error)?));
+        }
+    }
+    checks.retain(|(file, _)| file.exists());
+    let whole = Cached::new(format!("dataset:{}", entry.folder), folder);
+    Ok(checks.into_iter().fold(whole, |whole, (file, check)| whole.check(file, check)))
 }
 
 fn download_error(error: fatwood_fetch::Error) -> Error {

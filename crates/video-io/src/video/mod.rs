@@ -31,6 +31,11 @@ fn init() {
     });
 }
 
+pub(crate) fn version() -> String {
+    let [_, major, minor, micro] = ffmpeg_next::codec::version().to_be_bytes();
+    format!("libavcodec {major}.{minor}.{micro}, {}", ffmpeg_next::codec::license())
+}
+
 /// `what` failed with `error`. It is the content's fault, unless the operating system says otherwise.
 fn failure(what: &str, error: ffmpeg_next::Error) -> Error {
     use ffmpeg_next::error::{EINVAL, EPERM};

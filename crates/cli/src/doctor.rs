@@ -1,0 +1,47 @@
+use std::io::{Write, stdout};
+use std::path::Path;
+
+use fatwood::datasets::Loader;
+use fatwood::hub::Hub;
+use fatwood::nn::{Cpu, Precision};
+use fatwood::video_io::ffmpeg_version;
+
+use crate::terminal::printable;
+
+const FEATURES: [(&str, bool); 5] = [
+    ("mpi", cfg!(feature = "mpi")),
+    ("onnx", cfg!(feature = "onnx")),
+    ("parquet", cfg!(feature = "parquet")),
+    ("s3", cfg!(feature = "s3")),
+    ("video", cfg!(feature = "video")),
+];
+
+pub(crate) fn run() -> anyhow::Result<()> {
+    let mut out = stdout().lock();
+    let features: Vec<_> =
+        FEATURES.iter().map(|&(name, on)| format!("{}{name}", if on { '+' } else { '-' })).collect();
+    writeln!(out, "fatwood: {} {}", env!("CARGO_PKG_VERSION"), features.join(" "))?;
+    let cpu = Cpu::new();
+    let bf16 = if cpu.clone().with_precision(Precision::Bf16).is_ok() { "with" } else { "without" };
+    writeln!(out, "CPU: {}, {bf16} bf16, {} threads", cpu.isa(), cpu.threads())?;
+    writeln!(out, "GPU: not used; this version computes on the CPU alone")?;
+    writeln!(
+        out,
+        "FFmpeg: {}",
+        ffmpeg_version().as_deref().unwrap_or("not linked; video files need the feature `video`")
+    )?;
+    for folder in [Loader::new().cache_folder()?].into_iter().chain(Hub::new().cache_folders()?) {
+        writeln!(out, "cache: {} ({})", printable(&folder.to_string_lossy()), state(&folder))?;
+    }
+    Ok(())
+}
+
+/// Permissions do not tell of a read-only mount or a full disk, so this tries.
+fn state(folder: &Path) -> String {
+    let nearest = folder.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("."));
+    match tempfile::tempfile_in(nearest).and_then(|mut file| file.write_all(b"x")) {
+        Ok(()) if nearest == folder => "writable".into(),
+        Ok(()) => "not made yet".into(),
+        Err(error) => format!("not writable: {}", error.kind()),
+    }
+}
