@@ -11,6 +11,7 @@ mod pytorch;
 mod resume;
 mod runs;
 mod saving;
+mod stored;
 mod tuning;
 mod vit;
 

@@ -1,0 +1,9 @@
+//! The manual's pages with Rust in them, so that `cargo test` compiles every snippet.
+#![cfg(doctest)]
+
+#[doc = include_str!("../../README.md")]
+mod readme {}
+#[doc = include_str!("../../docs/models.md")]
+mod models {}
+#[doc = include_str!("../../docs/trainer.md")]
+mod trainer {}

@@ -1,0 +1,89 @@
+//! What earlier versions stored must keep opening. The files in `fixtures/stored` are never written again.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use fatwood::hub::Hub;
+use fatwood::models::Classifier;
+use fatwood::runs::{Scoring, Training};
+
+use crate::runs::files;
+use crate::{assert_close, fixture, read_json};
+
+fn stored(name: &str) -> PathBuf {
+    fixture("stored/1").join(name)
+}
+
+/// A copy of the run that was stopped in its second epoch.
+fn unfinished() -> tempfile::TempDir {
+    let (from, copy) = (stored("unfinished"), tempfile::tempdir().unwrap());
+    for name in files(&from) {
+        fs::copy(from.join(&name), copy.path().join(name)).unwrap();
+    }
+    copy
+}
+
+fn assert_labels_as_then(mut model: Classifier) {
+    let then = read_json(&stored("prediction.json"));
+    let now = model.label_file(stored("photos/red/0.png")).unwrap().top(2);
+    for (now, then) in now.iter().zip(then["top"].as_array().unwrap()) {
+        assert_eq!(then["label"], *now.label);
+        assert_close(&[now.prob], &[then["prob"].as_f64().unwrap() as f32], 1e-3, 1.0, &now.label);
+    }
+}
+
+#[test]
+fn a_run_and_its_export_label_as_they_did() {
+    assert_labels_as_then(Classifier::open(stored("run")).unwrap());
+    #[cfg(feature = "onnx")]
+    assert_labels_as_then(Classifier::open(stored("model.onnx")).unwrap());
+    assert_eq!(Scoring::new(stored("run"), stored("photos")).run().unwrap().score.samples, 12);
+}
+
+#[test]
+fn a_checkpoint_goes_on_to_the_stored_run() {
+    let folder = unfinished();
+    let (training, mut resumed_at) = (Training::resuming(folder.path()).unwrap(), 0);
+    let outcome = training.run_with(|event| {
+        if let fatwood::runs::Event::Start(plan) = event {
+            resumed_at = plan.done;
+        }
+        std::ops::ControlFlow::Continue(())
+    });
+    assert_eq!((resumed_at, outcome.unwrap().epochs.len()), (3, 3));
+    assert_labels_as_then(Classifier::open(folder.path()).unwrap());
+}
+
+#[test]
+fn the_caches_serve_with_no_request_and_no_python() {
+    let hub = Hub::new().dir(stored("torch")).hf_cache(stored("huggingface")).offline(true).python("none");
+    assert_labels_as_then(Classifier::open_with("hf:owner/tiny", &hub).unwrap());
+    assert_eq!(hub.list("owner/nets:main").unwrap(), ["twice"]);
+    assert_eq!(hub.load_state_dict_from_url("http://127.0.0.1:8765/small.pth").unwrap().len(), 4);
+    assert_eq!(
+        hub.cached().unwrap().iter().map(|entry| entry.verify().unwrap()).collect::<Vec<_>>(),
+        [1, 0, 0, 0]
+    );
+    #[cfg(feature = "onnx")]
+    {
+        let graph =
+            fatwood::models::load("owner/nets:main", "twice").input_shape([1, 2]).hub(hub).graph().unwrap();
+        let input = fatwood::ndarray::array![[1.0, -3.0]];
+        assert_eq!(graph.predict(input.view()).unwrap().as_slice().unwrap(), [2.0, -6.0]);
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let resume = |folder: &Path| {
+        Training::resuming(folder).and_then(|training| training.run()).unwrap_err().to_string()
+    };
+    let folder = unfinished();
+    let (record, path) = (folder.path().join("run.json"), folder.path());
+    fs::write(&record, fs::read_to_string(&record).unwrap().replace("\"format\": 1", "\"format\": 2"))
+        .unwrap();
+    let scored = Scoring::new(path, stored("photos")).run().unwrap_err().to_string();
+    for message in [resume(path), scored, Classifier::open(path).unwrap_err().to_string()] {
+        assert!(message.contains("format 2") && message.contains(&*path.to_string_lossy()), "{message}");
+    }
+}
