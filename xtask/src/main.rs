@@ -1,8 +1,10 @@
 //! `cargo xtask`: each task sets the machine up, then does its job. It has no dependencies, so it starts in seconds.
 
+mod install;
 mod python;
 mod shell;
 mod system;
+mod tools;
 
 use std::process::ExitCode;
 
@@ -17,7 +19,11 @@ cargo xtask fetch NAME          download and verify mnist, fashion-mnist or kmni
 cargo xtask bench [NAME...]     time fatwood beside its peers: cpu and frames by default, or
                                 train, hub, video, data, tune, distributed, gemm
 cargo xtask parity              the tests that need PyTorch itself
-cargo xtask setup               install what a full build needs";
+cargo xtask setup               install what a full build needs
+cargo xtask install [WAY]       use fatwood from outside the checkout: by git, packages or features, or all three
+cargo xtask licences            check the dependencies' licences
+cargo xtask semver COMMIT       check that programs written against that commit still compile
+cargo xtask fuzz SECONDS [NAME...]  fuzz each parser for so long";
 
 const BENCHMARKS: [&str; 9] =
     ["cpu", "frames", "train", "hub", "video", "data", "tune", "distributed", "gemm"];
@@ -31,7 +37,14 @@ fn main() -> ExitCode {
         ["bench"] => bench(&BENCHMARKS[..2]),
         ["bench", ref names @ ..] => bench(names),
         ["parity"] => parity(),
-        ["setup"] => system::require(&[BUILD, FFMPEG, MPI]),
+        ["setup"] => setup(),
+        ["install"] => ["git", "packages", "features"].into_iter().try_for_each(install),
+        ["install", way] => install(way),
+        ["licences"] => tools::licences(),
+        ["semver", commit, ref flags @ ..] => setup().and_then(|()| tools::semver(commit, flags)),
+        ["fuzz", seconds, ref names @ ..] => {
+            system::require(&[BUILD, FFMPEG, system::CPP]).and_then(|()| tools::fuzz(seconds, names))
+        }
         _ => Err(format!("the tasks are\n{USAGE}")),
     };
     result.map_or_else(
@@ -79,8 +92,22 @@ fn test() -> Result {
     run(&mut cargo("test --locked --all-features"))
 }
 
+fn setup() -> Result {
+    system::require(&[BUILD, FFMPEG, MPI])
+}
+
+fn install(way: &str) -> Result {
+    system::require(&[BUILD, FFMPEG, MPI, FASHION_MNIST])?;
+    match way {
+        "git" => install::from_git(),
+        "packages" => install::from_packages(),
+        "features" => install::each_feature(),
+        _ => Err(format!("there is no way `{way}`; the tasks are\n{USAGE}")),
+    }
+}
+
 fn pytorch() -> Result<Python> {
-    system::require(&[BUILD, FFMPEG, MPI, FFMPEG_PROGRAM, system::PYTHON, system::PYTORCH_COMPILER])?;
+    system::require(&[BUILD, FFMPEG, MPI, FFMPEG_PROGRAM, system::PYTHON, system::CPP])?;
     system::prefer(FASHION_MNIST);
     Python::with("peers", "bench/requirements.txt")
 }

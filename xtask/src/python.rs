@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::shell::{Result, command, root, run, target};
+use crate::shell::{Result, at, command, root, run, target};
 
 pub(crate) struct Python {
     folder: PathBuf,
@@ -21,7 +21,7 @@ impl Python {
             // uv installs PyTorch several times faster than pip does.
             run(&mut python.command("-m pip install --quiet uv"))?;
             run(python.command("-m uv pip install --native-tls --quiet --requirement").arg(requirements))?;
-            fs::copy(wanted, &installed).map_err(|error| format!("{}: {error}", installed.display()))?;
+            fs::copy(wanted, &installed).map_err(at(&installed))?;
         }
         Ok(python)
     }

@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 pub(crate) type Result<T = ()> = std::result::Result<T, String>;
 
@@ -36,15 +36,29 @@ pub(crate) fn cargo(args: &str) -> Command {
 
 /// Shows a command, and runs it to a successful end.
 pub(crate) fn run(command: &mut Command) -> Result {
+    finish(command.stdout(Stdio::inherit())).map(drop)
+}
+
+/// As [`run`], but returns what it prints.
+pub(crate) fn output(command: &mut Command) -> Result<String> {
+    finish(command.stdout(Stdio::piped()))
+}
+
+fn finish(command: &mut Command) -> Result<String> {
     let program = Path::new(command.get_program()).file_name().unwrap_or_default();
     let words: Vec<_> = [program].into_iter().chain(command.get_args()).map(OsStr::to_string_lossy).collect();
     let line = words.join(" ");
     eprintln!("$ {line}");
-    match command.status() {
-        Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(format!("`{line}` failed with {status}")),
+    match command.spawn().and_then(Child::wait_with_output) {
+        Ok(done) if done.status.success() => Ok(String::from_utf8_lossy(&done.stdout).into()),
+        Ok(done) => Err(format!("`{line}` failed with {}", done.status)),
         Err(error) => Err(format!("`{line}` could not start: {error}")),
     }
+}
+
+/// For `map_err`: names the file.
+pub(crate) fn at(path: &Path) -> impl Fn(std::io::Error) -> String {
+    move |error| format!("{}: {error}", path.display())
 }
 
 /// Whether a shell command succeeds, in silence.

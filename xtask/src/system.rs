@@ -49,8 +49,8 @@ pub(crate) const PYTHON: Need = Need {
     elsewhere: "`dnf install python3`, `pacman -S python` or `brew install python`",
 };
 
-pub(crate) const PYTORCH_COMPILER: Need = Need {
-    what: "a C++ compiler and Python's headers, for torch.compile",
+pub(crate) const CPP: Need = Need {
+    what: "a C++ compiler and Python's headers, for torch.compile and libFuzzer",
     probe: "command -v c++ && test -f \"$(python3 -c 'import sysconfig as s; print(s.get_path(\"include\"))')/Python.h\"",
     debian: "g++ python3-dev",
     elsewhere: "`dnf install gcc-c++ python3-devel`, `pacman -S gcc python` or `xcode-select --install`",

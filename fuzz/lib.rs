@@ -1,0 +1,80 @@
+//! Each function hands bytes to a parser as a file, the way users do. Any error is fine; a panic, a hang or 2 GiB of
+//! memory is a finding.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use fatwood_datasets::{Loader, Split, load, read_idx};
+use fatwood_video_io::{Frame, ReadOptions, Reader, read_tracks};
+use fatwood_weights::Weights;
+
+/// Larger results are lawful, and only slow.
+const MOST_VALUES: usize = 1 << 20;
+
+fn file(name: &str, bytes: &[u8]) -> PathBuf {
+    static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
+    let path = FOLDER.path().join(name);
+    std::fs::write(&path, bytes).unwrap();
+    path
+}
+
+fn weights(path: PathBuf) {
+    let Ok(weights) = Weights::open(path) else { return };
+    for (_, tensor) in weights.iter().take(64).filter(|(_, tensor)| tensor.len() <= MOST_VALUES) {
+        _ = tensor.read_f32_into(&mut vec![0.0; tensor.len()]);
+    }
+}
+
+fn first_frame(path: PathBuf) {
+    _ = Reader::open_with(path, &ReadOptions::new().resolution([4, 4])).and_then(|mut reader| reader.read::<u8>([0]));
+}
+
+pub fn pth(bytes: &[u8]) {
+    weights(file("model.pth", bytes));
+}
+
+pub fn safetensors(bytes: &[u8]) {
+    weights(file("model.safetensors", bytes));
+}
+
+pub fn idx(bytes: &[u8]) {
+    _ = read_idx(file("images", bytes));
+}
+
+pub fn npz(bytes: &[u8]) {
+    _ = load(file("data.npz", bytes), Split::Train);
+}
+
+pub fn csv(bytes: &[u8]) {
+    file("a.png", b"");
+    _ = Loader::new().open(file("data.csv", bytes));
+}
+
+pub fn cifar(bytes: &[u8]) {
+    _ = load(file("cifar.tar", bytes), Split::Test);
+}
+
+/// A zero byte parts `hubconf.py` from a module that it may import.
+pub fn hubconf(bytes: &[u8]) {
+    let mut parts = bytes.splitn(2, |&byte| byte == 0);
+    let [path, _] = ["hubconf.py", "nets.py"].map(|name| file(name, parts.next().unwrap_or_default()));
+    _ = fatwood_hub::Hub::new().offline(true).list(path.parent().unwrap());
+}
+
+pub fn npy(bytes: &[u8]) {
+    let path = file("array.npy", bytes);
+    _ = read_tracks::<f32>(&path);
+    first_frame(path);
+}
+
+pub fn image(bytes: &[u8]) {
+    _ = Frame::open(file("photo.jpg", bytes));
+}
+
+pub fn video(bytes: &[u8]) {
+    first_frame(file("clip.mp4", bytes));
+}
+
+pub fn onnx(bytes: &[u8]) {
+    _ = fatwood_onnx::Graph::open(file("model.onnx", bytes));
+}
