@@ -4,7 +4,7 @@ use fatwood_param_memory::{Error, Memory};
 
 fn main() -> Result<(), Error> {
     let mut memory = Memory::new();
-    let params = [memory.add("weight", [2, 2])?, memory.add("bias", [2])?];
+    let params = [memory.add("weight", [2, 2])?, memory.add("bias", [1, 2])?];
     for _ in 0..20 {
         for param in params {
             let slope = &memory.view(param) - 3.0;
