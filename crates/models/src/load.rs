@@ -49,6 +49,7 @@ pub struct Load {
     args: Vec<Value>,
     kwargs: BTreeMap<String, Value>,
     input_shapes: Vec<Vec<usize>>,
+    #[cfg_attr(not(feature = "onnx"), expect(dead_code, reason = "only an export runs code"))]
     trusted: bool,
     file: Option<PathBuf>,
     seed: Option<u64>,
