@@ -17,6 +17,7 @@ mod layout;
 mod loader;
 mod named;
 mod normalize;
+mod pages;
 mod split;
 
 pub use array::AnyArray;

@@ -6,18 +6,25 @@
 
 use ndarray::{Array, ArrayView, ArrayViewD, Axis, Dimension, Slice};
 
-use crate::{Error, Result};
+use pulp::Arch;
+use rayon::prelude::*;
+
+use crate::{Error, Result, pages};
+
+/// Fewer values than this are not worth sharing between threads.
+const SHARED: usize = 1 << 16;
 
 /// A run this long hides the cost of finding its cell.
 const LONG_RUN: usize = 512;
 
 /// Independent sums in a run, which lets the compiler use vector instructions.
-const LANES: usize = 8;
+const LANES: usize = 16;
 
 /// Computes `(x - mean) / (std + f64::EPSILON)`, with the mean and population deviation taken over `axes`.
 ///
 /// The sums are f64. Values that are all equal give exact zeros, and a NaN spreads to the values that
-/// share its mean. The view may have any strides; it is not copied.
+/// share its mean. The view may have any strides; it is not copied. The work is shared on the current
+/// rayon pool, whose size does not change the result.
 ///
 /// ```
 /// use fatwood_datasets::{ndarray::array, normalize};
@@ -32,12 +39,13 @@ const LANES: usize = 8;
 /// If `axes` is empty, repeats an axis or names one that the array lacks.
 pub fn normalize<T, D>(values: ArrayView<'_, T, D>, axes: &[usize]) -> Result<Array<f32, D>>
 where
-    T: Copy + Into<f64>,
+    T: Copy + Into<f64> + Sync,
     D: Dimension,
 {
     let mut reduced = reduced_axes(values.shape(), axes)?;
     let dim = values.raw_dim();
-    let mut output = Vec::with_capacity(values.len());
+    let mut output = vec![0.0; values.len()];
+    pages::prefer_huge(&mut output);
     if !values.is_empty() {
         // An axis of length 1 changes no sum, but would cut the runs short.
         let mut values = values.into_dyn();
@@ -67,42 +75,84 @@ fn reduced_axes(shape: &[usize], axes: &[usize]) -> Result<Vec<bool>> {
     Ok(reduced)
 }
 
-/// Appends the normalized `values` to `output`. `cells` is scratch space.
-fn normalize_blocks<T: Copy + Into<f64>>(
+/// Writes the normalized `values` to `output`. `cells` is scratch space.
+fn normalize_blocks<T: Copy + Into<f64> + Sync>(
     values: ArrayViewD<'_, T>,
     reduced: &[bool],
     cells: &mut Vec<Cell>,
-    output: &mut Vec<f32>,
+    output: &mut [f32],
 ) {
     // Blocks along a leading kept axis share nothing, so each is finished while it is in the CPU's cache.
     if let [false, rest @ ..] = reduced {
-        return values.outer_iter().for_each(|block| normalize_blocks(block, rest, cells, output));
+        let len = values.len() / values.len_of(Axis(0));
+        let normalize = |cells: &mut Vec<Cell>, (index, output): (usize, &mut [f32])| {
+            normalize_blocks(values.index_axis(Axis(0), index), rest, cells, output);
+        };
+        return if values.len() < SHARED {
+            output.chunks_mut(len).enumerate().for_each(|block| normalize(cells, block));
+        } else {
+            output.par_chunks_mut(len).enumerate().for_each_init(Vec::new, normalize);
+        };
     }
 
     let firsts = values
         .slice_each_axis(|ax| if reduced[ax.axis.index()] { Slice::from(..1) } else { Slice::from(..) });
     cells.clear();
     cells.extend(firsts.iter().map(|&first| Cell::starting_at(first.into())));
-    let one_cell_per_run = reduced.last() != Some(&false);
-
-    for_each_run(&values, reduced, |run, cell| {
-        if one_cell_per_run {
-            cells[cell].add_all(run);
-        } else {
-            cells[cell..].iter_mut().zip(run).for_each(|(cell, &x)| cell.add(x.into()));
-        }
-    });
-
+    measure(&values, reduced, cells);
     let count = (values.len() / cells.len()) as f64;
     cells.iter_mut().for_each(|cell| cell.finish(count));
+    apply(&values, reduced, cells, output);
+}
 
-    for_each_run(&values, reduced, |run, cell| {
-        if one_cell_per_run {
-            let cell = cells[cell];
-            output.extend(run.iter().map(|&x| cell.apply(x.into())));
-        } else {
-            output.extend(cells[cell..].iter().zip(run).map(|(cell, &x)| cell.apply(x.into())));
-        }
+/// `values` cut across their leading axis, which is reduced, if each half has much more work than `cells`.
+fn halves<'a, T>(values: &'a ArrayViewD<'_, T>, cells: &[Cell]) -> Option<[ArrayViewD<'a, T>; 2]> {
+    let middle = values.shape().first()? / 2;
+    (middle > 0 && values.len() >= SHARED.max(LONG_RUN * cells.len()))
+        .then(|| values.view().split_at(Axis(0), middle).into())
+}
+
+/// Adds `values` to `cells`, whose sums are zero.
+fn measure<T: Copy + Into<f64> + Sync>(values: &ArrayViewD<'_, T>, reduced: &[bool], cells: &mut [Cell]) {
+    if let Some([front, back]) = halves(values, cells) {
+        let mut others = cells.to_vec();
+        rayon::join(|| measure(&front, reduced, cells), || measure(&back, reduced, &mut others));
+        return cells.iter_mut().zip(&others).for_each(|(cell, other)| cell.merge(other));
+    }
+    let (arch, one_cell_per_run) = (Arch::new(), reduced.last() != Some(&false));
+    for_each_run(values, reduced, |run, cell| {
+        arch.dispatch(
+            #[inline(always)]
+            || match one_cell_per_run {
+                true => cells[cell].add_all(run),
+                false => cells[cell..].iter_mut().zip(run).for_each(|(cell, &x)| cell.add(x.into())),
+            },
+        );
+    });
+}
+
+fn apply<T: Copy + Into<f64> + Sync>(
+    values: &ArrayViewD<'_, T>,
+    reduced: &[bool],
+    cells: &[Cell],
+    mut output: &mut [f32],
+) {
+    if let Some([front, back]) = halves(values, cells) {
+        let (first, second) = output.split_at_mut(front.len());
+        rayon::join(|| apply(&front, reduced, cells, first), || apply(&back, reduced, cells, second));
+        return;
+    }
+    let (arch, one_cell_per_run) = (Arch::new(), reduced.last() != Some(&false));
+    for_each_run(values, reduced, |run, cell| {
+        let pairs = output.split_off_mut(..run.len()).unwrap_or_default().iter_mut().zip(run);
+        let own = cells[cell];
+        arch.dispatch(
+            #[inline(always)]
+            || match one_cell_per_run {
+                true => pairs.for_each(|(y, &x)| *y = own.apply(x.into())),
+                false => pairs.zip(&cells[cell..]).for_each(|((y, &x), cell)| *y = cell.apply(x.into())),
+            },
+        );
     });
 }
 
@@ -168,6 +218,7 @@ impl Cell {
         self.squares += distance * distance;
     }
 
+    #[inline(always)]
     fn add_all<T: Copy + Into<f64>>(&mut self, run: &[T]) {
         let (groups, rest) = run.as_chunks::<LANES>();
         let (mut sums, mut squares) = ([0.0; LANES], [0.0; LANES]);
@@ -181,6 +232,12 @@ impl Cell {
         self.sum += sums.iter().sum::<f64>();
         self.squares += squares.iter().sum::<f64>();
         rest.iter().for_each(|&value| self.add(value.into()));
+    }
+
+    /// Both must have started at the same value.
+    fn merge(&mut self, other: &Self) {
+        self.sum += other.sum;
+        self.squares += other.squares;
     }
 
     fn finish(&mut self, count: f64) {

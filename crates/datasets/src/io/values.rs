@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use ndarray::{ArrayD, IxDyn, ShapeBuilder};
 
 use super::content::{Size, head};
-use crate::{AnyArray, Error, ErrorKind, Result};
+use crate::{AnyArray, Error, ErrorKind, Result, pages};
 
 /// Bytes read at a time: few enough to stay in the CPU's cache.
 const PIECE: usize = 256 << 10;
@@ -80,6 +80,7 @@ impl Claim {
                 values.try_reserve_exact(start.max(credible).clamp(piece.len(), left)).map_err(|_| {
                     Error::new(ErrorKind::Io, format_args!("not enough memory for {bytes} bytes"))
                 })?;
+                pages::prefer_huge(values.spare_capacity_mut());
             }
             values.extend_from_slice(piece);
             let piece: &mut [u8] = bytemuck::cast_slice_mut(&mut values[start..]);

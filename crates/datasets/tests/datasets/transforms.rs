@@ -52,6 +52,16 @@ fn normalize_matches_its_naive_twin_on_long_rows() {
 }
 
 #[test]
+fn large_arrays_are_shared_between_threads_without_changing_the_result() {
+    let x = Array::from_shape_fn((701, 3, 40), |(n, c, x)| (n * x * x / 7 + c * 50) as u8);
+    let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    for axes in [&[0][..], &[2], &[0, 2], &[1, 2], &[0, 1, 2]] {
+        assert_matches_naive(x.view().into_dyn(), axes);
+        assert_eq!(alone.install(|| normalize(x.view(), axes)).unwrap(), normalize(x.view(), axes).unwrap());
+    }
+}
+
+#[test]
 fn equal_values_give_exact_zeros() {
     let tenths = Array3::from_elem((3, 7, 11), 0.1f64);
     for axes in [&[0][..], &[1, 2], &[0, 1, 2]] {
