@@ -16,7 +16,7 @@ const CONSUMERS: [(&str, &str, &str, &str); 6] = [
     ("param-memory", "descent", "[3.0, 3.0, 3.0, 3.0, 3.0, 3.0]", "image pulp reqwest"),
     ("trainer", "line", "[3.0, 2.0]", "image reqwest fatwood-nn"),
     ("video-io", "fade", "[4, 3, 24, 32], starting at 80", "pulp reqwest"),
-    ("datasets", "brightness", "Ankle boot: 1000 images", "image pulp ruff_python_parser"),
+    ("datasets", "brightness", "Ankle boot: 1000 images", "image fatwood-kernels ruff_python_parser"),
     ("hub", "tensors", "fc.weight [1000, 512]", "image pulp"),
     ("fatwood", "own_model", "accuracy", ""),
 ];
