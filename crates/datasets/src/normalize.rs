@@ -119,9 +119,9 @@ fn measure<T: Copy + Into<f64> + Sync>(values: &ArrayViewD<'_, T>, reduced: &[bo
         rayon::join(|| measure(&front, reduced, cells), || measure(&back, reduced, &mut others));
         return cells.iter_mut().zip(&others).for_each(|(cell, other)| cell.merge(other));
     }
-    let (arch, one_cell_per_run) = (Arch::new(), reduced.last() != Some(&false));
+    let one_cell_per_run = reduced.last() != Some(&false);
     for_each_run(values, reduced, |run, cell| {
-        arch.dispatch(
+        vectorised(
             #[inline(always)]
             || match one_cell_per_run {
                 true => cells[cell].add_all(run),
@@ -142,11 +142,11 @@ fn apply<T: Copy + Into<f64> + Sync>(
         rayon::join(|| apply(&front, reduced, cells, first), || apply(&back, reduced, cells, second));
         return;
     }
-    let (arch, one_cell_per_run) = (Arch::new(), reduced.last() != Some(&false));
+    let one_cell_per_run = reduced.last() != Some(&false);
     for_each_run(values, reduced, |run, cell| {
         let pairs = output.split_off_mut(..run.len()).unwrap_or_default().iter_mut().zip(run);
         let own = cells[cell];
-        arch.dispatch(
+        vectorised(
             #[inline(always)]
             || match one_cell_per_run {
                 true => pairs.for_each(|(y, &x)| *y = own.apply(x.into())),
@@ -154,6 +154,11 @@ fn apply<T: Copy + Into<f64> + Sync>(
             },
         );
     });
+}
+
+/// Runs `work` with the CPU's widest vectors, as far as it is inlined. The bound spares it a shim that would not be.
+fn vectorised(work: impl FnOnce()) {
+    Arch::new().dispatch(work);
 }
 
 /// Calls `visit` with each run in row order, and the index of the cell that its first value is in.
@@ -190,6 +195,12 @@ fn for_each_run<T: Copy>(values: &ArrayViewD<'_, T>, reduced: &[bool], mut visit
             run.clear();
         }
     });
+}
+
+/// Inlined, this leads the compiler to pair a sum with a square in each vector, at an eighth of the width.
+#[inline(never)]
+fn total(lanes: &[f64; LANES]) -> f64 {
+    lanes.iter().sum()
 }
 
 /// The statistics of one cell.
@@ -229,8 +240,8 @@ impl Cell {
                 squares[lane] += distance * distance;
             }
         }
-        self.sum += sums.iter().sum::<f64>();
-        self.squares += squares.iter().sum::<f64>();
+        self.sum += total(&sums);
+        self.squares += total(&squares);
         rest.iter().for_each(|&value| self.add(value.into()));
     }
 
