@@ -69,9 +69,26 @@ trait Level: Copy {
     /// In 0..=1.
     fn unit(self) -> f32;
     fn byte(self) -> u8;
+
+    /// [`Level::unit`], for loops that cannot use vectors.
+    fn lone_unit(self) -> f32 {
+        self.unit()
+    }
 }
 
 impl Level for u8 {
+    fn lone_unit(self) -> f32 {
+        static UNITS: [f32; 256] = {
+            let (mut units, mut level) = ([0.0; 256], 0);
+            while level < 256 {
+                units[level] = level as f32 / 255.0;
+                level += 1;
+            }
+            units
+        };
+        UNITS[usize::from(self)]
+    }
+
     fn unit(self) -> f32 {
         f32::from(self) / 255.0
     }
@@ -199,10 +216,12 @@ fn resize<S: Level, T: Target>(from: ArrayView3<'_, S>, to: &mut [T], format: Fo
         let upper = interleaved(from.index_axis(Axis(0), row.near), &mut spare_upper);
         let lower = interleaved(from.index_axis(Axis(0), row.far), &mut spare_lower);
         for (pixel, column) in blended.iter_mut().zip(&columns) {
-            let across = |line: &[[S; 3]], c: usize| {
-                column.blend(line[column.near][c].unit(), line[column.far][c].unit())
+            let across = |line: &[[S; 3]]| {
+                let (near, far) = (line[column.near], line[column.far]);
+                [0, 1, 2].map(|c| column.blend(near[c].lone_unit(), far[c].lone_unit()))
             };
-            *pixel = std::array::from_fn(|c| row.blend(across(upper, c), across(lower, c)));
+            let (above, below) = (across(upper), across(lower));
+            *pixel = [0, 1, 2].map(|c| row.blend(above[c], below[c]));
         }
         put_row(&blended, y, to, format);
     }

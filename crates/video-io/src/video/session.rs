@@ -13,6 +13,15 @@ use crate::{Error, MAX_PIXELS, Result};
 /// FFmpeg's own ceiling for frame threads. Each one holds a picture.
 const MAX_THREADS: usize = 16;
 
+/// What the threads of a decoder may hold, at about 4 bytes a pixel each, unless the cores alone need more.
+const THREADS_BYTES: usize = 56 << 20;
+
+/// Frame threads take packets in turn, and most packets are small or skipped. So it takes several threads for each core
+/// to have two of the large ones in work at once.
+fn threads(cores: usize, pixels: usize) -> usize {
+    (THREADS_BYTES / 4 / pixels.max(1)).clamp(cores + 1, 5 * cores).min(MAX_THREADS)
+}
+
 pub(super) struct Session {
     decoder: decoder::Video,
     /// The next packet to send.
@@ -30,8 +39,10 @@ impl Session {
             .ok_or_else(|| Error::unsupported(format_args!("this FFmpeg cannot decode {}", id.name())))?;
         let fault = |error| failure(&format!("cannot decode {}", id.name()), error);
         let mut context = codec::Context::from_parameters(stream.parameters()).map_err(fault)?;
-        // One more thread than cores keeps them busy while a thread waits for its reference.
-        let count = if careful || cores == 1 { 1 } else { (cores + 1).min(MAX_THREADS) };
+        // SAFETY: the context is ours, and only plain fields are read.
+        let sides = unsafe { [(*context.as_ptr()).height, (*context.as_ptr()).width] };
+        let pixels = sides.iter().map(|side| side.unsigned_abs() as usize).product();
+        let count = if careful || cores <= 1 { 1 } else { threads(cores, pixels) };
         context.set_threading(threading::Config::count(count));
         // SAFETY: the context is ours and not yet open; these are plain fields.
         unsafe {
