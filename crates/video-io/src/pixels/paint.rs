@@ -216,12 +216,13 @@ fn resize<S: Level, T: Target>(from: ArrayView3<'_, S>, to: &mut [T], format: Fo
         let upper = interleaved(from.index_axis(Axis(0), row.near), &mut spare_upper);
         let lower = interleaved(from.index_axis(Axis(0), row.far), &mut spare_lower);
         for (pixel, column) in blended.iter_mut().zip(&columns) {
-            let across = |line: &[[S; 3]]| {
-                let (near, far) = (line[column.near], line[column.far]);
-                [0, 1, 2].map(|c| column.blend(near[c].lone_unit(), far[c].lone_unit()))
-            };
-            let (above, below) = (across(upper), across(lower));
-            *pixel = [0, 1, 2].map(|c| row.blend(above[c], below[c]));
+            let (above, below) =
+                ([&upper[column.near], &upper[column.far]], [&lower[column.near], &lower[column.far]]);
+            for (c, sample) in pixel.iter_mut().enumerate() {
+                let across =
+                    |[near, far]: [&[S; 3]; 2]| column.blend(near[c].lone_unit(), far[c].lone_unit());
+                *sample = row.blend(across(above), across(below));
+            }
         }
         put_row(&blended, y, to, format);
     }
