@@ -129,7 +129,7 @@ fn bad_data_or_settings_leave_nothing() {
         (sound, |t| t.validation = Some(1.0), "validation share"),
         (sound, |t| t.image_size = Some(8), "no image size"),
         (sound, |t| t.period = Some(2.0), "`cyclic` alone"),
-        (sound, |t| t.label_smoothing = 2.0, "smoothing"),
+        (sound, |t| t.label_smoothing = Some(2.0), "smoothing"),
         (sound, |t| t.class_weights = "1,2".parse().ok(), "2 class weights for 3 classes"),
         (sound, |t| t.model = "alexnet".into(), "mlp, convnet"),
     ];

@@ -104,7 +104,7 @@ impl Training {
         });
         let epochs = self.epochs.unwrap_or(match tuning {
             true if frozen && augment == Augmentation::None => 30,
-            true => (50_000 / samples.max(1)).clamp(3, 10),
+            true => (50_000 / samples.max(1)).clamp(3, 15),
             false => 3,
         });
         let adam_rate = match source {
@@ -120,6 +120,7 @@ impl Training {
             _ => adam_rate,
         };
         let new_head = self.lr.is_none() && source != Source::Fresh && !frozen;
+        let own_recipe = self.lr.is_none() && tuning && !frozen;
         let schedule = self.schedule.unwrap_or(if self.lr.is_some() {
             ScheduleKind::Constant
         } else {
@@ -132,6 +133,7 @@ impl Training {
             batch_size: self.batch_size.or(Some(without_stragglers(batch_size, samples))),
             lr: self.lr.or(Some(rate)),
             head_lr_factor: self.head_lr_factor.or(Some(if new_head { 10.0 } else { 1.0 })),
+            label_smoothing: self.label_smoothing.or(Some(if own_recipe { 0.1 } else { 0.0 })),
             schedule: Some(schedule),
             period: self.period.or(has_period(schedule).then_some(epochs as f64 / 4.0)),
             weight_decay: self.weight_decay.or(Some(if self.optimizer == OptimizerKind::AdamW {

@@ -72,8 +72,9 @@ pub struct Training {
     pub nesterov: bool,
     /// By default PyTorch's: 0.01 for AdamW, and otherwise 0.
     pub weight_decay: Option<f64>,
-    /// The share of each target that is spread over all classes. 0 by default.
-    pub label_smoothing: f64,
+    /// The share of each target that is spread over all classes. By default 0.1 when tuning all layers at the default
+    /// rate, and otherwise 0.
+    pub label_smoothing: Option<f64>,
     /// How much each class counts in the loss. By default all count the same.
     pub class_weights: Option<ClassWeights>,
     /// Scales the gradient down to this norm where it is larger.
@@ -150,7 +151,7 @@ impl Default for Training {
             momentum: None,
             nesterov: false,
             weight_decay: None,
-            label_smoothing: 0.0,
+            label_smoothing: None,
             class_weights: None,
             clip_norm: None,
             accumulate: 1,

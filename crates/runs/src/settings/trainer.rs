@@ -29,7 +29,7 @@ impl Training {
     }
 
     fn loss(&self, counts: &[usize]) -> Result<CrossEntropy, Error> {
-        let loss = CrossEntropy::new().label_smoothing(self.label_smoothing);
+        let loss = CrossEntropy::new().label_smoothing(self.label_smoothing.unwrap_or(0.0));
         Ok(match &self.class_weights {
             None => loss,
             Some(ClassWeights::List(weights)) if weights.len() == counts.len() => {
