@@ -39,11 +39,12 @@ impl Cached {
         &self.path
     }
 
-    /// The length of its files together, without what links in it lead to.
+    /// The length of its files together, with what a link leads to only if that link has a check.
     pub fn bytes(&self) -> u64 {
-        let files =
-            WalkDir::new(&self.path).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+        let is_checked = |path: &Path| self.checks.iter().any(|(file, _)| file == path);
+        let entries = WalkDir::new(&self.path).into_iter().flatten();
+        let files = entries.filter(|entry| entry.file_type().is_file() || is_checked(entry.path()));
+        files.filter_map(|file| fs::metadata(file.path()).ok()).map(|file| file.len()).sum()
     }
 
     /// Runs every check, and returns how many there are. Nothing is changed or downloaded.

@@ -23,7 +23,7 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// An address, hash or destination is malformed.
+    /// An address, hash or destination is malformed, or the server finds an address ambiguous.
     InvalidInput,
     /// The source has no such file, or there is no source.
     NotFound,

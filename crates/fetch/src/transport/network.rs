@@ -108,6 +108,7 @@ pub(super) fn status_fault(status: StatusCode) -> Fault {
     let message =
         format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or("(unknown status)"));
     match status.as_u16() {
+        300 => Fault::permanent(ErrorKind::InvalidInput, message),
         404 | 410 => Fault::permanent(ErrorKind::NotFound, message),
         401 | 403 | 407 => Fault::permanent(ErrorKind::Denied, message),
         408 | 429 | 500.. => Fault::transient(message),

@@ -64,13 +64,22 @@ fn get(hub: &Hub, spec: &Spec) -> Result<PathBuf> {
     if let Some(folder) = cached() {
         return Ok(folder);
     }
-    let request = Request::new(&workspace.archive)
-        .source(hub.settings.github.source(spec.archive_path().split('/'))?)
-        .check(Check::not_web_page())
-        .max_bytes(archive::MAX_ARCHIVE_BYTES)
-        .refresh(true)
-        .label(spec.folder_name());
-    hub.fetcher.fetch(&request).map_err(|error| {
+    let fetch = |path: String| {
+        let request = Request::new(&workspace.archive)
+            .source(hub.settings.github.source(path.split('/'))?)
+            .check(Check::not_web_page())
+            .max_bytes(archive::MAX_ARCHIVE_BYTES)
+            .refresh(true)
+            .label(spec.folder_name());
+        Ok::<_, Error>(hub.fetcher.fetch(&request))
+    };
+    let mut fetched = fetch(spec.archive_path())?;
+    // GitHub answers 300 if a branch and a tag share the name. PyTorch then takes the branch.
+    if fetched.as_ref().is_err_and(|error| error.kind() == fatwood_fetch::ErrorKind::InvalidInput) {
+        log::warn!("that ref is both a branch and a tag; taking the branch (the tag is refs/tags/NAME)");
+        fetched = fetch(spec.branch_archive_path())?;
+    }
+    fetched.map_err(|error| {
         Error::fetch(error)
             .hint(ErrorKind::NotFound, "no such folder, repository or ref; a private one needs GITHUB_TOKEN")
     })?;

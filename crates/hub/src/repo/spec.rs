@@ -34,6 +34,11 @@ impl<'a> Spec<'a> {
         format!("{}/{}/archive/{}.zip", self.owner, self.name, self.fetched_ref())
     }
 
+    /// The same, for a ref that is a branch even if a tag has its name too.
+    pub(super) fn branch_archive_path(&self) -> String {
+        format!("{}/{}/archive/refs/heads/{}.zip", self.owner, self.name, self.fetched_ref())
+    }
+
     /// The line of `trusted_list` that covers this, if one can.
     ///
     /// GitHub serves the commits and pull requests of every fork under the original's name, so only branches and tags

@@ -197,3 +197,18 @@ fn a_real_model_from_huggingface_co() {
         assert_eq!(model.weights().unwrap().get("fc.weight").unwrap().shape(), [1000, 512]);
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_blob_that_python_shares_between_models_is_counted_and_verified_but_not_removed() {
+    let world = World::new();
+    let (cache, content) = (world.cache("huggingface/hub"), "weights");
+    let (shared, own) = (cache.join("blobs/ab/abcd"), cache.join("models--me--net/blobs"));
+    write(&shared, content);
+    fs::create_dir_all(&own).unwrap();
+    std::os::unix::fs::symlink("../../blobs/ab/abcd", own.join(sha256(content))).unwrap();
+    let [model] = world.hub().cached().unwrap().try_into().unwrap();
+    assert_eq!((model.name(), model.bytes(), model.verify().unwrap()), ("hf:me/net", 7, 1));
+    model.remove().unwrap();
+    assert!(shared.exists() && !own.exists());
+}

@@ -60,6 +60,17 @@ fn a_repository_is_fetched_once_to_where_pytorch_looks() {
 }
 
 #[test]
+fn a_name_of_both_a_branch_and_a_tag_means_the_branch() {
+    let world = World::new();
+    world.server.set("/me/net/archive/v1.zip", Answer::status(300));
+    world.server.set("/me/net/archive/refs/heads/v1.zip", archive("branch"));
+    world.server.set("/me/net/archive/refs/tags/v1.zip", archive("tag"));
+    let notice = logged(|| assert_eq!(world.hub().list("me/net:v1").unwrap(), ["branch"]));
+    assert!(notice.contains("WARN: that ref is both"), "{notice}");
+    assert_eq!(world.hub().list("me/net:refs/tags/v1").unwrap(), ["tag"]);
+}
+
+#[test]
 fn with_no_ref_pytorchs_copy_serves_until_a_reload() {
     let world = World::new();
     write(world.cache(HUB).join("me_net_master/hubconf.py"), "def old(): pass");
