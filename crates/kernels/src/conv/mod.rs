@@ -1,11 +1,12 @@
 //! Convolution. The direct way is a [`Product`](crate::product::Product) over a padded copy of a few input rows;
-//! [`winograd`] and [`sparse`] do less arithmetic where the shapes allow.
+//! [`winograd`] and [`sparse`] do less arithmetic where the shapes allow, and [`shallow`] stores less.
 
 mod bands;
 mod forward;
 mod gradient;
 mod input_gradient;
 mod pack;
+mod shallow;
 mod sparse;
 mod weight_gradient;
 mod winograd;
@@ -88,6 +89,11 @@ impl Conv {
         self.taps() * self.input.channels
     }
 
+    /// Values in one row of a window.
+    fn run(&self) -> usize {
+        self.window.size[1] * self.input.channels
+    }
+
     fn check_weight(&self, weight: &[f32], bias: Option<&[f32]>) {
         let channels = self.features.channels;
         assert_eq!(weight.len(), channels * self.depth(), "the weight does not fit {self:?}");
@@ -106,7 +112,6 @@ impl Conv {
 
     /// The values in one window, as offsets into the padded input.
     fn patch(&self) -> Walk {
-        let [height, width] = self.window.size;
-        Walk::grid((height, self.padded_row()), (width * self.input.channels, 1))
+        Walk::grid((self.window.size[0], self.padded_row()), (self.run(), 1))
     }
 }

@@ -29,11 +29,6 @@ impl Conv {
         down * across >= 4 && self.run() >= 3 * BLOCK && self.run().is_multiple_of(BLOCK)
     }
 
-    /// Values in one row of a window.
-    fn run(&self) -> usize {
-        self.window.size[1] * self.input.channels
-    }
-
     /// Calls `visit` with each position that pooling chose from for an output pixel, and the offset of its window in
     /// the padded input.
     #[inline(always)]

@@ -121,6 +121,24 @@ fn sparse() -> [Case; 5] {
     ]
 }
 
+/// Pooled 2×2 with few values in a window, which the forward pass does in registers.
+fn shallow() -> [Case; 4] {
+    let case = |batch, [height, width, channels]: [usize; 3], outputs, slide, relu| Case {
+        batch,
+        input: Image { height, width, channels },
+        outputs,
+        slide,
+        relu,
+        pool: Some([2, 2]),
+    };
+    [
+        case(9, [9, 7, 3], 83, [[3, 3], [1, 1], [1, 1]], true),
+        case(3, [13, 18, 1], 48, [[5, 5], [2, 3], [0, 0]], false),
+        case(1, [6, 33, 1], 5, [[1, 31], [1, 1], [2, 0]], true),
+        case(0, [4, 4, 2], 32, [[2, 2], [1, 1], [0, 1]], true),
+    ]
+}
+
 /// 3×3 with channels enough for Winograd's way: tiles that overhang, several blocks of them, and ragged panels.
 fn winograd() -> [Case; 7] {
     let case = |batch, [height, width, channels]: [usize; 3], outputs, padding, relu, pool| Case {
@@ -185,6 +203,7 @@ fn matches_the_twin() {
     for (seed, case) in cases(120)
         .into_iter()
         .chain([tall(None), tall(Some([2, 2]))])
+        .chain(shallow())
         .chain(sparse())
         .chain(winograd())
         .enumerate()
@@ -239,7 +258,7 @@ fn gradients_match_finite_differences() {
 #[test]
 fn the_number_of_threads_changes_no_bit() {
     let (one, many) = (Cpu::with_threads(1), Cpu::with_threads(5));
-    for case in cases(40).into_iter().chain([tall(None)]).chain(sparse()).chain(winograd()) {
+    for case in cases(40).into_iter().chain([tall(None)]).chain(shallow()).chain(sparse()).chain(winograd()) {
         let values = case.values(6);
         assert_eq!(case.run(&one, &values, 0.0), case.run(&many, &values, 0.0), "{case:?}");
     }

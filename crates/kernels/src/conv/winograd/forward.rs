@@ -138,28 +138,10 @@ impl Conv {
                     unsafe { values[i][j].finish(addend, self.relu, y, at, channels.len()) };
                     continue;
                 }
-                let (mut best, mut winner) = (values[2 * i][2 * j].values, simd.splat_u32s(0));
-                for position in 1..4 {
-                    let value = values[2 * i + position / 2][2 * j + position % 2].values;
-                    let wins = simd.or_m32s(
-                        simd.greater_than_f32s(value, best),
-                        simd.not_m32s(simd.equal_f32s(value, value)),
-                    );
-                    best = simd.select_f32s(wins, value, best);
-                    winner = simd.select_u32s(wins, simd.splat_u32s(position as u32), winner);
-                }
-                let winner: &[u32] = bytemuck::cast_slice(std::slice::from_ref(&winner));
-                let winner = crate::block::lanes(|lane| winner.get(lane).map_or(0, |&winner| winner as u16));
-                // SAFETY: as above.
-                unsafe {
-                    Lanes::new(simd, best).finish(addend, self.relu, y, at, channels.len());
-                    match to.winners.part(first + at, channels.len()) {
-                        whole if whole.len() == S::F32_LANES => {
-                            whole.copy_from_slice(&winner[..S::F32_LANES])
-                        }
-                        part => part.copy_from_slice(&winner[..channels.len()]),
-                    }
-                }
+                let [upper, lower] = [&values[2 * i], &values[2 * i + 1]];
+                let square = [upper[2 * j], upper[2 * j + 1], lower[2 * j], lower[2 * j + 1]];
+                // SAFETY: the caller's promise.
+                unsafe { to.write_pooled(simd, square, self.relu, first + at, channels.len()) };
             }
         }
     }
