@@ -1,7 +1,8 @@
-//! Times candle and burn on the CPU, as `bench/train.py` times PyTorch: the data is in memory, each step gathers a
+//! Times candle and burn on the CPU, as `bench/steps.py` times PyTorch: the data is in memory, each step gathers a
 //! fresh batch, the optimizer is Adam, and inference has BatchNorm folded into the convolutions.
 //!
 //! ```sh
+//! export RUSTFLAGS=-Ctarget-cpu=native MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=4294967296
 //! RAYON_NUM_THREADS=2 cargo run --release --manifest-path bench/rust-peers/Cargo.toml
 //! ```
 

@@ -89,7 +89,8 @@ impl Model {
         }
         let mut file = AtomicWriteFile::open(path).map_err(Error::io)?;
         let mut buffered = BufWriter::new(&mut file);
-        self.encode(ValueWriter::new(&mut buffered)).map_err(Error::io)?;
+        // The error's own text starts with an empty place in the message.
+        self.encode(ValueWriter::new(&mut buffered)).map_err(|error| Error::io(error.kind()))?;
         buffered.flush().map_err(Error::io)?;
         drop(buffered);
         file.commit().map_err(Error::io)
