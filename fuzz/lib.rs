@@ -26,7 +26,8 @@ fn weights(path: PathBuf) {
 }
 
 fn first_frame(path: PathBuf) {
-    _ = Reader::open_with(path, &ReadOptions::new().resolution([4, 4])).and_then(|mut reader| reader.read::<u8>([0]));
+    _ = Reader::open_with(path, &ReadOptions::new().resolution([4, 4]))
+        .and_then(|mut reader| reader.read::<u8>([0]));
 }
 
 pub fn pth(bytes: &[u8]) {

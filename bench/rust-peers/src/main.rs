@@ -6,10 +6,10 @@
 //! RAYON_NUM_THREADS=2 cargo run --release --manifest-path bench/rust-peers/Cargo.toml
 //! ```
 
-mod with_burn;
-mod with_candle;
 #[path = "../../src/timing.rs"]
 mod timing;
+mod with_burn;
+mod with_candle;
 
 use anyhow::{Result, ensure};
 
@@ -41,7 +41,9 @@ fn report(workload: &str, peer: &str, batch: usize, mut step: Step) -> Result<()
 
 fn main() -> Result<()> {
     println!("{} threads", candle_core::utils::get_num_threads());
-    for (net, workload) in [(Net::Mlp, "mlp training, batch 128"), (Net::Convnet, "convnet training, batch 128")] {
+    for (net, workload) in
+        [(Net::Mlp, "mlp training, batch 128"), (Net::Convnet, "convnet training, batch 128")]
+    {
         report(workload, "candle", BATCH, with_candle::training(net)?)?;
         report(workload, "burn (Flex)", BATCH, with_burn::training(net))?;
     }

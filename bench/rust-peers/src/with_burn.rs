@@ -31,7 +31,10 @@ fn padding(width: usize) -> PaddingConfig2d {
 }
 
 fn conv(channels: [usize; 2], size: usize, stride: usize, device: &Device) -> Conv2d {
-    Conv2dConfig::new(channels, [size; 2]).with_stride([stride; 2]).with_padding(padding(size / 2)).init(device)
+    Conv2dConfig::new(channels, [size; 2])
+        .with_stride([stride; 2])
+        .with_padding(padding(size / 2))
+        .init(device)
 }
 
 fn integers(count: usize, limit: usize, device: &Device) -> Tensor<1, Int> {
@@ -43,14 +46,17 @@ pub(crate) fn training(net: Net) -> Step {
     let linear = |inputs, outputs| LinearConfig::new(inputs, outputs).init(&device);
     let (convs, hidden) = match net {
         Net::Mlp => (vec![], vec![linear(784, 256), linear(256, 128)]),
-        Net::Convnet => (vec![conv([1, 32], 3, 1, &device), conv([32, 64], 3, 1, &device)], vec![linear(3136, 128)]),
+        Net::Convnet => {
+            (vec![conv([1, 32], 3, 1, &device), conv([32, 64], 3, 1, &device)], vec![linear(3136, 128)])
+        }
     };
     let mut model = Some(Small { convs, hidden, head: linear(128, 10) });
     let (mut adam, criterion) = (AdamConfig::new().init(), CrossEntropyLossConfig::new().init(&device));
     let images = Tensor::<4>::random([SAMPLES, 1, 28, 28], Distribution::Default, &device);
     let labels = integers(SAMPLES, 10, &device);
     Box::new(move || {
-        let (before, rows) = (model.take().expect("each step puts it back"), integers(BATCH, SAMPLES, &device));
+        let (before, rows) =
+            (model.take().expect("each step puts it back"), integers(BATCH, SAMPLES, &device));
         let logits = before.forward(images.clone().select(0, rows.clone()));
         let loss = criterion.forward(logits, labels.clone().select(0, rows));
         let gradients = GradientsParams::from_grads(loss.backward(), &before);

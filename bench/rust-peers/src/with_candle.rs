@@ -1,8 +1,6 @@
 use anyhow::Result;
 use candle_core::{DType, Device, Module, Tensor};
-use candle_nn::{
-    AdamW, Conv2dConfig, Optimizer, ParamsAdamW, VarBuilder, VarMap, conv2d, linear, loss, seq,
-};
+use candle_nn::{AdamW, Conv2dConfig, Optimizer, ParamsAdamW, VarBuilder, VarMap, conv2d, linear, loss, seq};
 
 use crate::{BATCH, BLOCKS, Net, SAMPLES, Step, below};
 
@@ -14,7 +12,9 @@ pub(crate) fn training(net: Net) -> Result<Step> {
     let pool = |x: &Tensor| x.relu()?.max_pool2d(2);
     let same = Conv2dConfig { padding: 1, ..Default::default() };
     let features = match net {
-        Net::Mlp => seq().add_fn(|x| x.flatten_from(1)).add(linear(784, 256, root.pp(0))?).add_fn(Tensor::relu),
+        Net::Mlp => {
+            seq().add_fn(|x| x.flatten_from(1)).add(linear(784, 256, root.pp(0))?).add_fn(Tensor::relu)
+        }
         Net::Convnet => seq()
             .add(conv2d(1, 32, 3, same, root.pp(0))?)
             .add_fn(pool)
@@ -51,12 +51,14 @@ fn conv(inputs: usize, outputs: usize, size: usize, stride: usize) -> Result<can
 
 pub(crate) fn resnet18() -> Result<Step> {
     // Pooling has no padding of its own. After a ReLU, zeros do as well as minus infinity.
-    let pool = |x: &Tensor| x.relu()?.pad_with_zeros(2, 1, 1)?.pad_with_zeros(3, 1, 1)?.max_pool2d_with_stride(3, 2);
+    let pool =
+        |x: &Tensor| x.relu()?.pad_with_zeros(2, 1, 1)?.pad_with_zeros(3, 1, 1)?.max_pool2d_with_stride(3, 2);
     let mut model = seq().add(conv(3, 64, 7, 2)?).add_fn(pool);
     for (width, stride) in BLOCKS {
         let (first, second) = (conv(width / stride, width, 3, stride)?, conv(width, width, 3, 1)?);
         let down = (stride > 1).then(|| conv(width / stride, width, 1, stride)).transpose()?;
-        model = model.add_fn(move |x| (x.apply(&first)?.relu()?.apply(&second)? + x.apply_opt(&down)?)?.relu());
+        model = model
+            .add_fn(move |x| (x.apply(&first)?.relu()?.apply(&second)? + x.apply(&down.as_ref())?)?.relu());
     }
     let (weight, bias) = random(&[1000, 512])?;
     let model = model.add_fn(|x| x.flatten_from(2)?.mean(2)).add(candle_nn::Linear::new(weight, bias));
