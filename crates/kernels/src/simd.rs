@@ -1,8 +1,20 @@
 //! A register of floats with ordinary operators, for kernels that the compiler cannot vectorize by itself.
 
+use std::any::TypeId;
 use std::ops::{Add, Mul, Sub};
 
-use pulp::Simd;
+use pulp::{Scalar128b, Simd};
+
+/// `a * b + c`, rounded once where the instruction set can do that.
+#[inline(always)]
+pub(crate) fn multiply_add<S: Simd>(simd: S, a: S::f32s, b: S::f32s, c: S::f32s) -> S::f32s {
+    // pulp's portable vectors would call the C library's `fmaf` for every lane.
+    if TypeId::of::<S>() == TypeId::of::<Scalar128b>() {
+        simd.add_f32s(simd.mul_f32s(a, b), c)
+    } else {
+        simd.mul_add_e_f32s(a, b, c)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Lanes<S: Simd> {
@@ -68,10 +80,7 @@ impl<S: Simd> Lanes<S> {
     /// `self + factor * other`.
     #[inline(always)]
     pub(crate) fn plus(self, factor: f32, other: Self) -> Self {
-        Self::new(
-            self.simd,
-            self.simd.mul_add_e_f32s(self.simd.splat_f32s(factor), other.values, self.values),
-        )
+        Self::new(self.simd, multiply_add(self.simd, self.simd.splat_f32s(factor), other.values, self.values))
     }
 
     /// Unlike `max`, this keeps a NaN.

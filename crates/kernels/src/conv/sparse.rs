@@ -15,6 +15,7 @@ use crate::elementwise::add_into;
 use crate::isa::inlined;
 use crate::product::{PANEL, even_parts, panel_columns};
 use crate::shared::Shared;
+use crate::simd::multiply_add;
 
 /// Output pixels taken together: one bit each in a mask, and few enough for their input to stay in L1.
 const GROUP: usize = 32;
@@ -266,7 +267,7 @@ fn add_parts<'a, S: Simd, const N: usize>(
             let (row, factor) =
                 (S::as_simd_f32s(&values[offset..][..N * S::F32_LANES]).0, simd.splat_f32s(factor));
             for i in 0..N {
-                sums[i] = simd.mul_add_e_f32s(factor, row[i], sums[i]);
+                sums[i] = multiply_add(simd, factor, row[i], sums[i]);
             }
             left &= left - 1;
         }
