@@ -4,6 +4,7 @@
 mod list;
 #[cfg(feature = "images")]
 mod locate;
+mod pixel_columns;
 mod pixels;
 mod table;
 

@@ -30,6 +30,11 @@ impl Row {
         self.len
     }
 
+    /// Whether the row has `width` cells, of which the last may be empty.
+    pub(super) fn has_width(&self, width: usize) -> bool {
+        (self.len..=self.record.len()).contains(&width)
+    }
+
     /// Empty past the row's end.
     pub(super) fn cell(&self, column: usize) -> &[u8] {
         self.record.get(column).unwrap_or_default().trim_ascii()
@@ -118,7 +123,9 @@ impl Table {
     /// A cell that must be text.
     pub(super) fn text<'r>(&self, row: &'r Row, column: usize) -> Result<&'r str> {
         let not_utf8 = |_| self.fault(row, "the text is not UTF-8; save the file as \"CSV UTF-8\"");
-        str::from_utf8(row.cell(column)).map(str::trim).map_err(not_utf8)
+        // Exports of fixed width fill their cells with NUL.
+        let is_blank = |c: char| c.is_whitespace() || c == '\0';
+        str::from_utf8(row.cell(column)).map(|text| text.trim_matches(is_blank)).map_err(not_utf8)
     }
 }
 
