@@ -29,6 +29,11 @@ impl Settings {
         let variable = |name: &str| variable(name).filter(|value| !value.is_empty());
         let text = |name: &str| variable(name).map(|value| value.to_string_lossy().trim().to_owned());
         let path = |name: &str| variable(name).map(|value| expand(home.as_deref(), value.into()));
+        // huggingface_hub also replaces `$NAME`, and leaves one that is not set as it is. PyTorch does not.
+        let with_variables = |path: PathBuf| match path.to_str() {
+            Some(path) => shellexpand::env_with_context_no_errors(path, text).into_owned().into(),
+            None => path,
+        };
         let is_on = |name: &str| {
             text(name).is_some_and(|value| ["1", "ON", "YES", "TRUE"].contains(&&*value.to_uppercase()))
         };
@@ -41,11 +46,11 @@ impl Settings {
         }
         let caches = path("XDG_CACHE_HOME").or_else(|| inside(&home, ".cache"));
         let torch_home = path("TORCH_HOME").or_else(|| inside(&caches, "torch"));
-        let hf_home = path("HF_HOME").or_else(|| inside(&caches, "huggingface"));
+        let hf_home = path("HF_HOME").or_else(|| inside(&caches, "huggingface")).map(with_variables);
         let token = |name| text(name).map(|token| Token::Variable(name, token));
-        let hf_token = token("HF_TOKEN")
-            .or_else(|| token("HUGGING_FACE_HUB_TOKEN"))
-            .or_else(|| path("HF_TOKEN_PATH").or_else(|| inside(&hf_home, "token")).map(Token::File));
+        let hf_token = token("HF_TOKEN").or_else(|| token("HUGGING_FACE_HUB_TOKEN")).or_else(|| {
+            path("HF_TOKEN_PATH").map(with_variables).or_else(|| inside(&hf_home, "token")).map(Token::File)
+        });
         Self {
             hub_dir: inside(&torch_home, "hub"),
             old_checkpoints: inside(&torch_home, "checkpoints"),
@@ -56,6 +61,7 @@ impl Settings {
             },
             hf_cache: path("HF_HUB_CACHE")
                 .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
+                .map(with_variables)
                 .or_else(|| inside(&hf_home, "hub")),
             hf: Service {
                 url: text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
@@ -152,6 +158,8 @@ mod tests {
             (&[("XDG_CACHE_HOME", "/x"), ("TORCH_HOME", "")], "/x/torch/hub", "/x/huggingface/hub"),
             (&[("XDG_CACHE_HOME", "/x"), ("TORCH_HOME", "~/t"), ("HF_HOME", "~")], "/me/t/hub", "/me/hub"),
             (&[("TORCH_HOME", "~t"), ("HF_HOME", "/h"), ("HF_HUB_CACHE", "/c")], "~t/hub", "/c"),
+            (&[("D", "/d"), ("TORCH_HOME", "$D"), ("HF_HOME", "$D/h")], "$D/hub", "/d/h/hub"),
+            (&[("D", "/d"), ("HF_HUB_CACHE", "${D}x/$UNSET")], "/me/.cache/torch/hub", "/dx/$UNSET"),
         ] {
             let settings = read(variables);
             assert_eq!(settings.hub_dir().unwrap(), Path::new(torch));

@@ -60,7 +60,8 @@ fn shards(path: &Path) -> Result<BTreeSet<String>> {
     let malformed = |why: &str| {
         Error::new(ErrorKind::Malformed, format!("{} is no index of shards: {why}", path.display()))
     };
-    let index: Value = serde_json::from_slice(&text).map_err(|error| malformed(&error.to_string()))?;
+    let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text);
+    let index: Value = serde_json::from_slice(text).map_err(|error| malformed(&error.to_string()))?;
     let map = index.get("weight_map").and_then(Value::as_object);
     map.and_then(|map| map.values().map(|shard| shard.as_str().map(String::from)).collect())
         .ok_or_else(|| malformed("it needs a weight_map from tensors to file names"))

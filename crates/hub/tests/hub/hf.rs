@@ -100,7 +100,8 @@ fn a_reload_mends_damaged_files() {
 #[test]
 fn weights_come_from_shards_or_from_whatever_is_cached() {
     let world = World::new();
-    let index = |shard: &str| format!(r#"{{"weight_map": {{"a": "1.safetensors", "b": "{shard}"}}}}"#);
+    let index =
+        |shard: &str| format!(r#"{}{{"weight_map": {{"a": "1.safetensors", "b": "{shard}"}}}}"#, '\u{feff}');
     let weights = |cache: &str| world.hub().hf_cache(cache).hf_model("me/net").unwrap().weights();
     assert_fails(weights("~/a"), ErrorKind::NotFound, "or there is no such model");
 
