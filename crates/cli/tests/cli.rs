@@ -271,3 +271,12 @@ fn doctor_and_completions_describe_this_build() {
     assert_eq!(told.contains("libavcodec"), cfg!(feature = "video"));
     assert!(succeeds(&folder, "completions bash").contains("--image-size"));
 }
+
+#[test]
+fn the_readmes_example_runs() {
+    let folder = workplace();
+    let lines = include_str!("../README.md").lines().filter_map(|line| line.strip_prefix("fatwood "));
+    let printed: String = lines.map(|args| succeeds(&folder, args)).collect();
+    assert!(printed.contains("accuracy") && printed.contains("2.png"), "{printed}");
+    assert!(folder.path().join("model.onnx").exists());
+}
