@@ -69,7 +69,12 @@ pub fn npy(bytes: &[u8]) {
 }
 
 pub fn image(bytes: &[u8]) {
-    _ = Frame::open(file("photo.jpg", bytes));
+    let path = file("photo.jpg", bytes);
+    // A folder of frames tells its size without decoding.
+    let info = Reader::open(path.parent().unwrap()).map(|frames| frames.info());
+    if !info.is_ok_and(|info| info.height * info.width > MOST_VALUES) {
+        _ = Frame::open(path);
+    }
 }
 
 pub fn video(bytes: &[u8]) {

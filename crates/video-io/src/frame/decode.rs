@@ -13,6 +13,9 @@ use crate::error::about;
 use crate::pixels::Picture;
 use crate::{Error, ErrorKind, Result};
 
+/// Each block of 8x8 samples takes at least a bit, and subsampling can at most halve the number of blocks.
+const MOST_JPEG_PIXELS_PER_BYTE: u64 = 8 * 64 * 2;
+
 pub(crate) fn open(path: &Path) -> Result<DynamicImage> {
     about(path, || {
         let (format, bytes) = read(path)?;
@@ -84,9 +87,18 @@ fn decoder(format: ImageFormat, bytes: &[u8]) -> Result<impl ImageDecoder> {
     let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
     reader.limits(limits);
     let decoder = reader.into_decoder().map_err(|error| explain(format, error))?;
-    match decoder.dimensions() {
-        (0, _) | (_, 0) => return Err(Error::data("the picture has no pixels")),
-        (width, height) => check_size([height as usize, width as usize])?,
+    let (width, height) = decoder.dimensions();
+    let pixels = u64::from(width) * u64::from(height);
+    if pixels == 0 {
+        return Err(Error::data("the picture has no pixels"));
+    }
+    check_size([height as usize, width as usize])?;
+    // The decoder would make up the rest, at the cost of the whole.
+    if format == ImageFormat::Jpeg && pixels > MOST_JPEG_PIXELS_PER_BYTE * bytes.len() as u64 {
+        let bytes = bytes.len();
+        return Err(Error::data(format_args!(
+            "the JPEG is damaged: {bytes} bytes cannot hold {height}x{width} pixels"
+        )));
     }
     Ok(decoder)
 }

@@ -69,6 +69,18 @@ fn a_jpeg_may_have_a_tail_but_must_have_its_end() {
 }
 
 #[test]
+fn a_jpeg_must_have_room_for_the_size_that_it_claims() {
+    let mut bytes = photo(Jpeg);
+    let size = bytes.windows(2).position(|marker| marker == b"\xff\xc0").unwrap() + 5;
+    bytes[size..size + 4].copy_from_slice(&[11_528u16.to_be_bytes(); 2].concat());
+    assert_fails(open(&bytes), ErrorKind::InvalidData, &["cannot hold 11528x11528 pixels"]);
+
+    let mut blank = Cursor::new(Vec::new());
+    DynamicImage::new_luma8(1024, 1024).write_to(&mut blank, Jpeg).unwrap();
+    assert_eq!(open(blank.get_ref()).unwrap().height(), 1024);
+}
+
+#[test]
 fn what_is_no_photo_is_named() {
     let mut huge = photo(Bmp);
     huge[18..26].copy_from_slice(&[30_000u32.to_le_bytes(); 2].concat());
