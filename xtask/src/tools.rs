@@ -28,7 +28,10 @@ pub(crate) fn licences() -> Result {
 pub(crate) fn semver(commit: &str, flags: &[&str]) -> Result {
     // Without the release type, a new version number would excuse a break.
     let fixed = ["--all-features", "--release-type", "minor", "--baseline-rev", commit];
-    run(plug_in("semver-checks")?.args(fixed).args(flags))
+    let mut check = plug_in("semver-checks")?;
+    // It would otherwise build every dependency anew for each crate.
+    check.env("CARGO_BUILD_BUILD_DIR", target().join("semver-build"));
+    run(check.args(fixed).args(flags))
 }
 
 pub(crate) fn fuzz(seconds: &str, names: &[&str]) -> Result {
