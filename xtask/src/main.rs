@@ -28,6 +28,9 @@ cargo xtask fuzz SECONDS [NAME...]  fuzz each parser for so long";
 const BENCHMARKS: [&str; 10] =
     ["cpu", "frames", "train", "hub", "video", "data", "tune", "distributed", "runtimes", "gemm"];
 
+/// The packages that bring candle or burn, and so are not in the workspace.
+const OUTSIDE: [&str; 2] = ["examples/candle", "bench/rust-peers"];
+
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let result = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -87,6 +90,11 @@ fn test() -> Result {
     run(&mut python.command("-m mypy"))?;
     run(&mut cargo("clippy --locked --workspace --all-targets --all-features -- --deny warnings"))?;
     run(&mut cargo("clippy --locked --all-targets --no-default-features -- --deny warnings"))?;
+    for package in OUTSIDE {
+        run(&mut cargo(&format!("fmt --check --manifest-path {package}/Cargo.toml")))?;
+        let lint = format!("clippy --all-targets --manifest-path {package}/Cargo.toml -- --deny warnings");
+        run(cargo(&lint).env("CARGO_TARGET_DIR", target()))?;
+    }
     run(cargo("doc --locked --no-deps --all-features").env("RUSTDOCFLAGS", "--deny warnings"))?;
     run(&mut cargo("test --locked --package fatwood-trainer --test trainer without_mpi"))?;
     run(&mut cargo("test --locked --all-features"))

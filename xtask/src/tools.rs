@@ -39,6 +39,8 @@ pub(crate) fn fuzz(seconds: &str, names: &[&str]) -> Result {
         let corpus = target().join("fuzz/corpus").join(name);
         fs::create_dir_all(&corpus).map_err(at(&corpus))?;
         let mut fuzz = plug_in("fuzz")?;
+        // Full optimisation of instrumented code takes longer than the fuzzing.
+        fuzz.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1");
         // Sanitizers need a nightly compiler. Overflow checks and debug assertions are on.
         fuzz.args(["run", "--sanitizer=none", "--target-dir"]).arg(target().join("fuzz")).arg(name);
         fuzz.arg(corpus).arg(root().join("fuzz/seeds").join(name));
