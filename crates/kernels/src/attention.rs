@@ -1,9 +1,10 @@
 use std::ops::Range;
 
 use crate::block::padded;
-use crate::math::{exp, fold, sum_of};
+use crate::math::sum_of;
 use crate::panels::{Matrix, Panels};
 use crate::product::{Addend, even_parts};
+use crate::reduce::softmax_row;
 use crate::shared::Shared;
 use crate::{Cpu, Isa};
 
@@ -25,6 +26,9 @@ impl Attention {
     /// For samples of so many `tokens`, and heads of `depth` values. None may be zero.
     pub fn new(tokens: usize, heads: usize, depth: usize) -> Self {
         assert!(tokens > 0 && heads > 0 && depth > 0, "attention needs tokens and heads");
+        // Offsets and scratch are small multiples of this, so none of them can overflow.
+        let size = tokens.strict_mul(heads).strict_mul(depth);
+        assert!(size <= usize::MAX >> 12, "a sample of {size} values is too large");
         Self { tokens, heads, depth }
     }
 
@@ -106,15 +110,7 @@ impl Attention {
             || {
                 for row in scores.chunks_exact_mut(padded(tokens)) {
                     row[tokens..].fill(f32::NEG_INFINITY);
-                    let most =
-                        fold([row, row], f32::NEG_INFINITY, |x, _| x, |a, b| if a > b { a } else { b });
-                    for score in row.iter_mut() {
-                        *score = exp((*score - most) * scale);
-                    }
-                    let share = sum_of([row, row], |x, _| x).recip();
-                    for score in row {
-                        *score *= share;
-                    }
+                    softmax_row(row, scale);
                 }
             },
         );

@@ -1,8 +1,8 @@
 use crate::block::{Block, each_block, lanes, load, load_each, store};
 use crate::cpu::CHUNK;
-use crate::elementwise::{add_into, rectify};
+use crate::elementwise::add_into;
 use crate::isa::inlined;
-use crate::{Cpu, columns};
+use crate::{Cpu, columns, scalar};
 
 /// About so many rows give the first guess at a mean.
 const GUESS_ROWS: usize = 32;
@@ -59,7 +59,7 @@ impl BatchNorm {
             |channel, sums| {
                 let [miss, square] = sums.map(|sum| sum / rows as f64);
                 mean[channel] = (f64::from(guess[channel]) + miss) as f32;
-                variance[channel] = rectify((square - miss * miss) as f32);
+                variance[channel] = scalar::relu((square - miss * miss) as f32);
             },
         );
     }
@@ -98,7 +98,7 @@ impl BatchNorm {
                             }
                             None => y,
                         };
-                        if relu { lanes(|i| rectify(y[i])) } else { y }
+                        if relu { lanes(|i| scalar::relu(y[i])) } else { y }
                     },
                 )
             },

@@ -5,6 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use memmap2::MmapMut;
 
 use crate::block::{BLOCK, Block};
+use crate::shortage::out_of_memory;
 
 /// Floats in a huge page.
 pub(crate) const HUGE_PAGE: usize = 1 << 19;
@@ -53,8 +54,13 @@ impl Buffer {
     }
 
     /// The first `len` values, growing the buffer if it is shorter.
+    ///
+    /// # Panics
+    /// If there is not enough memory, unless [`catch_out_of_memory`](crate::catch_out_of_memory) makes that an error.
     pub fn first(&mut self, len: usize) -> &mut [f32] {
-        self.try_grow(len).expect("out of memory");
+        if self.try_grow(len).is_err() {
+            out_of_memory(len);
+        }
         &mut self[..len]
     }
 }

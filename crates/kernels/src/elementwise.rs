@@ -1,21 +1,6 @@
-use crate::Cpu;
 use crate::block::{each_block, lanes, load, store};
 use crate::cpu::CHUNK;
-
-/// Sets `y[i] = combine(y[i], x[i])`.
-fn zip(cpu: &Cpu, x: &[f32], y: &mut [f32], combine: impl Fn(f32, f32) -> f32 + Sync) {
-    assert_eq!(x.len(), y.len(), "slices differ in length");
-    cpu.for_chunks(
-        y,
-        CHUNK,
-        #[inline(always)]
-        |start, y| {
-            for (y, &x) in y.iter_mut().zip(&x[start..]) {
-                *y = combine(*y, x);
-            }
-        },
-    );
-}
+use crate::{Cpu, map, scalar, zip};
 
 /// Sets every element to `value`.
 pub fn fill(cpu: &Cpu, values: &mut [f32], value: f32) {
@@ -29,12 +14,12 @@ pub fn fill(cpu: &Cpu, values: &mut [f32], value: f32) {
 
 /// Copies `x` to `y`.
 pub fn copy(cpu: &Cpu, x: &[f32], y: &mut [f32]) {
-    zip(cpu, x, y, |_, x| x);
+    map(cpu, Some(x), y, |x| x);
 }
 
 /// Adds `x` to `y`.
 pub fn add(cpu: &Cpu, x: &[f32], y: &mut [f32]) {
-    zip(cpu, x, y, |y, x| y + x);
+    zip(cpu, None, Some(x), y, |y, x| y + x);
 }
 
 /// Adds the start of `x` to `y`, on this thread.
@@ -52,32 +37,17 @@ pub(crate) fn add_into(x: &[f32], y: &mut [f32]) {
 
 /// `y = a + b`, through ReLU if asked.
 pub fn sum(cpu: &Cpu, [a, b]: [&[f32]; 2], relu: bool, y: &mut [f32]) {
-    assert!(a.len() == y.len() && b.len() == y.len(), "slices differ in length");
-    cpu.for_chunks(
-        y,
-        CHUNK,
-        #[inline(always)]
-        move |start, y| {
-            for ((y, a), b) in y.iter_mut().zip(&a[start..]).zip(&b[start..]) {
-                *y = if relu { rectify(a + b) } else { a + b };
-            }
-        },
-    );
-}
-
-#[inline(always)]
-pub(crate) fn rectify(x: f32) -> f32 {
-    if x < 0.0 { 0.0 } else { x }
+    zip(cpu, Some(a), Some(b), y, move |a, b| if relu { scalar::relu(a + b) } else { a + b });
 }
 
 /// `y = max(x, 0)`; a NaN stays one.
 pub fn relu(cpu: &Cpu, x: &[f32], y: &mut [f32]) {
-    zip(cpu, x, y, |_, x| rectify(x));
+    map(cpu, Some(x), y, scalar::relu);
 }
 
 /// Turns the gradient of a ReLU's output `y` into that of its input.
 pub fn relu_backward(cpu: &Cpu, y: &[f32], gradient: &mut [f32]) {
-    zip(cpu, y, gradient, relu_gradient);
+    zip(cpu, None, Some(y), gradient, relu_gradient);
 }
 
 #[inline(always)]

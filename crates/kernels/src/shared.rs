@@ -28,6 +28,6 @@ impl<'a, T> Shared<'a, T> {
     #[inline(always)]
     pub(crate) unsafe fn part(&self, start: usize, len: usize) -> &'a mut [T] {
         // SAFETY: `pointer` checks the bounds, and the caller promises exclusive access.
-        unsafe { std::slice::from_raw_parts_mut(self.pointer(start..start + len), len) }
+        unsafe { std::slice::from_raw_parts_mut(self.pointer(start..start.strict_add(len)), len) }
     }
 }

@@ -1,22 +1,17 @@
 //! A fork-join pool for jobs that last tens of microseconds.
 //!
 //! Each thread has a share of a job's tasks, the same share from job to job, so data tends to stay in one
-//! core's cache. A thread that runs out takes tasks from the others. The caller works too, and waits only for
+//! core's cache. A thread that runs out takes tasks from the others (work stealing). The caller works too, and waits only for
 //! tasks that were begun, so a worker that the system has put aside delays nothing that it has not claimed.
 
 use std::any::Any;
-use std::cell::UnsafeCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-/// How long an idle worker stays awake: longer than the serial gaps inside a training step.
-const STAY_AWAKE: Duration = Duration::from_micros(300);
-/// Polls between two offers of the core to another thread.
-const SPINS: usize = 64;
+use crate::sync::thread::{self, JoinHandle};
+use crate::sync::{Arc, AtomicBool, AtomicUsize, Mutex, STAY_AWAKE, UnsafeCell, spin};
 
 /// Called with a thread's number and a task's.
 type Work<'a> = &'a (dyn Fn(usize, usize) + Sync);
@@ -36,7 +31,8 @@ struct Board {
     /// Counts jobs; idle workers watch it.
     posted: Counter,
     closed: AtomicBool,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
+    /// All are kept until the job is over: dropping one runs foreign code, which may panic in turn.
+    panics: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
 // SAFETY: `job` is read only by a thread that holds an unfinished task, and written only when there is none.
@@ -45,7 +41,9 @@ unsafe impl Sync for Board {}
 impl Board {
     /// Where the share of `thread` starts.
     fn share(&self, thread: usize, tasks: usize) -> usize {
-        (thread * tasks).div_ceil(self.unclaimed.len())
+        // The shares must add up to `tasks` even where `thread * tasks` would overflow.
+        let threads = self.unclaimed.len();
+        thread * (tasks / threads) + (thread * (tasks % threads)).div_ceil(threads)
     }
 
     /// Runs tasks, from the thread's own share first, until none is left to claim.
@@ -54,10 +52,10 @@ impl Board {
             while let Ok(left) = self.unclaimed[owner].0.fetch_update(AcqRel, Relaxed, |n| n.checked_sub(1)) {
                 // SAFETY: the claim was released after `job` was written, and until this task is counted as
                 // finished, `run` neither returns nor posts another job.
-                let (work, tasks) = unsafe { *self.job.get() };
+                let (work, tasks) = self.job.with(|job| unsafe { *job });
                 let task = self.share(owner + 1, tasks) - left;
                 if let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(thread, task))) {
-                    *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+                    self.panics.lock().unwrap_or_else(PoisonError::into_inner).push(panic);
                 }
                 self.unfinished.0.fetch_sub(1, Release);
             }
@@ -80,14 +78,6 @@ impl Board {
     }
 }
 
-/// Polls `ready` for a few microseconds.
-fn spin(ready: impl Fn() -> bool) -> bool {
-    (0..SPINS).any(|_| {
-        std::hint::spin_loop();
-        ready()
-    })
-}
-
 pub(crate) struct Threads {
     board: Arc<Board>,
     workers: Vec<JoinHandle<()>>,
@@ -102,7 +92,7 @@ impl Threads {
             unfinished: Counter::default(),
             posted: Counter::default(),
             closed: AtomicBool::new(false),
-            panic: Mutex::new(None),
+            panics: Mutex::new(Vec::new()),
         });
         let spawn = |thread| {
             let board = Arc::clone(&board);
@@ -121,7 +111,9 @@ impl Threads {
         let board = &*self.board;
         // SAFETY: no task is unfinished, so nobody reads `job`. The borrow is used only by tasks, and this
         // function does not return or unwind before the last one is done.
-        unsafe { *board.job.get() = (std::mem::transmute::<Work<'_>, Work<'static>>(work), tasks) };
+        board
+            .job
+            .with_mut(|job| unsafe { *job = (std::mem::transmute::<Work<'_>, Work<'static>>(work), tasks) });
         board.unfinished.0.store(tasks, Relaxed);
         for (thread, unclaimed) in board.unclaimed.iter().enumerate() {
             unclaimed.0.store(board.share(thread + 1, tasks) - board.share(thread, tasks), Release);
@@ -134,10 +126,14 @@ impl Threads {
         while !spin(|| board.unfinished.0.load(Acquire) == 0) {
             thread::yield_now();
         }
-        let panic = board.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
-        if let Some(panic) = panic {
-            resume_unwind(panic);
+        let mut panics = std::mem::take(&mut *board.panics.lock().unwrap_or_else(PoisonError::into_inner));
+        let Some(last) = panics.pop() else { return };
+        for other in panics {
+            if let Err(again) = catch_unwind(AssertUnwindSafe(|| drop(other))) {
+                std::mem::forget(again);
+            }
         }
+        resume_unwind(last);
     }
 }
 

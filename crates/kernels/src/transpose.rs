@@ -5,7 +5,7 @@ use crate::{Cpu, Isa};
 ///
 /// With channels as rows and pixels as columns this turns N,C,H,W into N,H,W,C; swap the two to go back.
 pub fn transpose(cpu: &Cpu, rows: usize, columns: usize, x: &[f32], y: &mut [f32]) {
-    let size = rows * columns;
+    let size = rows.strict_mul(columns);
     assert!(
         size > 0 && x.len() == y.len() && x.len().is_multiple_of(size),
         "not whole {rows}x{columns} matrices"
@@ -71,12 +71,15 @@ mod avx {
         to: &mut [f32],
         mut places: impl Iterator<Item = usize>,
     ) {
-        assert!(rows >= 8 && columns >= 4 && (rows - 1) * step + columns <= from.len());
+        assert!(rows >= 8 && columns >= 4 && (rows - 1).strict_mul(step).strict_add(columns) <= from.len());
         let mut table = [0; COLUMNS_AT_ONCE];
         for part in crate::product::even_parts(columns, COLUMNS_AT_ONCE) {
             let table = &mut table[..part.len()];
             table.fill_with(|| {
-                places.next().filter(|place| place + rows <= to.len()).expect("a place for each column")
+                places
+                    .next()
+                    .filter(|place| place.strict_add(rows) <= to.len())
+                    .expect("a place for each column")
             });
             for row in (0..rows).step_by(8).map(|row| row.min(rows - 8)) {
                 for column in (0..table.len()).step_by(4).map(|column| column.min(table.len() - 4)) {

@@ -14,12 +14,12 @@ pub struct Image {
 impl Image {
     /// Values in the image.
     pub fn size(self) -> usize {
-        self.height * self.row()
+        self.height.strict_mul(self.row())
     }
 
     /// Values in a row.
     pub(crate) fn row(self) -> usize {
-        self.width * self.channels
+        self.width.strict_mul(self.channels)
     }
 
     /// The number of samples in a batch of `inputs` values of these images, which gives `outputs` values.
@@ -27,7 +27,7 @@ impl Image {
         let batch = inputs / self.size();
         assert_eq!(
             [inputs, outputs],
-            [batch * self.size(), batch * output.size()],
+            [batch * self.size(), batch.strict_mul(output.size())],
             "not {self:?} to {output:?}"
         );
         batch

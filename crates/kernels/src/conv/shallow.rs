@@ -64,7 +64,7 @@ impl Shallow<'_> {
             *term = (k / conv.run() * conv.padded_row() + k % conv.run(), registers(row));
         }
         let (bias, corners) = (registers(self.bias), [0, across, down, down + across]);
-        let reach = corners[3] + terms[terms.len() - 1].0;
+        let reach = down.strict_add(across).strict_add(terms[terms.len() - 1].0);
         let mut at = conv.first_output(band) + channels.start + column;
         for sample in 0..band.samples.len() {
             for row in 0..band.rows.len() / 2 {

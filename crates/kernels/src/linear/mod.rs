@@ -79,7 +79,8 @@ impl Linear {
 
     fn batch(&self, x: &[f32], weight: &[f32], y: &[f32]) -> usize {
         let batch = x.len() / self.inputs;
-        let expected = [batch * self.inputs, self.outputs * self.inputs, batch * self.outputs];
+        let expected =
+            [batch * self.inputs, self.outputs.strict_mul(self.inputs), batch.strict_mul(self.outputs)];
         assert_eq!(
             [x.len(), weight.len(), y.len()],
             expected,

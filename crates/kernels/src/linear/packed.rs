@@ -2,9 +2,9 @@
 
 use super::{Linear, band};
 use crate::block::{each_block, lanes, load, padded, store};
-use crate::gelu::gelu_of;
 use crate::panels::Matrix;
 use crate::product::{Addend, PANEL, Product, Walk, bias_row, panel_columns};
+use crate::scalar;
 use crate::shared::Shared;
 use crate::{Buffer, Cpu};
 
@@ -19,7 +19,7 @@ pub struct PackedLinear {
 impl Linear {
     /// Floats from one panel to the next.
     fn panel_len(&self) -> usize {
-        PANEL + self.inputs * padded(self.outputs.min(PANEL))
+        self.inputs.strict_mul(padded(self.outputs.min(PANEL))).strict_add(PANEL)
     }
 
     /// Prepares `weight` and `bias` for [`Linear::forward_packed`]. `scale` multiplies each output.
@@ -33,7 +33,7 @@ impl Linear {
     ) {
         let (Self { inputs, outputs, .. }, len) = (*self, self.panel_len());
         let fits = [bias, scale].iter().flatten().all(|row| row.len() == outputs);
-        assert!(fits && weight.len() == outputs * inputs, "the weights do not fit {self:?}");
+        assert!(fits && weight.len() == outputs.strict_mul(inputs), "the weights do not fit {self:?}");
         cpu.for_chunks(
             packed.values.first(outputs.div_ceil(PANEL) * len),
             len,
@@ -52,6 +52,14 @@ impl Linear {
         );
     }
 
+    /// Replaces the bias that [`Linear::pack`] left in `packed`. No scale multiplies this one.
+    pub fn pack_bias(&self, bias: &[f32], packed: &mut PackedLinear) {
+        assert_eq!(bias.len(), self.outputs, "the bias does not fit {self:?}");
+        for (panel, bias) in bias.chunks(PANEL).enumerate() {
+            packed.values[panel * self.panel_len()..][..bias.len()].copy_from_slice(bias);
+        }
+    }
+
     /// Overwrites `y` as [`Linear::forward`] does, but adds any `addend` before the ReLU, and ends with
     /// [`gelu`](crate::gelu) if asked. Both happen while the result is in cache.
     pub fn forward_packed(
@@ -66,7 +74,11 @@ impl Linear {
         let (Self { inputs, outputs, relu }, len) = (*self, self.panel_len());
         let (batch, panels) = (x.len() / inputs, outputs.div_ceil(PANEL));
         let lens = [x.len(), y.len(), addend.unwrap_or(y).len()];
-        assert_eq!(lens, [inputs, outputs, outputs].map(|len| batch * len), "slices do not fit {self:?}");
+        assert_eq!(
+            lens,
+            [inputs, outputs, outputs].map(|len| batch.strict_mul(len)),
+            "slices do not fit {self:?}"
+        );
         let (band, y) = (band(cpu, batch, panels), Shared::new(y));
         let addend = addend.map_or(Addend::None, Addend::Other);
         cpu.run(batch.div_ceil(band) * panels, 0, |task, _| {
@@ -109,7 +121,7 @@ fn gelu_in_place(values: &mut [f32]) {
             let block = load(values, start, len);
             let block = lanes(
                 #[inline(always)]
-                |i| gelu_of(block[i]),
+                |i| scalar::gelu(block[i]),
             );
             store(values, start, len, block);
         },

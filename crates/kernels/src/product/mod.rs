@@ -144,13 +144,11 @@ impl<'a> Product<'a> {
         let (width, steps) = (padded(self.columns), self.depth.len());
         assert!((1..=PANEL).contains(&self.columns) && steps > 0 && self.rows.len() > 0);
         let [last_a, last_b, last_c] =
-            self.repeat.steps.map(|step| self.repeat.count.saturating_sub(1) * step);
-        assert!(
-            last_a + self.rows.reach() + self.depth.reach() < self.a.len()
-                && last_b + steps * width <= self.b.len()
-        );
+            self.repeat.steps.map(|step| self.repeat.count.saturating_sub(1).strict_mul(step));
+        assert!(last_a.strict_add(self.rows.reach()).strict_add(self.depth.reach()) < self.a.len());
+        assert!(last_b.strict_add(steps.strict_mul(width)) <= self.b.len());
         assert_eq!(c_rows.len(), self.rows.len());
-        let range = offset..offset + last_c + c_rows.reach() + self.columns;
+        let range = offset..offset.strict_add(last_c).strict_add(c_rows.reach()).strict_add(self.columns);
         let (addend, c) = (self.addend.pointer(c, range.clone()), c.pointer(range));
         isa.run_with_simd(Checked { isa, product: self, c, c_rows, addend });
     }

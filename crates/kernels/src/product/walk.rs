@@ -23,19 +23,23 @@ impl Walk {
         match used.map(|level| (level, self.loops[level])) {
             _ if count == 1 => {}
             None => self.loops[0] = (count, step),
-            Some((level, (inner, inner_step))) if step == inner * inner_step => self.loops[level].0 *= count,
+            Some((level, (inner, inner_step))) if Some(step) == inner.checked_mul(inner_step) => {
+                self.loops[level].0 = inner.strict_mul(count);
+            }
             Some((level, _)) => self.loops[level + 1] = (count, step),
         }
         self
     }
 
     pub(crate) fn len(self) -> usize {
-        self.loops.iter().map(|&(count, _)| count).product()
+        self.loops.iter().fold(1, |len, &(count, _)| count.strict_mul(len))
     }
 
     /// The largest offset of a walk that is not empty.
     pub(super) fn reach(self) -> usize {
-        self.loops.iter().map(|&(count, step)| (count - 1) * step).sum()
+        self.loops
+            .iter()
+            .fold(0, |reach, &(count, step)| count.strict_sub(1).strict_mul(step).strict_add(reach))
     }
 
     pub(super) fn start(self) -> Cursor {

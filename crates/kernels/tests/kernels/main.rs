@@ -8,10 +8,14 @@ mod bf16;
 mod conv;
 mod elementwise;
 mod gelu;
+mod guards;
 mod layer_norm;
 mod linear;
 mod max_pool;
 mod optimizers;
+mod pointwise;
+mod reduce;
+mod strided;
 mod threads;
 mod tokens;
 

@@ -1,4 +1,4 @@
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Barrier;
 use std::time::Duration;
 
@@ -35,4 +35,26 @@ fn a_panic_reaches_the_caller_and_the_pool_lives_on() {
     assert!(catch_unwind(failing).is_err());
     cpu.for_chunks(&mut values, 2, |_, chunk| chunk.fill(1));
     assert_eq!(values, [1; 9]);
+}
+
+#[test]
+fn a_payload_that_panics_when_dropped_does_not_end_the_job_early() {
+    struct Bomb;
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            resume_unwind(Box::new(()));
+        }
+    }
+
+    let cpu = Cpu::with_threads(2);
+    let mut done = [false; 8];
+    let work = |_, done: &mut [bool]| {
+        done[0] = true;
+        resume_unwind(Box::new(Bomb));
+    };
+    let payload = catch_unwind(AssertUnwindSafe(|| cpu.for_chunks(&mut done, 1, work))).unwrap_err();
+    let is_ours = payload.is::<Bomb>();
+    std::mem::forget(payload);
+    assert!(is_ours);
+    assert_eq!(done, [true; 8]);
 }

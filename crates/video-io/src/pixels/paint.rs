@@ -13,7 +13,7 @@ pub(crate) struct Canvas<'a> {
 
 impl<'a> Canvas<'a> {
     pub(crate) fn new<T: Sample>(samples: &'a mut [T], format: Format) -> Self {
-        debug_assert_eq!(samples.len(), format.len());
+        assert_eq!(samples.len(), format.len());
         Self { samples: T::samples(samples), format }
     }
 

@@ -70,6 +70,7 @@ impl Converter {
         let (format, size @ [_, width]) = (canvas.format, size(picture));
         if let Samples::U8(samples) = &mut canvas.samples
             && (format.size, format.channels) == (size, Channels::Last)
+            && Some(samples.len()) == size[0].checked_mul(width).and_then(|pixels| pixels.checked_mul(3))
             && self.orientation == Orientation::default()
             && has_fast_path(picture)
             && width.is_multiple_of(BLOCK_PIXELS)
@@ -89,7 +90,7 @@ impl Converter {
         let stride = width.next_multiple_of(BLOCK_PIXELS) * 3;
         let shape = (height, width, 3).strides((stride, 3, 1));
         // One row more than the picture has, for writes that run over the end of the last.
-        self.scratch.resize((height + 1) * stride / if is_deep(picture) { 1 } else { 2 }, 0);
+        self.scratch.resize((height + 1).strict_mul(stride) / if is_deep(picture) { 1 } else { 2 }, 0);
         if is_deep(picture) {
             // SAFETY: the scaler was made for this picture, and the scratch holds its padded 16-bit rows.
             unsafe { scaler.run(Planes::of(picture), Planes::packed(&mut self.scratch, stride)) }?;

@@ -160,8 +160,9 @@ impl Planes {
     /// A single plane with rows `stride` samples apart.
     pub(super) fn packed<T>(samples: &mut [T], stride: usize) -> Self {
         let mut planes = Self { starts: [ptr::null_mut(); 8], strides: [0; 8] };
-        (planes.starts[0], planes.strides[0]) =
-            (samples.as_mut_ptr().cast(), (stride * size_of::<T>()) as c_int);
+        planes.starts[0] = samples.as_mut_ptr().cast();
+        planes.strides[0] =
+            stride.strict_mul(size_of::<T>()).try_into().expect("FFmpeg limits a picture's width");
         planes
     }
 }

@@ -34,9 +34,11 @@ struct Tile {
 }
 
 impl Conv {
-    /// Whether to go this way: there must be channels enough to pay for the transforms, and a third fewer products
+    /// Whether it uses Winograd's method: there must be channels enough to pay for the transforms, and a third fewer products
     /// although the last tiles overhang the image. The batch has no say, so it cannot change a sample's result.
-    pub(super) fn is_winograd(&self) -> bool {
+    ///
+    /// Convolutions with weights of one shape can share a [`PackedConv`](crate::PackedConv) if they agree in this.
+    pub fn is_winograd(&self) -> bool {
         let (window, features) = (self.window, self.features);
         (window.size, window.stride) == ([3, 3], [1, 1])
             && window.padding.iter().all(|&padding| padding <= 2)
@@ -69,11 +71,11 @@ struct Points<'a> {
 impl<'a> Points<'a> {
     /// An odd number of cache lines, so that a tile's points fall into different sets of the cache.
     fn step(rows: usize, columns: usize) -> usize {
-        (rows * padded(columns)) | BLOCK
+        rows.strict_mul(padded(columns)) | BLOCK
     }
 
     fn len(rows: usize, columns: usize) -> usize {
-        POINTS * POINTS * Self::step(rows, columns)
+        Self::step(rows, columns).strict_mul(POINTS * POINTS)
     }
 
     fn new(scratch: &'a mut [f32], rows: usize, columns: usize) -> Self {
@@ -89,8 +91,8 @@ impl<'a> Points<'a> {
     /// A register's place in each matrix.
     #[inline(always)]
     fn cell<S: Simd>(&mut self, simd: S, row: usize, column: usize) -> Cell<'_, S> {
-        let at = row * self.width + column;
-        assert!(at + S::F32_LANES <= self.step);
+        let at = row.strict_mul(self.width).strict_add(column);
+        assert!(at.strict_add(S::F32_LANES) <= self.step);
         Cell { simd, values: &mut self.values[at..], step: self.step }
     }
 

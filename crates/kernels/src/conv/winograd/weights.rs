@@ -51,7 +51,7 @@ impl<'a> Taps<'a> {
     #[inline(always)]
     pub(super) fn transform<S: Simd>(self, simd: S, row: usize, to: &mut [f32], step: usize) {
         let (width, inputs, factors) = (self.width, self.values.len() / (9 * self.width), TAPS[row]);
-        assert!((POINTS - 1) * step + inputs * width <= to.len());
+        assert!(step.strict_mul(POINTS - 1).strict_add(inputs * width) <= to.len());
         for input in 0..inputs {
             for column in (0..width / S::F32_LANES).map(|vector| vector * S::F32_LANES) {
                 // SAFETY: the loops stay inside the taps, and the assertion covers the rest.
@@ -77,7 +77,7 @@ impl<'a> Taps<'a> {
         first: bool,
     ) {
         let (width, depth) = (self.width, self.values.len() / (9 * self.width));
-        assert!(tiles > 0 && (tiles - 1) * inputs.width + depth <= inputs.step);
+        assert!(tiles > 0 && (tiles - 1).strict_mul(inputs.width).strict_add(depth) <= inputs.step);
         // Missing tiles repeat the last.
         let offsets = [0, 1, 2, 3].map(|tile: usize| tile.min(tiles - 1) * inputs.width);
         let (mut next, half_step) = (self.values.as_ptr_range().end, 9 * S::F32_LANES / POINTS / 2);
