@@ -29,16 +29,27 @@ pub(crate) struct Source {
 
 enum Content {
     Mapped(Mmap),
-    Unpacked(Vec<u8>),
+    Owned(Vec<u8>),
+}
+
+/// How a file's bytes are had.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Map,
+    Read,
 }
 
 impl Source {
-    pub(crate) fn open(path: &Path) -> Result<Arc<Self>> {
+    pub(crate) fn open(path: &Path, access: Access) -> Result<Arc<Self>> {
         // Asked before opening, which would wait forever on a named pipe.
         let metadata = fs::metadata(path).map_err(Error::reading)?;
         if !metadata.is_file() {
             let what = if metadata.is_dir() { "a folder" } else { "a pipe or device" };
             return Err(Error::not_weights(format_args!("it is {what}")));
+        }
+        if access == Access::Read {
+            let content = Content::Owned(fs::read(path).map_err(Error::reading)?);
+            return Ok(Arc::new(Self { path: path.to_owned(), content }));
         }
         let file = File::open(path).map_err(Error::reading)?;
         // SAFETY: the map is read-only, and sound as long as nobody rewrites the file in place. No program can
@@ -49,7 +60,11 @@ impl Source {
 
     /// A file that was packed inside this one.
     pub(crate) fn unpacked(&self, bytes: Vec<u8>) -> Arc<Self> {
-        Arc::new(Self { path: self.path.clone(), content: Content::Unpacked(bytes) })
+        Arc::new(Self { path: self.path.clone(), content: Content::Owned(bytes) })
+    }
+
+    pub(crate) fn access(&self) -> Access {
+        if matches!(self.content, Content::Mapped(_)) { Access::Map } else { Access::Read }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -59,7 +74,7 @@ impl Source {
     pub(crate) fn bytes(&self) -> &[u8] {
         match &self.content {
             Content::Mapped(map) => map,
-            Content::Unpacked(bytes) => bytes,
+            Content::Owned(bytes) => bytes,
         }
     }
 

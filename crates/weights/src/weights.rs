@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::formats::{self, Contents};
+use crate::storage::Access;
 use crate::{Format, Result, Tensor};
 
 /// The named tensors of a PyTorch checkpoint, a safetensors file, or a set of shards.
@@ -23,12 +24,20 @@ impl Weights {
     ///
     /// The file is memory-mapped. It may be deleted or replaced by a rename while it is open, but it must not
     /// be rewritten in place: values would change under their readers, and a shorter file ends the process.
+    /// [`Weights::read`] has no such condition.
     ///
     /// # Errors
     /// If the file is missing, damaged, no weights file or past a limit, or holds an unsupported tensor.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Ok(Self { path: path.to_owned(), contents: formats::open(path)? })
+        Ok(Self { path: path.to_owned(), contents: formats::open(path, Access::Map)? })
+    }
+
+    /// [`Weights::open`], but the whole file is read into memory, so that nothing done to it later matters. That takes
+    /// as much memory as the file is long.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Ok(Self { path: path.to_owned(), contents: formats::open(path, Access::Read)? })
     }
 
     /// The tensor with exactly this name.

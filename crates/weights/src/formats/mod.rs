@@ -15,7 +15,7 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 
 use crate::limits::Budget;
-use crate::storage::Source;
+use crate::storage::{Access, Source};
 use crate::stored::Stored;
 use crate::{Error, Result};
 
@@ -79,13 +79,13 @@ enum Role {
     Unzipped,
 }
 
-pub(crate) fn open(path: &Path) -> Result<Contents> {
-    open_as(path, Role::Opened)
+pub(crate) fn open(path: &Path, access: Access) -> Result<Contents> {
+    open_as(path, access, Role::Opened)
 }
 
-fn open_as(path: &Path, role: Role) -> Result<Contents> {
+fn open_as(path: &Path, access: Access, role: Role) -> Result<Contents> {
     let attempt = || {
-        let source = Source::open(path)?;
+        let source = Source::open(path, access)?;
         let file_len = source.bytes().len();
         let contents = read(&source, file_len, role)?;
         source.release(0..file_len);

@@ -31,7 +31,7 @@ pub(super) fn read(source: &Source) -> Result<Contents> {
         let shard = match shards.entry(path) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let shard = open_as(entry.key(), Role::Shard)?;
+                let shard = open_as(entry.key(), source.access(), Role::Shard)?;
                 entry.insert(shard)
             }
         };

@@ -47,3 +47,16 @@ fn an_index_must_agree_with_its_shards() {
     assert_fails(open(&[("bias", "a.safetensors"); 2]), DuplicateName, &["`bias`"]);
     assert_fails(open(&[("bias", "index.json")]), NotWeights, &["JSON"]);
 }
+
+#[test]
+fn files_that_were_read_may_then_be_cut() {
+    let folder = folder();
+    let [shard, index] = ["a.safetensors", "index.json"].map(|name| folder.path().join(name));
+    save(&shard, [("bias", Tensor::from_slice(&[5000], &[2.0_f32; 5000]).unwrap())]).unwrap();
+    fs::write(&index, r#"{"weight_map": {"bias": "a.safetensors"}}"#).unwrap();
+    let both = [&shard, &index].map(|path| Weights::read(path).unwrap());
+    fs::write(&shard, "").unwrap();
+    for weights in both {
+        assert_eq!(weights.get("bias").unwrap().to_array::<f32>().unwrap().sum(), 10_000.0);
+    }
+}
