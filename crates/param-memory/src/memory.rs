@@ -97,29 +97,45 @@ impl Memory {
     /// Appends the parameters, values and names of `others`, in order, and returns a [`Remap`] for the handles of
     /// each. This memory's own handles stay valid.
     pub fn merge<'a>(&mut self, others: impl IntoIterator<Item = &'a Self>) -> Result<Vec<Remap>, Error> {
-        let others: Vec<&Self> = others.into_iter().collect();
-        let mut seen = HashSet::new();
-        let mut names = others.iter().flat_map(|other| other.names.keys());
-        if let Some(name) = names.find(|name| self.contains(name) || !seen.insert(*name)) {
-            return Err(Cause::DuplicateName(name.clone()).into());
-        }
-        let total = others.iter().fold(self.len, |total, other| total.saturating_add(other.len));
-        self.rows.reserve(self.len, total).ok_or_else(|| Cause::TooLarge(format!("{total} weights")))?;
-        Ok(others.into_iter().map(|other| self.append(other)).collect())
+        self.merge_under(others.into_iter().map(|other| ("", other)))
     }
 
-    fn append(&mut self, other: &Self) -> Remap {
-        let (remap, first) =
-            (Remap { from: other.owner, to: self.owner, offset: self.len }, self.params.len());
-        self.len += other.len;
-        for (to, from) in self.rows.get_mut(self.len).into_iter().zip(other.rows.get(other.len)) {
-            to[remap.offset..].copy_from_slice(from);
+    /// [`Memory::merge`], with each memory's names under a prefix and a dot, as a PyTorch module's are under its
+    /// attribute: `left` makes `0.bias` into `left.0.bias`. An empty prefix adds nothing.
+    pub fn merge_under<'a>(
+        &mut self,
+        others: impl IntoIterator<Item = (&'a str, &'a Self)>,
+    ) -> Result<Vec<Remap>, Error> {
+        let others: Vec<_> = others.into_iter().collect();
+        let mut seen = HashSet::new();
+        let mut names =
+            others.iter().flat_map(|(prefix, other)| other.names.keys().map(|name| under(prefix, name)));
+        if let Some(name) = names.find(|name| self.contains(name) || !seen.insert(name.clone())) {
+            return Err(Cause::DuplicateName(name).into());
         }
-        self.params
-            .extend(other.params.iter().map(|(name, param)| (name.clone(), remap.apply(param.clone()))));
+        let total = others.iter().fold(self.len, |total, (_, other)| total.saturating_add(other.len));
+        self.rows.reserve(self.len, total).ok_or_else(|| Cause::TooLarge(format!("{total} weights")))?;
+        if others.iter().any(|(_, other)| other.has_gradient()) {
+            self.reserve_gradient()?;
+        }
+        Ok(others.into_iter().map(|(prefix, other)| self.append(prefix, other)).collect())
+    }
+
+    fn append(&mut self, prefix: &str, other: &Self) -> Remap {
+        let remap = Remap { from: other.owner, to: self.owner, offset: self.len };
+        let first = self.params.len();
+        self.len += other.len;
+        self.weights_mut()[remap.offset..].copy_from_slice(other.weights());
+        if other.has_gradient() {
+            self.gradient_mut()[remap.offset..].copy_from_slice(other.gradient());
+        }
+        for (name, param) in &other.params {
+            self.params.push((under(prefix, name), remap.apply(param.clone())));
+        }
+        for (name, &(row, index)) in &other.names {
+            self.names.insert(under(prefix, name), (row, first + index));
+        }
         self.frozen.extend(&other.frozen);
-        self.names
-            .extend(other.names.iter().map(|(name, &(row, index))| (name.clone(), (row, first + index))));
         remap
     }
 
@@ -129,17 +145,28 @@ impl Memory {
 
     /// All weights, in the order that their parameters were added.
     pub fn weights(&self) -> &[f32] {
-        self.rows.get(self.len)[WEIGHTS]
+        self.rows.weights(self.len)
     }
 
     /// All weights, to change.
     pub fn weights_mut(&mut self) -> &mut [f32] {
-        self.rows_mut().0
+        self.rows.weights_mut(self.len)
+    }
+
+    /// Whether the gradient row exists. It is allocated, as zeros, when anything first asks for a gradient, so a model
+    /// that only predicts has none.
+    pub fn has_gradient(&self) -> bool {
+        self.rows.has_gradient()
+    }
+
+    /// Allocates the gradient row now, so that a lack of memory is an error here and not an abort later.
+    pub fn reserve_gradient(&mut self) -> Result<(), Error> {
+        Ok(self.rows.reserve_gradient().ok_or_else(|| Cause::TooLarge(format!("{} gradients", self.len)))?)
     }
 
     /// The gradient of each weight.
     pub fn gradient(&self) -> &[f32] {
-        self.rows.get(self.len)[GRADIENT]
+        self.rows.gradient(self.len)
     }
 
     /// The gradient of each weight, to change.
@@ -149,7 +176,7 @@ impl Memory {
 
     /// The weights and the gradient together.
     pub fn rows_mut(&mut self) -> (&mut [f32], &mut [f32]) {
-        self.rows.get_mut(self.len).into()
+        self.rows.both_mut(self.len).into()
     }
 
     /// Overwrites all weights.
@@ -184,7 +211,7 @@ impl Memory {
 
     /// Each [trainable](Memory::trainable) part with its weights and its gradient.
     pub fn trainable_mut(&mut self) -> impl Iterator<Item = (Range<usize>, &mut [f32], &mut [f32])> {
-        let (mut rest, mut taken) = (self.rows.get_mut(self.len), 0);
+        let (mut rest, mut taken) = (self.rows.both_mut(self.len), 0);
         trainable(&self.params, &self.frozen).map(move |part| {
             let [weights, gradient] = rest.each_mut().map(|row| {
                 &mut row.split_off_mut(..part.end - taken).expect("the part lies in the row")
@@ -209,8 +236,8 @@ impl Memory {
     /// The parameter, or the gradient, with this name, to change.
     pub fn get_mut(&mut self, name: &str) -> Option<ArrayViewMutD<'_, f32>> {
         let &(row, index) = self.names.get(name)?;
-        let (weights, gradient) = self.views_mut(self.params[index].1.clone());
-        Some(if row == WEIGHTS { weights } else { gradient })
+        let param = self.params[index].1.clone();
+        Some(if row == WEIGHTS { self.view_mut(param) } else { self.gradient_view_mut(param) })
     }
 
     /// A parameter's weights.
@@ -222,7 +249,9 @@ impl Memory {
     /// A parameter's weights, to change.
     #[track_caller]
     pub fn view_mut<D: Dimension>(&mut self, param: Param<D>) -> ArrayViewMut<'_, f32, D> {
-        self.views_mut(param).0
+        self.owner.check(param.owner);
+        let values = &mut self.weights_mut()[param.range()];
+        ArrayViewMut::from_shape(param.shape, values).expect("the range fits the shape")
     }
 
     /// A parameter's gradient.
@@ -246,15 +275,19 @@ impl Memory {
         self.owner.check(param.owner);
         let shaped =
             |row| ArrayViewMut::from_shape(param.shape.clone(), row).expect("the range fits the shape");
-        self.rows.get_mut(self.len).map(|row| &mut row[param.range()]).map(shaped).into()
+        self.rows.both_mut(self.len).map(|row| &mut row[param.range()]).map(shaped).into()
     }
 
     #[track_caller]
     fn row_view<D: Dimension>(&self, row: usize, param: Param<D>) -> ArrayView<'_, f32, D> {
         self.owner.check(param.owner);
-        let values = &self.rows.get(self.len)[row][param.range()];
+        let values = &if row == WEIGHTS { self.weights() } else { self.gradient() }[param.range()];
         ArrayView::from_shape(param.shape, values).expect("the range fits the shape")
     }
+}
+
+fn under(prefix: &str, name: &str) -> String {
+    if prefix.is_empty() { name.into() } else { format!("{prefix}.{name}") }
 }
 
 fn trainable(params: &[(String, Param)], frozen: &[bool]) -> impl Iterator<Item = Range<usize>> {

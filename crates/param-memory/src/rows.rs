@@ -1,13 +1,50 @@
+use std::alloc::{Layout, handle_alloc_error};
+use std::sync::OnceLock;
+
 /// Floats in a cache line.
 const LINE: usize = 16;
 
-/// One zeroed allocation of two equal rows, each starting on a cache line.
+/// Zeroed floats that start on a cache line.
 ///
-/// The rows are aligned by hand inside a plain allocation, because only that gets untouched pages from the system.
-/// A model that never trains then pays nothing for its gradient row.
+/// They are aligned by hand inside a plain allocation, because only that gets untouched pages from the system.
+#[derive(Default)]
+struct Row(Vec<f32>);
+
+impl Row {
+    fn try_new(capacity: usize) -> Option<Self> {
+        bytemuck::allocation::try_zeroed_vec(capacity.checked_add(LINE)?).ok().map(Self)
+    }
+
+    /// For callers that cannot return an error, and so fail as a `Vec` does.
+    fn new(capacity: usize) -> Self {
+        let layout = || Layout::array::<f32>(capacity).expect("the weights have this size");
+        Self::try_new(capacity).unwrap_or_else(|| handle_alloc_error(layout()))
+    }
+
+    fn filled_from(mut self, other: &Self, len: usize) -> Self {
+        self.get_mut(len).copy_from_slice(other.get(len));
+        self
+    }
+
+    fn start(&self) -> usize {
+        (self.0.as_ptr().addr().wrapping_neg() / size_of::<f32>() % LINE).min(self.0.len())
+    }
+
+    fn get(&self, len: usize) -> &[f32] {
+        &self.0[self.start()..][..len]
+    }
+
+    fn get_mut(&mut self, len: usize) -> &mut [f32] {
+        let start = self.start();
+        &mut self.0[start..][..len]
+    }
+}
+
+/// Two equal rows. The gradient's is allocated when it is first asked for, so a model that never trains has none.
 #[derive(Default)]
 pub(crate) struct Rows {
-    values: Vec<f32>,
+    weights: Row,
+    gradient: OnceLock<Row>,
     capacity: usize,
 }
 
@@ -21,39 +58,52 @@ impl Rows {
     pub(crate) fn reserve(&mut self, used: usize, needed: usize) -> Option<()> {
         if needed > self.capacity {
             let capacity = needed.max(2 * self.capacity).checked_next_multiple_of(LINE)?;
-            let values =
-                bytemuck::allocation::try_zeroed_vec(capacity.checked_mul(2)?.checked_add(LINE)?).ok()?;
-            *self = Self { values, capacity }.filled_from(self, used);
+            let grown = |row: &Row| Some(Row::try_new(capacity)?.filled_from(row, used));
+            let gradient = match self.gradient.get() {
+                Some(gradient) => grown(gradient)?.into(),
+                None => OnceLock::new(),
+            };
+            *self = Self { weights: grown(&self.weights)?, gradient, capacity };
         }
         Some(())
     }
 
-    fn filled_from(mut self, other: &Self, len: usize) -> Self {
-        for (to, from) in self.get_mut(len).into_iter().zip(other.get(len)) {
-            to.copy_from_slice(from);
+    pub(crate) fn has_gradient(&self) -> bool {
+        self.gradient.get().is_some()
+    }
+
+    /// `None` if there is no memory.
+    pub(crate) fn reserve_gradient(&mut self) -> Option<()> {
+        if !self.has_gradient() {
+            self.gradient = Row::try_new(self.capacity)?.into();
         }
-        self
+        Some(())
     }
 
-    fn start(&self) -> usize {
-        (self.values.as_ptr().addr().wrapping_neg() / size_of::<f32>() % LINE).min(self.values.len())
+    /// The first `len` weights. The methods below take `len` likewise.
+    pub(crate) fn weights(&self, len: usize) -> &[f32] {
+        self.weights.get(len)
     }
 
-    /// The first `len` values of each row.
-    pub(crate) fn get(&self, len: usize) -> [&[f32]; 2] {
-        let (first, second) = self.values[self.start()..].split_at(self.capacity);
-        [&first[..len], &second[..len]]
+    pub(crate) fn weights_mut(&mut self, len: usize) -> &mut [f32] {
+        self.weights.get_mut(len)
     }
 
-    pub(crate) fn get_mut(&mut self, len: usize) -> [&mut [f32]; 2] {
-        let start = self.start();
-        let (first, second) = self.values[start..].split_at_mut(self.capacity);
-        [&mut first[..len], &mut second[..len]]
+    pub(crate) fn gradient(&self, len: usize) -> &[f32] {
+        self.gradient.get_or_init(|| Row::new(self.capacity)).get(len)
+    }
+
+    /// The weights and the gradient.
+    pub(crate) fn both_mut(&mut self, len: usize) -> [&mut [f32]; 2] {
+        self.gradient(len);
+        [self.weights.get_mut(len), self.gradient.get_mut().expect("it was just allocated").get_mut(len)]
     }
 }
 
 impl Clone for Rows {
     fn clone(&self) -> Self {
-        Self { values: vec![0.0; self.values.len()], ..*self }.filled_from(self, self.capacity)
+        let copy = |row: &Row| Row::new(self.capacity).filled_from(row, self.capacity);
+        let gradient = self.gradient.get().map_or_else(OnceLock::new, |gradient| copy(gradient).into());
+        Self { weights: copy(&self.weights), gradient, capacity: self.capacity }
     }
 }

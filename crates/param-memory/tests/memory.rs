@@ -184,3 +184,37 @@ fn frozen_parameters_leave_gaps_in_the_trainable_ranges() {
     memory.freeze(|_| false);
     assert_eq!(memory.trainable().map(|range| range.len()).collect::<Vec<_>>(), [15]);
 }
+
+#[test]
+fn prefixes_keep_equal_names_apart() {
+    let mut tower = Memory::new();
+    let bias = tower.add("1.bias", 2).unwrap();
+    tower.add_gradient("1.d_bias", "1.bias").unwrap();
+    tower.set(&[1.0, 2.0]).unwrap();
+    tower.gradient_mut().fill(3.0);
+
+    let mut both = Memory::new();
+    assert_eq!(
+        both.merge_under([("a", &tower), ("a", &tower)]).unwrap_err().kind(),
+        ErrorKind::DuplicateName
+    );
+    let remaps = both.merge_under([("left", &tower), ("right", &tower)]).unwrap();
+    assert_eq!(both.params().map(|(name, _)| name).collect::<Vec<_>>(), ["left.1.bias", "right.1.bias"]);
+    assert_eq!(remaps[1].apply(bias).range(), 2..4);
+    assert_eq!(both.get("right.1.bias"), tower.get("1.bias"));
+    assert_eq!(both.get("right.1.d_bias"), tower.get("1.d_bias"));
+}
+
+#[test]
+fn only_a_gradient_that_is_asked_for_takes_memory() {
+    let mut memory = Memory::new();
+    let param = memory.add("a", 3).unwrap();
+    memory.view_mut(param).fill(1.0);
+    memory.get_mut("a").unwrap().fill(2.0);
+    memory.add("b", 100).unwrap();
+    let mut merged = Memory::new();
+    merged.merge([&memory.clone()]).unwrap();
+    assert!(!memory.has_gradient() && !merged.has_gradient());
+    assert_eq!(merged.gradient(), [0.0; 103]);
+    assert!(merged.has_gradient() && merged.clone().has_gradient());
+}
