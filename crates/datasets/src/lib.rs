@@ -37,5 +37,5 @@ pub use layout::{Layout, to_layout};
 pub use loader::{Loader, load};
 pub use named::catalogue::names;
 pub use ndarray;
-pub use normalize::normalize;
+pub use normalize::{Moments, normalize, normalize_with_moments};
 pub use split::Split;

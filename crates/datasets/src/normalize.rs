@@ -42,6 +42,62 @@ where
     T: Copy + Into<f64> + Sync,
     D: Dimension,
 {
+    normalize_cells(values, axes, &mut [])
+}
+
+/// What [`normalize_with_moments`] measured. Both arrays have a length of 1 on the reduced axes, so they broadcast.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Moments<D: Dimension> {
+    /// The mean.
+    pub mean: Array<f64, D>,
+    /// The population's standard deviation.
+    pub std: Array<f64, D>,
+}
+
+/// [`normalize`], which also returns the mean and the deviation, so that later samples can be scaled alike.
+///
+/// ```
+/// use fatwood_datasets::{ndarray::array, normalize_with_moments};
+///
+/// let (_, moments) = normalize_with_moments(array![[0.0, 10.0], [2.0, 30.0]].view(), &[0])?;
+/// assert_eq!((array![[3.0, 0.0]] - &moments.mean) / &moments.std, array![[2.0, -2.0]]);
+/// # Ok::<(), fatwood_datasets::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// As for [`normalize`]. The moments of no values are NaN.
+pub fn normalize_with_moments<T, D>(
+    values: ArrayView<'_, T, D>,
+    axes: &[usize],
+) -> Result<(Array<f32, D>, Moments<D>)>
+where
+    T: Copy + Into<f64> + Sync,
+    D: Dimension,
+{
+    let mut shape = values.raw_dim();
+    for (len, reduced) in shape.slice_mut().iter_mut().zip(reduced_axes(values.shape(), axes)?) {
+        *len = if reduced { 1 } else { *len };
+    }
+    let mut cells = vec![Moment { mean: f64::NAN, std: f64::NAN }; shape.size()];
+    let normalized = normalize_cells(values, axes, &mut cells)?;
+    let cells = Array::from_shape_vec(shape, cells).map_err(Error::invalid_argument)?;
+    Ok((normalized, Moments { mean: cells.mapv(|cell| cell.mean), std: cells.mapv(|cell| cell.std) }))
+}
+
+#[derive(Clone, Copy)]
+struct Moment {
+    mean: f64,
+    std: f64,
+}
+
+/// `moments` has a place for each cell, or is empty.
+fn normalize_cells<T: Copy + Into<f64> + Sync, D: Dimension>(
+    values: ArrayView<'_, T, D>,
+    axes: &[usize],
+    moments: &mut [Moment],
+) -> Result<Array<f32, D>> {
     let mut reduced = reduced_axes(values.shape(), axes)?;
     let dim = values.raw_dim();
     let mut output = vec![0.0; values.len()];
@@ -53,7 +109,7 @@ where
             values.index_axis_inplace(Axis(axis), 0);
             reduced.remove(axis);
         }
-        normalize_blocks(values, &reduced, &mut Vec::new(), &mut output);
+        normalize_blocks(values, &reduced, &mut Vec::new(), &mut output, moments);
     }
     Array::from_shape_vec(dim, output).map_err(Error::invalid_argument)
 }
@@ -81,18 +137,29 @@ fn normalize_blocks<T: Copy + Into<f64> + Sync>(
     reduced: &[bool],
     cells: &mut Vec<Cell>,
     output: &mut [f32],
+    moments: &mut [Moment],
 ) {
     // Blocks along a leading kept axis share nothing, so each is finished while it is in the CPU's cache.
     if let [false, rest @ ..] = reduced {
-        let len = values.len() / values.len_of(Axis(0));
-        let normalize = |cells: &mut Vec<Cell>, (index, output): (usize, &mut [f32])| {
-            normalize_blocks(values.index_axis(Axis(0), index), rest, cells, output);
-        };
-        return if values.len() < SHARED {
-            output.chunks_mut(len).enumerate().for_each(|block| normalize(cells, block));
+        let blocks = values.len_of(Axis(0));
+        let len = values.len() / blocks;
+        let normalize =
+            |cells: &mut Vec<Cell>, (index, output): (usize, &mut [f32]), moments: &mut [Moment]| {
+                normalize_blocks(values.index_axis(Axis(0), index), rest, cells, output, moments);
+            };
+        let each = moments.len() / blocks;
+        if values.len() < SHARED {
+            for (index, output) in output.chunks_mut(len).enumerate() {
+                normalize(cells, (index, output), &mut moments[index * each..][..each]);
+            }
+        } else if moments.is_empty() {
+            let blocks = output.par_chunks_mut(len).enumerate();
+            blocks.for_each_init(Vec::new, |cells, block| normalize(cells, block, &mut []));
         } else {
-            output.par_chunks_mut(len).enumerate().for_each_init(Vec::new, normalize);
-        };
+            let blocks = output.par_chunks_mut(len).enumerate().zip(moments.par_chunks_mut(each));
+            blocks.for_each_init(Vec::new, |cells, (block, moments)| normalize(cells, block, moments));
+        }
+        return;
     }
 
     let firsts = values
@@ -101,7 +168,13 @@ fn normalize_blocks<T: Copy + Into<f64> + Sync>(
     cells.extend(firsts.iter().map(|&first| Cell::starting_at(first.into())));
     measure(&values, reduced, cells);
     let count = (values.len() / cells.len()) as f64;
-    cells.iter_mut().for_each(|cell| cell.finish(count));
+    let mut moments = moments.iter_mut();
+    for cell in cells.iter_mut() {
+        let measured = cell.finish(count);
+        if let Some(moment) = moments.next() {
+            *moment = measured;
+        }
+    }
     apply(&values, reduced, cells, output);
 }
 
@@ -251,12 +324,13 @@ impl Cell {
         self.squares += other.squares;
     }
 
-    fn finish(&mut self, count: f64) {
+    fn finish(&mut self, count: f64) -> Moment {
         let offset = self.sum / count;
         // Rounding may leave the variance just below zero. Unlike `max`, `clamp` keeps a NaN.
         let variance = (self.squares / count - offset * offset).clamp(0.0, f64::INFINITY);
         self.centre += offset;
         self.scale = 1.0 / (variance.sqrt() + f64::EPSILON);
+        Moment { mean: self.centre, std: variance.sqrt() }
     }
 
     #[inline]

@@ -30,6 +30,7 @@ pub struct Batches {
     preprocess: Option<Preprocess>,
     augment: Augment,
     shuffle: bool,
+    drop_last: bool,
     seed: u64,
     threads: usize,
     cache: usize,
@@ -47,6 +48,7 @@ impl Collection {
             preprocess: None,
             augment: Augment::none(),
             shuffle: false,
+            drop_last: false,
             seed: 0,
             threads: 0,
             cache: DEFAULT_CACHE_BYTES,
@@ -74,6 +76,11 @@ impl Batches {
         Self { shuffle, ..self }
     }
 
+    /// Whether each epoch leaves out a short last batch.
+    pub fn drop_last(self, drop_last: bool) -> Self {
+        Self { drop_last, ..self }
+    }
+
     /// Decides the order and the augmentation. The default is 0.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self.changed() }
@@ -99,12 +106,13 @@ impl Batches {
 
     /// The number of batches in an epoch.
     pub fn len(&self) -> usize {
-        self.collection.len().div_ceil(self.size.max(1))
+        let size = self.size.max(1);
+        if self.drop_last { self.collection.len() / size } else { self.collection.len().div_ceil(size) }
     }
 
-    /// Whether there are no samples.
+    /// Whether an epoch has no batches.
     pub fn is_empty(&self) -> bool {
-        self.collection.is_empty()
+        self.len() == 0
     }
 
     /// Decodes every sample now, so that no bad file stops an epoch. This also fills the cache. With a
@@ -157,7 +165,11 @@ impl Batches {
                 [self.rank, self.rank + 1].map(|rank| (batch.len() * rank.min(ranks)).div_ceil(ranks));
             (batch[start..end].to_vec(), batch.len())
         };
-        Epoch::start(preparer, epoch, self.order(epoch).chunks(self.size).skip(first).map(part).collect())
+        Epoch::start(
+            preparer,
+            epoch,
+            self.order(epoch).chunks(self.size).take(self.len()).skip(first).map(part).collect(),
+        )
     }
 
     fn preparer(&self) -> Result<Arc<Preparer>> {

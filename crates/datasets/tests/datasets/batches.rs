@@ -31,6 +31,7 @@ fn the_seed_the_epoch_and_the_place_alone_decide_a_batch() {
     assert_eq!(expected.iter().map(|batch| batch.len() / (3 * 8 * 8)).collect::<Vec<_>>(), [4, 4, 3]);
     assert_eq!(values(&batches, 1, 2), expected[2..]);
     assert_eq!(values(&batches.clone().threads(3).cache(0), 1, 0), expected);
+    assert_eq!(values(&batches.clone().drop_last(true), 1, 1), expected[1..2]);
     assert_ne!(values(&batches, 2, 0), expected);
     assert_ne!(values(&batches.clone().seed(1), 1, 0), expected);
 

@@ -1,6 +1,6 @@
 use fatwood_datasets::ErrorKind::InvalidArgument;
 use fatwood_datasets::ndarray::{Array, Array2, Array3, ArrayD, ArrayViewD, Axis, array};
-use fatwood_datasets::{Dataset, Layout, Split, normalize, to_layout};
+use fatwood_datasets::{Dataset, Layout, Split, normalize, normalize_with_moments, to_layout};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -18,6 +18,9 @@ fn naive(x: &ArrayD<f64>, axes: &[usize]) -> ArrayD<f64> {
 fn assert_matches_naive(x: ArrayViewD<'_, u8>, axes: &[usize]) {
     let (found, expected) = (normalize(x.view(), axes).unwrap(), naive(&x.mapv(f64::from), axes));
     assert!(found.is_standard_layout());
+    let (again, moments) = normalize_with_moments(x.view(), axes).unwrap();
+    let by_moments = (x.mapv(f64::from) - moments.mean) / (moments.std + f64::EPSILON);
+    assert!(again == found && by_moments.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-9));
     assert_eq!(found.shape(), expected.shape());
     for (&found, &expected) in found.iter().zip(&expected) {
         assert!((f64::from(found) - expected).abs() < 1e-5, "{found} != {expected} over {axes:?}");
