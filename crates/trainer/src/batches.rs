@@ -15,7 +15,7 @@ pub struct Batches<'a> {
 }
 
 trait Lend {
-    fn next(&mut self) -> Result<Option<Pair<'_>>, BoxError>;
+    fn next(&mut self) -> Result<Option<Samples<'_>>, Error>;
 }
 
 type Pair<'a> = (Inputs<'a>, Targets<'a>);
@@ -27,7 +27,15 @@ impl<'a> Batches<'a> {
         X: Into<Inputs<'a>>,
         Y: Into<Targets<'a>>,
     {
-        Self::owned(batches.into_iter().map(|(x, y)| Ok((x.into(), y.into()))), count)
+        Self::owned(batches.into_iter().map(|(x, y)| Samples::maybe_empty(x.into(), y.into())), count)
+    }
+
+    /// The first `count` batches, for a model with several inputs or heads. The iterator's first error ends the epoch.
+    pub fn of_samples<E: Into<BoxError>>(
+        batches: impl IntoIterator<Item = Result<Samples<'a>, E>, IntoIter: 'a>,
+        count: usize,
+    ) -> Self {
+        Self::owned(batches.into_iter().map(|batch| batch.map_err(Error::other)), count)
     }
 
     /// [`Batches::new`] for an iterator that can fail. Its first error ends the epoch.
@@ -40,12 +48,15 @@ impl<'a> Batches<'a> {
         Y: Into<Targets<'a>>,
         E: Into<BoxError>,
     {
-        let pairs =
-            batches.into_iter().map(|batch| batch.map(|(x, y)| (x.into(), y.into())).map_err(Into::into));
-        Self::owned(pairs, count)
+        let samples = |batch: Result<(X, Y), E>| {
+            let (x, y) = batch.map_err(Error::other)?;
+            Samples::maybe_empty(x.into(), y.into())
+        };
+        Self::owned(batches.into_iter().map(samples), count)
     }
 
-    /// Batches that `next` borrows from a loader, which can so fill the same memory again and again.
+    /// Batches that `next` borrows from a loader, which can so fill the same memory again and again. Floats in the
+    /// standard layout go to the model with no copy.
     pub fn lending<L: 'a>(
         loader: L,
         count: usize,
@@ -54,22 +65,22 @@ impl<'a> Batches<'a> {
         Self { source: Box::new(Lent { loader, next }), count }
     }
 
-    fn owned(pairs: impl Iterator<Item = Result<Pair<'a>, BoxError>> + 'a, count: usize) -> Self {
-        Self { source: Box::new(Owned { pairs, current: None }), count }
+    fn owned(batches: impl Iterator<Item = Result<Samples<'a>, Error>> + 'a, count: usize) -> Self {
+        Self { source: Box::new(Owned { batches, current: None }), count }
     }
 }
 
 struct Owned<'a, I> {
-    pairs: I,
-    current: Option<Pair<'a>>,
+    batches: I,
+    current: Option<Samples<'a>>,
 }
 
-impl<'a, I: Iterator<Item = Result<Pair<'a>, BoxError>>> Lend for Owned<'a, I> {
-    fn next(&mut self) -> Result<Option<Pair<'_>>, BoxError> {
+impl<'a, I: Iterator<Item = Result<Samples<'a>, Error>>> Lend for Owned<'a, I> {
+    fn next(&mut self) -> Result<Option<Samples<'_>>, Error> {
         // The last batch is freed before the next is made.
         self.current = None;
-        self.current = self.pairs.next().transpose()?;
-        Ok(self.current.as_ref().map(|(x, y)| (x.view(), y.view())))
+        self.current = self.batches.next().transpose()?;
+        Ok(self.current.as_ref().map(Samples::view))
     }
 }
 
@@ -79,13 +90,14 @@ struct Lent<L, F> {
 }
 
 impl<L, F: for<'l> FnMut(&'l mut L) -> Result<Option<Pair<'l>>, BoxError>> Lend for Lent<L, F> {
-    fn next(&mut self) -> Result<Option<Pair<'_>>, BoxError> {
-        (self.next)(&mut self.loader)
+    fn next(&mut self) -> Result<Option<Samples<'_>>, Error> {
+        let pair = (self.next)(&mut self.loader).map_err(Error::other)?;
+        pair.map(|(x, y)| Samples::maybe_empty(x, y)).transpose()
     }
 }
 
 impl sealed::Feed for Batches<'_> {
-    fn batches(&self, _: usize) -> usize {
+    fn batches(&self, _: usize, _: bool) -> usize {
         self.count
     }
 
@@ -97,9 +109,8 @@ impl sealed::Feed for Batches<'_> {
         cpu: &Cpu,
     ) -> Result<Batch<'s>, Error> {
         let ended = || Error::data(format!("the iterator ended after {index} of {} batches", self.count));
-        let (x, y) = self.source.next().map_err(Error::other)?.ok_or_else(ended)?;
-        let samples = Samples::maybe_empty(x, y)?;
-        Ok(stage.gather(&samples, 0..samples.count(), Order::Given, cpu))
+        let samples = self.source.next()?.ok_or_else(ended)?;
+        stage.gather(&samples, 0..samples.count(), Order::Given, cpu)
     }
 }
 

@@ -56,7 +56,9 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         self.clip.map_or(Ok(()), Clip::check)?;
         self.learner.schedule.check()?;
         self.learner.regularizers.iter().try_for_each(|regularizer| regularizer.check())?;
-        let batches = self.batches(data)?;
+        let batches = self.batches(data, self.stage.drop_last)?;
+        let memory = self.learner.model.memory_mut();
+        memory.reserve_gradient().map_err(|error| Error::new(ErrorKind::TooLarge, error))?;
         if progress.batch > 0 && progress.batches != batches {
             let Progress { epoch, batch, batches: begun, .. } = progress;
             let fault = format!("the epoch was begun with {begun} batches, but this data has {batches}");
@@ -68,31 +70,61 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         Ok(batches)
     }
 
-    fn batches(&self, data: &impl Feed) -> Result<usize, Error> {
-        require(self.stage.batch_size > 0, || "the batch size must be at least 1".into())?;
-        match data.batches(self.stage.batch_size) {
-            0 => Err(Error::data("the data is empty: it has no batches")),
-            batches => Ok(batches),
+    fn batches(&self, data: &impl Feed, drop_last: bool) -> Result<usize, Error> {
+        let size = self.stage.batch_size;
+        require(size > 0, || "the batch size must be at least 1".into())?;
+        match (data.batches(size, drop_last), data.samples()) {
+            (0, Some(samples)) => {
+                Err(Error::data(format!("{samples} samples leave no whole batch of {size}")))
+            }
+            (0, None) => Err(Error::data("the data is empty: it has no batches")),
+            (batches, _) => Ok(batches),
         }
     }
 
     /// Scores the model in order and in [`Mode::Eval`](crate::Mode::Eval). No weight, gradient or counter changes.
-    pub fn test(&mut self, mut data: impl Feed) -> Result<Summary, Error> {
-        let batches = self.batches(&data)?;
+    pub fn test(&mut self, data: impl Feed) -> Result<Summary, Error> {
+        self.score(data, None, |_| ())
+    }
+
+    /// [`Trainer::test`], calling `on_batch` with each batch's own means. With several [ranks](Trainer::ranks), those
+    /// are of this rank's share.
+    pub fn test_with(&mut self, data: impl Feed, on_batch: impl FnMut(&Summary)) -> Result<Summary, Error> {
+        self.score(data, None, on_batch)
+    }
+
+    /// [`Trainer::test`] for one [head](Trainer::head): its own loss, with no weight, and its own metric.
+    pub fn test_head(&mut self, name: &str, data: impl Feed) -> Result<Summary, Error> {
+        require(self.learner.objective.head(name).is_some(), || format!("the trainer has no head `{name}`"))?;
+        self.score(data, Some(name), |_| ())
+    }
+
+    fn score(
+        &mut self,
+        mut data: impl Feed,
+        head: Option<&str>,
+        mut on_batch: impl FnMut(&Summary),
+    ) -> Result<Summary, Error> {
+        let batches = self.batches(&data, false)?;
         self.synchronize(batches, data.samples())?;
         let Self { learner, stage, .. } = self;
-        let (mut tally, cpu) = (Tally::default(), learner.cpu());
+        let cpu = learner.cpu();
+        let penalty = learner.penalty();
+        let mut tally = Tally::default();
         let mut score = |index| {
             let batch = data.batch(index, Order::Given, stage, &cpu)?;
             if let samples @ 1.. = batch.inputs.shape()[0] {
-                tally.add(samples, learner.loss.weight(&batch.targets), learner.evaluate(&batch)?);
+                let (weight, score) = learner.evaluate(&batch, head)?;
+                tally.add(samples, weight, score);
+                on_batch(&Summary { samples, loss: score.loss, metric: score.metric, penalty });
             }
             Ok(())
         };
         let scored = (0..batches)
             .try_for_each(|batch| score(batch).map_err(|error: Error| error.at(Place::Testing { batch })));
         let tally = stage.ranks.join(scored.map(|()| tally), &mut 0.0)?;
-        let Score { loss, metric } = tally.score(learner.metric.is_some())?;
-        Ok(Summary { samples: tally.samples as usize, loss, metric, penalty: learner.penalty() })
+        let scored = head.and_then(|name| learner.objective.head(name)).unwrap_or(&learner.objective.first);
+        let Score { loss, metric } = tally.score(scored.metric.is_some())?;
+        Ok(Summary { samples: tally.samples as usize, loss, metric, penalty })
     }
 }

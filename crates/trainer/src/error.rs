@@ -26,7 +26,7 @@ pub enum ErrorKind {
     NotFinite,
     /// The model failed.
     Model,
-    /// There is not enough memory for the optimizer's state.
+    /// There is not enough memory for a batch, the gradient or the optimizer's state.
     TooLarge,
     /// A saved [`State`](crate::State) is damaged, or does not fit this trainer.
     State,
@@ -67,6 +67,10 @@ impl Error {
 
     pub(crate) fn data(message: impl Into<BoxError>) -> Self {
         Self::new(ErrorKind::Data, message)
+    }
+
+    pub(crate) fn too_large(what: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::TooLarge, format!("there is not enough memory for {what}"))
     }
 
     pub(crate) fn no_samples() -> Self {

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use fatwood_kernels::Buffer;
-use ndarray::{ArrayView, ArrayViewD, Axis, Dimension, IxDyn};
+use ndarray::{ArrayView, ArrayViewD, Axis};
 use rand::seq::SliceRandom;
 
+use crate::objective::room;
 use crate::random::{Purpose, generator};
 use crate::samples::Values;
-use crate::{Batch, Cpu, Error, Ranks, Samples, Targets};
+use crate::{Batch, Cpu, Error, Inputs, Named, Ranks, Samples, Targets};
 
 /// Values that one task gathers.
 const GATHER_CHUNK: usize = 8192;
@@ -22,8 +23,8 @@ pub(crate) mod sealed {
     use super::{Batch, Cpu, Error, Ranks};
 
     pub trait Feed {
-        /// The number of batches in an epoch.
-        fn batches(&self, batch_size: usize) -> usize;
+        /// The number of batches in an epoch. With `drop_last`, a short one at the end does not count.
+        fn batches(&self, batch_size: usize, drop_last: bool) -> usize;
 
         /// The number of samples in an epoch, if that is known.
         fn samples(&self) -> Option<usize> {
@@ -53,41 +54,50 @@ pub(crate) mod sealed {
     #[derive(Debug, Default)]
     pub struct Stage {
         pub(crate) batch_size: usize,
+        pub(crate) drop_last: bool,
         pub(crate) ranks: Ranks,
         /// The training epoch's order; empty if it is the given one.
         pub(super) order: Vec<usize>,
-        pub(super) inputs: super::Buffer,
-        pub(super) values: super::Buffer,
-        pub(super) classes: Vec<u32>,
+        /// One for each array of inputs or targets.
+        pub(super) slots: Vec<super::Slot>,
     }
 }
 
 use sealed::{Order, Stage};
 
+/// The memory for one array of a batch.
+#[derive(Debug, Default)]
+struct Slot {
+    floats: Buffer,
+    classes: Vec<u32>,
+}
+
 impl Stage {
-    /// Copies the samples at these places of the order.
+    /// The samples at these places of the order. Inputs that already lie as a model takes them are not copied.
     pub(crate) fn gather<'s>(
         &'s mut self,
-        samples: &Samples,
+        samples: &Samples<'s>,
         places: Range<usize>,
         order: Order,
         cpu: &Cpu,
-    ) -> Batch<'s> {
+    ) -> Result<Batch<'s>, Error> {
         let picks = self.order.get(places.clone()).filter(|_| order == Order::Arranged);
-        let picks = Picks { places, picks };
-        let inputs = match &samples.inputs.0 {
-            Values::Floats(from) => picks.copy(from.view(), &mut self.inputs, cpu, |x| x),
-            Values::Pixels(from) => picks.copy(from.view(), &mut self.inputs, cpu, unit),
-        };
-        let targets = match &samples.targets {
-            Targets::Values(from) => picks.copy(from.view(), &mut self.values, cpu, |x| x).into(),
-            Targets::Classes(from) => {
-                self.classes.clear();
-                self.classes.extend((0..picks.places.len()).map(|row| from[picks.sample(row)]));
-                ArrayView::from(&self.classes).into()
-            }
-        };
-        Batch { inputs, targets }
+        let picks = Picks { places, picks, cpu };
+        let arrays = 2 + samples.named_inputs.len() + samples.named_targets.len();
+        self.slots.resize_with(arrays.max(self.slots.len()), Slot::default);
+        let mut slots = self.slots.iter_mut();
+        let mut slot = || slots.next().expect("each array has a slot");
+
+        let inputs = picks.inputs(&samples.inputs, slot())?;
+        let targets = picks.targets(&samples.targets, slot())?;
+        let mut batch = Batch { inputs, targets, named_inputs: Named::new(), named_targets: Named::new() };
+        for (name, inputs) in samples.named_inputs.iter() {
+            batch.named_inputs.push(name, picks.inputs(inputs, slot())?);
+        }
+        for (name, targets) in samples.named_targets.iter() {
+            batch.named_targets.push(name, picks.targets(targets, slot())?);
+        }
+        Ok(batch)
     }
 }
 
@@ -102,6 +112,7 @@ fn unit(byte: u8) -> f32 {
 struct Picks<'a> {
     places: Range<usize>,
     picks: Option<&'a [usize]>,
+    cpu: &'a Cpu,
 }
 
 impl Picks<'_> {
@@ -110,17 +121,41 @@ impl Picks<'_> {
         self.picks.map_or(self.places.start + row, |picks| picks[row])
     }
 
+    fn inputs<'s>(&self, inputs: &Inputs<'s>, slot: &'s mut Slot) -> Result<ArrayViewD<'s, f32>, Error> {
+        match &inputs.0 {
+            Values::Borrowed(from) if self.picks.is_none() && from.is_standard_layout() => {
+                Ok(from.clone().slice_axis_move(Axis(0), self.places.clone().into()))
+            }
+            Values::Borrowed(from) => self.copy(from.view(), &mut slot.floats, |x| x),
+            Values::Owned(from) => self.copy(from.view(), &mut slot.floats, |x| x),
+            Values::Pixels(from) => self.copy(from.view(), &mut slot.floats, unit),
+            Values::Indices(from) => self.copy(from.view(), &mut slot.floats, |index| index as f32),
+        }
+    }
+
+    fn targets<'s>(&self, targets: &Targets<'_>, slot: &'s mut Slot) -> Result<Targets<'s>, Error> {
+        Ok(match targets {
+            Targets::Values(from) => self.copy(from.view(), &mut slot.floats, |x| x)?.into(),
+            Targets::Classes(from) => {
+                slot.classes.clear();
+                slot.classes.extend((0..self.places.len()).map(|row| from[self.sample(row)]));
+                ArrayView::from(&slot.classes).into()
+            }
+        })
+    }
+
     fn copy<'a, T: Copy + Sync>(
         &self,
         from: ArrayViewD<T>,
-        to: &'a mut Buffer,
-        cpu: &Cpu,
+        buffer: &'a mut Buffer,
         convert: impl Fn(T) -> f32 + Sync,
-    ) -> ArrayViewD<'a, f32> {
-        let (mut shape, size): (IxDyn, usize) = (from.raw_dim(), from.shape()[1..].iter().product());
+    ) -> Result<ArrayViewD<'a, f32>, Error> {
+        let size: usize = from.shape()[1..].iter().product();
+        let flat = from.as_slice();
+        let mut shape = from.raw_dim();
         shape[0] = self.places.len();
-        let (to, flat) = (to.first(shape.size()), from.as_slice());
-        cpu.for_chunks(
+        let to = room(buffer, shape.clone())?.into_slice().expect("it is contiguous");
+        self.cpu.for_chunks(
             to,
             GATHER_CHUNK.next_multiple_of(size.max(1)),
             #[inline(always)]
@@ -139,13 +174,13 @@ impl Picks<'_> {
                 }
             },
         );
-        ArrayView::from_shape(shape, to).expect("the buffer has the shape's size")
+        Ok(ArrayView::from_shape(shape, to).expect("the buffer has the shape's size"))
     }
 }
 
 impl sealed::Feed for &Samples<'_> {
-    fn batches(&self, batch_size: usize) -> usize {
-        self.count().div_ceil(batch_size)
+    fn batches(&self, batch_size: usize, drop_last: bool) -> usize {
+        if drop_last { self.count() / batch_size } else { self.count().div_ceil(batch_size) }
     }
 
     fn samples(&self) -> Option<usize> {
@@ -169,6 +204,6 @@ impl sealed::Feed for &Samples<'_> {
     ) -> Result<Batch<'s>, Error> {
         let first = index * stage.batch_size;
         let share = stage.ranks.share(stage.batch_size.min(self.count() - first), stage.batch_size);
-        Ok(stage.gather(self, first + share.start..first + share.end, order, cpu))
+        stage.gather(&self.view(), first + share.start..first + share.end, order, cpu)
     }
 }

@@ -1,14 +1,13 @@
 use std::ops::Range;
 
-use fatwood_kernels::Buffer;
-use ndarray::{ArrayView, ArrayViewMut, Dimension, IxDyn};
 use rand::RngExt;
 
+use crate::objective::Objective;
 use crate::optimizer::Stepper;
 use crate::random::{Purpose, generator};
 use crate::{
-    Batch, BoxError, Constant, Cpu, CrossEntropy, Error, ErrorKind, Loss, Memory, Metric, Mode, Model, Pace,
-    Progress, Regularizer, Schedule, Score, gradient,
+    Batch, BoxError, Constant, Cpu, Error, ErrorKind, Memory, Mode, Model, NamedArrays, Pace, Progress,
+    Regularizer, Schedule, Score, gradient,
 };
 
 /// The number of an update's first [draw](Learner::next_seed), far from those of `learn`.
@@ -17,8 +16,7 @@ const UPDATE_DRAWS: u64 = 1 << 63;
 /// A model with its loss, optimizer and schedule: what a [`Ritual`](crate::Ritual) works with.
 pub struct Learner<M> {
     pub(crate) model: M,
-    pub(crate) loss: Box<dyn Loss>,
-    pub(crate) metric: Option<Box<dyn Metric>>,
+    pub(crate) objective: Objective,
     pub(crate) stepper: Stepper,
     pub(crate) schedule: Box<dyn Schedule>,
     pub(crate) regularizers: Vec<Box<dyn Regularizer>>,
@@ -34,7 +32,6 @@ pub struct Learner<M> {
     /// What this batch's gradient is multiplied by, as a part of a larger batch.
     share: f32,
     draw: u64,
-    output_gradient: Buffer,
     one_thread: Cpu,
 }
 
@@ -42,8 +39,7 @@ impl<M: Model> Learner<M> {
     pub(crate) fn new(model: M) -> Self {
         Self {
             model,
-            loss: Box::new(CrossEntropy::new()),
-            metric: None,
+            objective: Objective::new(),
             stepper: Stepper::new(),
             schedule: Box::new(Constant(1e-3)),
             regularizers: Vec::new(),
@@ -55,7 +51,6 @@ impl<M: Model> Learner<M> {
             clean: false,
             share: 1.0,
             draw: 0,
-            output_gradient: Buffer::default(),
             one_thread: Cpu::with_threads(1),
         }
     }
@@ -104,10 +99,20 @@ impl<M: Model> Learner<M> {
     ///
     /// A score that is not finite is an error, and leaves the gradient as it was.
     pub fn learn(&mut self, batch: &Batch<'_>) -> Result<Score, Error> {
-        let (score, shape) = self.forward(batch)?;
-        let gradient = shaped(&self.output_gradient, shape);
-        self.model.backward(batch.inputs.view(), gradient).map_err(model_failed)?;
+        if self.objective.needs_names(batch) {
+            return self.learn_in_parts(batch, |_, _, _| ());
+        }
+        let score = self.forward(batch)?;
+        let gradients = self.objective.gradients();
+        let gradient = gradients.first().expect("the forward pass has left one");
+        self.model.backward(batch.inputs.view(), gradient.view()).map_err(model_failed)?;
         Ok(score)
+    }
+
+    /// What the model answered in the last [`Learner::learn`]: [first](crate::Named::first) its first output, and then
+    /// that of each [head](crate::Head) under its name. Before any batch it is empty.
+    pub fn predictions(&self) -> NamedArrays<'_> {
+        self.objective.outputs()
     }
 
     /// Lets the optimizer step the weights at the schedule's pace. The gradient stays as it is.
@@ -140,20 +145,12 @@ impl<M: Model> Learner<M> {
         }
     }
 
-    /// Scores the batch, and leaves the outputs' gradient, whose shape it returns, for the backward pass.
-    fn forward(&mut self, batch: &Batch<'_>) -> Result<(Score, IxDyn), Error> {
+    /// Scores the batch, and leaves the outputs' gradients for the backward pass.
+    fn forward(&mut self, batch: &Batch<'_>) -> Result<Score, Error> {
         let mode = Mode::Train { seed: self.next_seed() };
-        let outputs = self.model.forward(batch.inputs.view(), mode).map_err(model_failed)?;
-        let (shape, gradient) = (outputs.raw_dim(), self.output_gradient.first(outputs.len()));
-        let view = ArrayViewMut::from_shape(shape.clone(), &mut *gradient).expect("it has the outputs' size");
-        let loss = self.loss.differentiate(outputs.view(), &batch.targets, view)?;
-        if self.share != 1.0 {
-            gradient.iter_mut().for_each(|value| *value *= self.share);
-        }
-        let metric =
-            self.metric.as_ref().map_or(Ok(loss), |metric| metric.measure(outputs, &batch.targets))?;
+        let outputs = self.model.forward_named(&batch.all_inputs(), mode).map_err(model_failed)?;
         self.clean = false;
-        Ok((Score { loss, metric }.check()?, shape))
+        self.objective.differentiate(&outputs, batch, self.share)
     }
 
     /// [`Learner::learn`], calling `done` with each part of the rows once its gradient is complete.
@@ -162,10 +159,11 @@ impl<M: Model> Learner<M> {
         batch: &Batch<'_>,
         mut done: impl FnMut(&mut Stepper, &mut Memory, Range<usize>),
     ) -> Result<Score, Error> {
-        let (score, shape) = self.forward(batch)?;
-        let gradient = shaped(&self.output_gradient, shape);
+        let score = self.forward(batch)?;
         let done = &mut |memory: &mut Memory, part| done(&mut self.stepper, memory, part);
-        self.model.backward_in_parts(batch.inputs.view(), gradient, done).map_err(model_failed)?;
+        self.model
+            .backward_named(&batch.all_inputs(), &self.objective.gradients(), done)
+            .map_err(model_failed)?;
         Ok(score)
     }
 
@@ -192,12 +190,25 @@ impl<M: Model> Learner<M> {
         Ok(())
     }
 
-    pub(crate) fn evaluate(&mut self, batch: &Batch<'_>) -> Result<Score, Error> {
-        let outputs = self.model.forward(batch.inputs.view(), Mode::Eval).map_err(model_failed)?;
-        let loss = self.loss.measure(outputs.view(), &batch.targets)?;
-        let metric =
-            self.metric.as_ref().map_or(Ok(loss), |metric| metric.measure(outputs, &batch.targets))?;
-        Score { loss, metric }.check()
+    /// Scores a batch in evaluation, by all losses or by that of one head, and says how much it counts.
+    pub(crate) fn evaluate(&mut self, batch: &Batch<'_>, head: Option<&str>) -> Result<(f64, Score), Error> {
+        let outputs = self.model.forward_named(&batch.all_inputs(), Mode::Eval).map_err(model_failed)?;
+        match head.and_then(|name| self.objective.head(name)) {
+            Some(head) => Ok((head.loss.weight(&head.targets(batch)?), head.measure(&outputs, batch)?)),
+            None => Ok((
+                self.objective.first.loss.weight(&batch.targets),
+                self.objective.measure(&outputs, batch)?,
+            )),
+        }
+    }
+
+    /// How much a batch counts when batches are joined.
+    pub(crate) fn weight(&self, batch: &Batch<'_>) -> f64 {
+        self.objective.first.loss.weight(&batch.targets)
+    }
+
+    pub(crate) fn has_metric(&self) -> bool {
+        self.objective.first.metric.is_some()
     }
 
     pub(crate) fn penalty(&self) -> f64 {
@@ -207,11 +218,6 @@ impl<M: Model> Learner<M> {
     pub(crate) fn cpu(&self) -> Cpu {
         self.model.cpu().unwrap_or(&self.one_thread).clone()
     }
-}
-
-fn shaped(values: &[f32], shape: IxDyn) -> ArrayView<'_, f32, IxDyn> {
-    let values = &values[..shape.size()];
-    ArrayView::from_shape(shape, values).expect("the slice has the shape's size")
 }
 
 fn model_failed(cause: BoxError) -> Error {

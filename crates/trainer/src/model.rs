@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use ndarray::ArrayViewD;
 
-use crate::{BoxError, Cpu, Memory};
+use crate::{BoxError, Cpu, Memory, NamedArrays};
 
 /// What the loop needs from anything that it trains. The first axis of every array is the batch.
 pub trait Model {
@@ -40,6 +40,22 @@ pub trait Model {
         Ok(())
     }
 
+    /// [`Model::forward`] for a model with several inputs or outputs. It returns all outputs, and first the one that
+    /// `forward` gives. By default there is one of each.
+    fn forward_named(&mut self, inputs: &NamedArrays<'_>, mode: Mode) -> Result<NamedArrays<'_>, BoxError> {
+        Ok([("", self.forward(only("input", inputs)?, mode)?)].into())
+    }
+
+    /// [`Model::backward_in_parts`] after [`Model::forward_named`]. An output that is left out has a gradient of zeros.
+    fn backward_named(
+        &mut self,
+        inputs: &NamedArrays<'_>,
+        output_gradients: &NamedArrays<'_>,
+        done: &mut dyn FnMut(&mut Memory, Range<usize>),
+    ) -> Result<(), BoxError> {
+        self.backward_in_parts(only("input", inputs)?, only("output", output_gradients)?, done)
+    }
+
     /// Shows `visit` each array that training changes but that is not in the memory, such as a running mean, always
     /// in the same order. They are copied along with the weights: between [ranks](crate::Ranks), and from the
     /// [best epoch](crate::EarlyStopping::restore_best).
@@ -49,6 +65,15 @@ pub trait Model {
     fn cpu(&self) -> Option<&Cpu> {
         None
     }
+}
+
+/// The one array that a model without names takes.
+fn only<'a>(what: &str, arrays: &'a NamedArrays<'_>) -> Result<ArrayViewD<'a, f32>, BoxError> {
+    if let Some((name, _)) = arrays.iter().find(|(name, _)| !name.is_empty()) {
+        return Err(format!("the model has no {what} `{name}`").into());
+    }
+    let array = arrays.first().filter(|_| arrays.len() == 1);
+    Ok(array.ok_or_else(|| format!("the model has one {what}, not {}", arrays.len()))?.view())
 }
 
 /// A trainer can borrow its model.
@@ -80,6 +105,19 @@ impl<M: Model + ?Sized> Model for &mut M {
         done: &mut dyn FnMut(&mut Memory, Range<usize>),
     ) -> Result<(), BoxError> {
         (**self).backward_in_parts(inputs, output_gradient, done)
+    }
+
+    fn forward_named(&mut self, inputs: &NamedArrays<'_>, mode: Mode) -> Result<NamedArrays<'_>, BoxError> {
+        (**self).forward_named(inputs, mode)
+    }
+
+    fn backward_named(
+        &mut self,
+        inputs: &NamedArrays<'_>,
+        output_gradients: &NamedArrays<'_>,
+        done: &mut dyn FnMut(&mut Memory, Range<usize>),
+    ) -> Result<(), BoxError> {
+        (**self).backward_named(inputs, output_gradients, done)
     }
 
     fn visit_buffers(&mut self, visit: &mut dyn FnMut(&mut [f32])) {

@@ -25,9 +25,8 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
             Ok(batch) if batch.inputs.shape()[0] == 0 => return Err(Error::no_samples()),
             batch => Ok(batch?),
         };
-        let (mut samples, weight) = batch
-            .as_ref()
-            .map_or((0, 0.0), |batch| (batch.inputs.shape()[0], learner.loss.weight(&batch.targets)));
+        let (mut samples, weight) =
+            batch.as_ref().map_or((0, 0.0), |batch| (batch.inputs.shape()[0], learner.weight(batch)));
         let penalty = finite("penalty", learner.penalty())?;
 
         // An error from here on may leave half a batch in the gradient, so the group then starts afresh.
@@ -60,7 +59,7 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         } else {
             let ritual = (!self.plain).then_some(&mut *ritual);
             let tally = exchange.learn(&ranks, learner, ritual, batch, updated.then_some(total))?;
-            (samples, score) = (tally.samples as usize, tally.score(learner.metric.is_some())?);
+            (samples, score) = (tally.samples as usize, tally.score(learner.has_metric())?);
         }
         let mut gradient_norm = None;
         if updated && !fused {

@@ -2,8 +2,8 @@ use crate::feed::sealed::Stage;
 use crate::ranks::Exchange;
 use crate::step::Pending;
 use crate::{
-    Clip, Group, Learner, Loss, Metric, Model, Optimizer, Plain, Progress, Ranks, Regularizer, Ritual,
-    Schedule, Summary,
+    Clip, Group, Head, Learner, Loss, Metric, Model, NamedArrays, Optimizer, Plain, Progress, Ranks,
+    Regularizer, Ritual, Schedule, Summary,
 };
 
 /// The training loop.
@@ -40,14 +40,24 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
     /// Minimises this loss.
     #[must_use]
     pub fn loss(mut self, loss: impl Loss + 'static) -> Self {
-        self.learner.loss = Box::new(loss);
+        self.learner.objective.first.loss = Box::new(loss);
         self
     }
 
     /// Measures this beside the loss.
     #[must_use]
     pub fn metric(mut self, metric: impl Metric + 'static) -> Self {
-        self.learner.metric = Some(Box::new(metric));
+        self.learner.objective.first.metric = Some(Box::new(metric));
+        self
+    }
+
+    /// Adds the loss of one more output. [`Trainer::loss`] and [`Trainer::metric`] are those of the model's first.
+    ///
+    /// Each loss that is reported is then the weighted sum. Where batches are joined, the first output's loss says how
+    /// much each [counts](Loss::weight).
+    #[must_use]
+    pub fn head(mut self, head: Head) -> Self {
+        self.learner.objective.heads.push(head);
         self
     }
 
@@ -98,6 +108,14 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
     #[must_use]
     pub fn batch_size(mut self, batch_size: usize) -> Self {
         self.stage.batch_size = batch_size;
+        self
+    }
+
+    /// Whether training leaves out a short last batch of [`Samples`](crate::Samples), as batch normalization may need.
+    /// A test scores every sample.
+    #[must_use]
+    pub fn drop_last(mut self, drop_last: bool) -> Self {
+        self.stage.drop_last = drop_last;
         self
     }
 
@@ -156,6 +174,11 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
     /// The model, to change.
     pub fn model_mut(&mut self) -> &mut M {
         self.learner.model_mut()
+    }
+
+    /// What the model answered for the last training batch, as [`Learner::predictions`].
+    pub fn predictions(&self) -> NamedArrays<'_> {
+        self.learner.predictions()
     }
 
     /// Gives the model back.

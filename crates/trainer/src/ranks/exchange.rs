@@ -44,7 +44,7 @@ impl Exchange {
                     Some(ritual) => ritual.learn(learner, &batch)?.check()?,
                     None => learner.learn_in_parts(&batch, |_, memory, part| done(memory, part.start))?,
                 };
-                tally.add(samples, learner.loss.weight(&batch.targets), score);
+                tally.add(samples, learner.weight(&batch), score);
             }
             Ok(tally)
         };

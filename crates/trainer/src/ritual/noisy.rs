@@ -76,7 +76,7 @@ impl<M: Model> Ritual<M> for Noisy {
     fn learn(&mut self, learner: &mut Learner<M>, batch: &Batch<'_>) -> Result<Score, Error> {
         let settings = [self.inputs, self.targets, self.gradient, self.gradient_decay];
         settings.into_iter().try_for_each(|setting| not_negative("each setting of noise", setting))?;
-        let mut noisy = Batch::new(batch.inputs.view(), batch.targets.view());
+        let mut noisy = batch.view();
         if self.inputs > 0.0 {
             noisy.inputs =
                 noisy_copy(batch.inputs.view(), &mut self.noisy_inputs, self.inputs, learner.next_seed());

@@ -2,6 +2,8 @@
 
 mod callbacks;
 mod contract;
+mod feeding;
+mod heads;
 mod pytorch;
 mod resume;
 mod rituals;
