@@ -1,0 +1,23 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod builder;
+mod error;
+mod graph;
+mod layout;
+pub mod memory;
+mod node;
+pub mod ops;
+pub mod passes;
+pub mod reference;
+pub mod schedule;
+mod value;
+mod window;
+
+pub use error::{Error, ErrorKind};
+pub use graph::Graph;
+pub use layout::{Layout, Span};
+pub use ndarray;
+pub use node::{Epilogue, Node, Source};
+pub use value::{DType, Origin, Port, Value, ValueId, Variable, element_count};
+pub use window::Window;

@@ -1,0 +1,114 @@
+//! Operations along whole axes.
+
+use ndarray::{Axis, Dimension};
+
+use super::binary::Binary;
+use super::rules::{Array, Backprop, Checked, Differentiable, Layouts, Rules, check_axis, exactly};
+use crate::error::Error;
+use crate::value::{Value, ValueId};
+
+/// `(x)`: the sum over some axes, which stay, with a length of 1.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sum {
+    /// At least one, and none twice.
+    pub axes: Vec<usize>,
+}
+
+pub(super) fn sum_over(x: &Array, axes: &[usize]) -> Array {
+    axes.iter().fold(x.clone(), |sum, &axis| sum.sum_axis(Axis(axis)).insert_axis(Axis(axis)))
+}
+
+pub(super) fn mean_over(x: &Array, axes: &[usize]) -> Array {
+    let sum = sum_over(x, axes);
+    let count = x.len() / sum.len();
+    sum / count as f64
+}
+
+impl Rules for Sum {
+    fn name(&self) -> &str {
+        "sum"
+    }
+
+    fn shapes(&self, inputs: &[&[usize]]) -> Checked<Vec<Vec<usize>>> {
+        let [x] = exactly(inputs)?;
+        let mut shape = x.to_vec();
+        for (index, &axis) in self.axes.iter().enumerate() {
+            check_axis(axis, x)?;
+            if self.axes[..index].contains(&axis) {
+                return Err(format!("is given axis {axis} twice"));
+            }
+            shape[axis] = 1;
+        }
+        if self.axes.is_empty() { Err("needs an axis to add along".into()) } else { Ok(vec![shape]) }
+    }
+
+    fn evaluate(&self, inputs: &[&Array], _: u64) -> Checked<Vec<Array>> {
+        Ok(vec![sum_over(inputs[0], &self.axes)])
+    }
+
+    /// The axes must be neighbours in memory.
+    fn layouts(&self, inputs: &[&Value], _: &[usize]) -> Layouts {
+        let Value { layout, shape, .. } = inputs[0];
+        match layout.span(shape, &self.axes) {
+            Some(_) => Layouts::all(inputs, layout.clone()),
+            None => Layouts::all(inputs, layout.with_innermost(&self.axes)),
+        }
+    }
+}
+
+impl Differentiable for Sum {
+    fn gradient(&self, back: &mut Backprop<'_>, dy: ValueId) -> Result<(), Error> {
+        let [x] = back.inputs();
+        let shape = back.shape(x);
+        back.give(x, |graph| graph.expand(dy, &shape))
+    }
+}
+
+/// `(x)`: `eˣ`, divided by its sum along an axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Softmax {
+    /// The axis whose elements add up to 1.
+    pub axis: usize,
+}
+
+pub(super) fn softmax<D: Dimension>(mut x: ndarray::Array<f64, D>, axis: usize) -> ndarray::Array<f64, D> {
+    for mut lane in x.lanes_mut(Axis(axis)) {
+        let largest = lane.fold(f64::NEG_INFINITY, |largest, &x| largest.max(x));
+        lane.mapv_inplace(|x| (x - largest).exp());
+        lane /= lane.sum();
+    }
+    x
+}
+
+impl Rules for Softmax {
+    fn name(&self) -> &str {
+        "softmax"
+    }
+
+    fn shapes(&self, inputs: &[&[usize]]) -> Checked<Vec<Vec<usize>>> {
+        let [x] = exactly(inputs)?;
+        check_axis(self.axis, x)?;
+        Ok(vec![x.into()])
+    }
+
+    fn evaluate(&self, inputs: &[&Array], _: u64) -> Checked<Vec<Array>> {
+        Ok(vec![softmax(inputs[0].clone(), self.axis)])
+    }
+
+    fn layouts(&self, inputs: &[&Value], _: &[usize]) -> Layouts {
+        Layouts::all(inputs, inputs[0].layout.with_innermost(&[self.axis]))
+    }
+}
+
+impl Differentiable for Softmax {
+    fn gradient(&self, back: &mut Backprop<'_>, dy: ValueId) -> Result<(), Error> {
+        let [x] = back.inputs();
+        let y = back.node.outputs[0];
+        back.give(x, |graph| {
+            let weighted = graph.add(Binary::Mul, &[y, dy])?;
+            let mean = graph.add(Sum { axes: vec![self.axis] }, &[weighted])?;
+            let centred = graph.add(Binary::Sub, &[dy, mean])?;
+            graph.add(Binary::Mul, &[y, centred])
+        })
+    }
+}

@@ -1,0 +1,144 @@
+use crate::graph::Graph;
+use crate::node::{Epilogue, Node};
+use crate::ops::{Backward, Binary, Op, Unary};
+use crate::value::ValueId;
+
+/// Moves additions, max-pooling and activations into the [`Epilogue`] of the node before them, wherever the back end
+/// `accepts` the result.
+///
+/// Once the graph has a backward pass, only that is fused: its nodes rely on the forward pass as it is.
+pub fn fuse(graph: &mut Graph, accepts: impl Fn(&Node) -> bool) {
+    let backward = graph.source.backward;
+    if !backward {
+        pool_before_relu(graph);
+    }
+    let mut fuser = Fuser {
+        uses: graph.uses(),
+        learned: graph.learned(),
+        producers: vec![None; graph.values.len()],
+        nodes: Vec::new(),
+    };
+    for mut node in std::mem::take(&mut graph.nodes) {
+        if node.source.backward == backward {
+            let mut candidates = fuser.candidates(graph, &node).into_iter();
+            if let Some((absorbed, fused)) = candidates.find(|(_, fused)| accepts(fused)) {
+                fuser.nodes[absorbed] = None;
+                node = fused;
+            }
+            if let Some(output) = node.outputs.first() {
+                fuser.producers[output.0] = Some(fuser.nodes.len());
+            }
+        }
+        fuser.nodes.push(Some(node));
+    }
+    graph.nodes = fuser.nodes.into_iter().flatten().collect();
+}
+
+struct Fuser {
+    uses: Vec<usize>,
+    learned: Vec<bool>,
+    /// For each value, the index in `nodes` of the node whose first output it is.
+    producers: Vec<Option<usize>>,
+    /// Those so far. A fused node takes the later one's place, where all its operands are ready.
+    nodes: Vec<Option<Node>>,
+}
+
+impl Fuser {
+    /// The ways to join `node` to an earlier one, each with that one's index, the best first.
+    fn candidates(&self, graph: &Graph, node: &Node) -> Vec<(usize, Node)> {
+        if node.epilogue != Epilogue::default() {
+            return Vec::new();
+        }
+        match (&node.op, &node.inputs[..]) {
+            (&Op::Unary(unary), &[x]) if unary.gradient_reads_output() || !self.learned[x.0] => {
+                let extend = |before: &Node| {
+                    let epilogue = Epilogue { activation: Some(unary), ..before.epilogue };
+                    before.epilogue.activation.is_none().then_some(epilogue)
+                };
+                self.join(x, node, extend).into_iter().collect()
+            }
+            (Op::MaxPool(pool), &[x]) => {
+                let extend = |before: &Node| {
+                    // ReLU and max-pooling commute.
+                    let fits = matches!(before.op, Op::Conv(_))
+                        && matches!(before.epilogue.activation, None | Some(Unary::Relu))
+                        && before.epilogue.addend.is_none()
+                        && before.epilogue.pool.is_none();
+                    fits.then_some(Epilogue { pool: Some(pool.window), ..before.epilogue })
+                };
+                self.join(x, node, extend).into_iter().collect()
+            }
+            (Op::Binary(Binary::Add), &[a, b]) if graph[a].shape == graph[b].shape => {
+                let add = |x: ValueId, addend: ValueId| {
+                    self.join(x, node, |before| match before.epilogue {
+                        Epilogue { addend: None, pool: None, activation: None, .. } => {
+                            Some(Epilogue { addend: Some(addend), ..before.epilogue })
+                        }
+                        _ => None,
+                    })
+                };
+                let mut candidates: Vec<_> = [add(a, b), add(b, a)].into_iter().flatten().collect();
+                // Moving the later node keeps the fewest values waiting.
+                candidates.sort_by_key(|&(index, _)| std::cmp::Reverse(index));
+                candidates
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The producer of `x` with the outputs of `node`, which alone reads `x`, and the epilogue that `extend` gives.
+    fn join(
+        &self,
+        x: ValueId,
+        node: &Node,
+        extend: impl Fn(&Node) -> Option<Epilogue>,
+    ) -> Option<(usize, Node)> {
+        let index = self.producers[x.0].filter(|_| self.uses[x.0] == 1)?;
+        let before = self.nodes[index].as_ref().filter(|before| takes_epilogue(&before.op))?;
+        let others = &before.outputs[1..];
+        let mut between = self.nodes[index + 1..].iter().flatten().flat_map(Node::operands);
+        if !others.is_empty() && between.any(|operand| others.contains(&operand)) {
+            return None;
+        }
+        let outputs = [&node.outputs[..], others].concat();
+        Some((index, Node { epilogue: extend(before)?, outputs, ..before.clone() }))
+    }
+}
+
+/// These have no gradient rule that reads their own result, which an epilogue would overwrite.
+fn takes_epilogue(op: &Op) -> bool {
+    matches!(
+        op,
+        Op::Conv(_)
+            | Op::Linear(_)
+            | Op::BatchNorm(_)
+            | Op::RunningNorm(_)
+            | Op::Binary(_)
+            | Op::Backward(Backward::ConvInputGradient(_))
+    )
+}
+
+/// Where a gradient flows, swaps a ReLU with the max-pooling after it. The backward pass then needs only the pooled
+/// image.
+fn pool_before_relu(graph: &mut Graph) {
+    let uses = graph.uses();
+    let learned = graph.learned();
+    let producers = graph.producers();
+    for second in 0..graph.nodes.len() {
+        let (Op::MaxPool(_), &[between]) = (&graph.nodes[second].op, &graph.nodes[second].inputs[..]) else {
+            continue;
+        };
+        let Some(first) = producers[between.0] else { continue };
+        if graph.nodes[first].op != Op::Unary(Unary::Relu) || uses[between.0] != 1 || !learned[between.0] {
+            continue;
+        }
+        graph.nodes.swap(first, second);
+        let x = graph.nodes[second].inputs[0];
+        let y = graph.nodes[first].outputs[0];
+        graph.values[between.0].shape = graph[y].shape.clone();
+        graph.nodes[first].inputs[0] = x;
+        graph.nodes[first].outputs[0] = between;
+        graph.nodes[second].inputs[0] = between;
+        graph.nodes[second].outputs[0] = y;
+    }
+}
