@@ -1,0 +1,300 @@
+//! Compiling a graph, and running its passes.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Instant;
+
+use fatwood_graph::schedule::Task;
+use fatwood_graph::{Graph, Node, passes};
+use fatwood_kernels::{Buffer, Cpu, catch_out_of_memory};
+use fatwood_param_memory::Memory;
+
+use crate::call::{Given, Lookup, Packed};
+use crate::clock::{Clock, Times};
+use crate::code::{Code, Scratch};
+use crate::error::{Cause, Error};
+use crate::packed::{Key, PackedWeights, Store};
+use crate::recipe::{Recipe, recipes};
+use crate::steps::{accepts, packs_once};
+
+/// A graph that is ready to run, on any number of threads at once. It holds no weights and no activations.
+#[derive(Clone)]
+pub struct Program {
+    compiled: Arc<Compiled>,
+    clock: Clock,
+}
+
+struct Compiled {
+    main: Code,
+    /// Computes what is packed but is no parameter, such as a folded normalization's scale. Its outputs are the last
+    /// inputs of `main`.
+    preparation: Code,
+    /// For each node of `main`, if its weights are packed once.
+    frozen: Vec<Option<(Key, Recipe)>>,
+    /// How many inputs the graph came with.
+    inputs: usize,
+    training: bool,
+}
+
+/// The model that a program runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Bindings<'a> {
+    /// The threads and the instruction set.
+    pub cpu: &'a Cpu,
+    /// The graph's parameters, one after another. More may follow.
+    pub weights: &'a [f32],
+    /// The graph's state, one piece after another.
+    pub state: &'a [f32],
+    /// Must differ from all earlier ones whenever the weights or the state may have changed.
+    pub version: u64,
+    /// Belongs with these weights, and with graphs that declare the same parameters and state.
+    pub packed: &'a PackedWeights,
+}
+
+/// The memory of one caller's passes. It serves any program, and only ever grows.
+#[derive(Clone, Debug, Default)]
+pub struct Session {
+    arena: Buffer,
+    /// Of the step that is running, if its weights change from pass to pass.
+    packed: Packed,
+    /// The seed of the last forward pass.
+    seed: u64,
+}
+
+impl Program {
+    /// A program with a forward pass alone.
+    pub fn for_inference(graph: Graph) -> Result<Self, Error> {
+        Self::compile(graph, false)
+    }
+
+    /// A program that also has a backward pass, for the parameters that train.
+    pub fn for_training(graph: Graph) -> Result<Self, Error> {
+        Self::compile(graph, true)
+    }
+
+    fn compile(mut graph: Graph, training: bool) -> Result<Self, Error> {
+        let inputs = graph.inputs().len();
+        passes::prune(&mut graph);
+        passes::fold(&mut graph)?;
+        let stable = graph.stable();
+        passes::fuse(&mut graph, |node| accepts(node, &stable));
+        if training {
+            passes::differentiate(&mut graph)?;
+            passes::fuse(&mut graph, |node| accepts(node, &stable));
+        }
+        let mut recipes = recipes(&graph, |node| packs_once(node, &stable));
+        let is_frozen = |node: &Node| node.outputs.first().is_some_and(|output| recipes.contains_key(output));
+        let preparation = passes::hoist(&mut graph, is_frozen)?;
+        let preparation = Code::new(preparation, |node| packs_once(node, &stable))?;
+        let main = Code::new(graph, is_frozen)?;
+
+        let frozen = main.graph.nodes().iter().zip(&main.steps).map(|(node, step)| {
+            let recipe = recipes.remove(node.outputs.first()?)?;
+            Some(((recipe.signature, step.packing.as_ref()?.form), recipe))
+        });
+        let frozen = frozen.collect();
+        let clock = Clock::new(main.steps.len());
+        Ok(Self { compiled: Arc::new(Compiled { main, preparation, frozen, inputs, training }), clock })
+    }
+
+    /// The graph as it runs: fused, with its layouts, and with any backward pass. It has the inputs and outputs that
+    /// it came with, and after those inputs some of its own.
+    pub fn graph(&self) -> &Graph {
+        &self.compiled.main.graph
+    }
+
+    /// Runs the forward pass. `inputs` gives each of the graph's by its number, and `seed` decides dropout's masks.
+    pub fn forward<'a>(
+        &self,
+        model: &Bindings<'_>,
+        session: &mut Session,
+        inputs: impl Fn(usize) -> &'a [f32],
+        seed: u64,
+    ) -> Result<(), Error> {
+        let code = &self.compiled.main;
+        self.check(model.weights, model.state, (0..self.compiled.inputs).map(&inputs))?;
+        code.reserve(&mut session.arena)?;
+        session.seed = seed;
+        let inputs = &Lookup(&inputs);
+        let given = Given { cpu: model.cpu, weights: model.weights, state: model.state, inputs, seed };
+        self.within_memory(|| {
+            let store = self.packed_weights(model, given)?;
+            let mut began = Instant::now();
+            for &index in &code.schedule.forward {
+                match &self.compiled.frozen[index] {
+                    Some((key, _)) => {
+                        let scratch = Scratch { arena: &mut session.arena, gradient: &mut [] };
+                        code.run(index, given, scratch, Some(&store.entries[key].packed))?;
+                    }
+                    None => session.pack_and_run(code, index, given)?,
+                }
+                self.clock.lap(index, &mut began);
+            }
+            self.clock.count_forward();
+            Ok(())
+        })
+    }
+
+    /// The graph's output of this number. `session` must have last run this program's forward pass.
+    pub fn output<'a>(&self, session: &'a Session, index: usize) -> &'a [f32] {
+        self.compiled.main.output(&session.arena, index)
+    }
+
+    /// Adds to the gradient in `memory`. `session` must have last run this program's forward pass, whose activations
+    /// this uses up.
+    ///
+    /// `inputs` gives those of the forward pass, and after them the gradient of each output. One that no trained
+    /// parameter feeds into is not asked for. `done` is called with each part of the rows, from the last to the first,
+    /// once its gradient is complete and its weights will not be read again.
+    pub fn backward<'a>(
+        &self,
+        cpu: &Cpu,
+        memory: &mut Memory,
+        state: &[f32],
+        session: &mut Session,
+        inputs: impl Fn(usize) -> &'a [f32],
+        mut done: impl FnMut(&mut Memory, Range<usize>),
+    ) -> Result<(), Error> {
+        let code = &self.compiled.main;
+        self.check(memory.weights(), state, (0..self.compiled.inputs).map(&inputs))?;
+        memory.reserve_gradient().map_err(|_| Cause::TooLarge(format!("{} gradients", memory.len())))?;
+        let mut reported = memory.len();
+        self.within_memory(|| {
+            let mut began = Instant::now();
+            let mut last = 0;
+            for &task in &code.schedule.backward {
+                match task {
+                    Task::Run(index) => {
+                        let (weights, gradient) = memory.rows_mut();
+                        let given =
+                            Given { cpu, weights, state, inputs: &Lookup(&inputs), seed: session.seed };
+                        code.run(index, given, Scratch { arena: &mut session.arena, gradient }, None)?;
+                        self.clock.lap(index, &mut began);
+                        last = index;
+                    }
+                    Task::Ready(param) => {
+                        done(memory, code.offsets[param]..reported);
+                        reported = code.offsets[param];
+                        self.clock.lap_update(last, &mut began);
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        if reported > 0 {
+            done(memory, 0..reported);
+        }
+        self.clock.count_backward();
+        Ok(())
+    }
+
+    /// Where its time has gone, on all threads.
+    pub fn times(&self) -> Times {
+        let schedule = &self.compiled.main.schedule;
+        let backward = schedule.backward.iter().filter_map(|task| match *task {
+            Task::Run(index) => Some(index),
+            Task::Ready(_) => None,
+        });
+        self.clock.read(schedule.forward.iter().copied().chain(backward))
+    }
+
+    fn check<'a>(
+        &self,
+        weights: &[f32],
+        state: &[f32],
+        inputs: impl Iterator<Item = &'a [f32]>,
+    ) -> Result<(), Error> {
+        let Code { graph, offsets, state_len, .. } = &self.compiled.main;
+        let short = |what: &str, given: usize, wanted: usize| {
+            Err(Cause::Input(format!("the network needs {wanted} numbers for {what}, and gets {given}"))
+                .into())
+        };
+        if weights.len() < offsets[graph.params().len()] {
+            return short("its weights", weights.len(), offsets[graph.params().len()]);
+        }
+        if state.len() < *state_len {
+            return short("its state", state.len(), *state_len);
+        }
+        match inputs.zip(graph.inputs()).find(|(input, port)| input.len() != graph[port.value].size()) {
+            Some((input, port)) => short(&port.name, input.len(), graph[port.value].size()),
+            None => Ok(()),
+        }
+    }
+
+    fn within_memory(&self, pass: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+        catch_out_of_memory(pass).map_err(|_| self.compiled.main.too_large())?
+    }
+
+    /// The model's packed weights, with all that this program reads up to date.
+    fn packed_weights<'m>(
+        &self,
+        model: &Bindings<'m>,
+        given: Given<'_>,
+    ) -> Result<RwLockReadGuard<'m, Store>, Error> {
+        let Compiled { main, preparation, frozen, training, .. } = &*self.compiled;
+        let store = model.packed.read();
+        if frozen.iter().flatten().all(|(key, _)| store.is_current(key, model.version)) {
+            return Ok(store);
+        }
+        drop(store);
+
+        let mut store = model.packed.write();
+        let mut prepared = None;
+        let mut began = Instant::now();
+        for (index, frozen) in frozen.iter().enumerate() {
+            let Some((key, recipe)) =
+                frozen.as_ref().filter(|(key, _)| !store.is_current(key, model.version))
+            else {
+                continue;
+            };
+            let Store { entries, packings } = &mut *store;
+            let entry = entries.entry(*key).or_default();
+            // Every training step borrows the whole memory, so the version cannot vouch for frozen weights.
+            let is_trained = *training || entry.fingerprint.is_some();
+            let fingerprint = is_trained.then(|| recipe.fingerprint(model.cpu, model.weights, model.state));
+            if entry.version.take().is_none() || fingerprint.is_none() || fingerprint != entry.fingerprint {
+                let arena: &Buffer = match &mut prepared {
+                    Some(arena) => arena,
+                    None => prepared.insert(prepare(preparation, given)?),
+                };
+                let first = main.graph.inputs().len() - preparation.graph.outputs().len();
+                let prepared = |input| preparation.output(arena, input - first);
+                main.pack(index, Given { inputs: &Lookup(&prepared), ..given }, &mut [], &mut entry.packed);
+                *packings += 1;
+            }
+            entry.version = Some(model.version);
+            entry.fingerprint = fingerprint;
+            self.clock.lap(index, &mut began);
+        }
+        Ok(RwLockWriteGuard::downgrade(store))
+    }
+}
+
+/// Runs a preparation, and returns the arena that holds its outputs.
+fn prepare(code: &Code, given: Given<'_>) -> Result<Buffer, Error> {
+    let mut session = Session::new();
+    code.reserve(&mut session.arena)?;
+    code.schedule.forward.iter().try_for_each(|&index| session.pack_and_run(code, index, given))?;
+    Ok(session.arena)
+}
+
+impl Session {
+    /// A session that has no memory yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs a step of a forward pass. Weights that are packed just before they are read are still in cache, and all
+    /// steps share the memory for them.
+    fn pack_and_run(&mut self, code: &Code, index: usize, given: Given<'_>) -> Result<(), Error> {
+        code.pack(index, given, &mut self.arena, &mut self.packed);
+        code.run(index, given, Scratch { arena: &mut self.arena, gradient: &mut [] }, Some(&self.packed))
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.graph().nodes().iter().map(Node::kind)).finish()
+    }
+}

@@ -1,0 +1,90 @@
+//! Normalizations, and the sums and softmax along an axis.
+
+use fatwood_graph::ops;
+use fatwood_kernels as kernels;
+
+use super::step::{Site, Step};
+
+fn batch_kernel(site: &Site, epsilon: f32) -> kernels::BatchNorm {
+    kernels::BatchNorm::new(site.output().shape[1], epsilon).relu(site.has_relu())
+}
+
+pub(super) fn batch_norm(site: &Site, op: &ops::BatchNorm) -> Step {
+    let [x, weight, bias] = site.inputs();
+    let addend = site.node.epilogue.addend;
+    let kernel = batch_kernel(site, op.epsilon);
+    Step::new(move |call, [y, mean, variance]| {
+        let x = call.read(x);
+        let addend = addend.map(|addend| call.read(addend));
+        kernel.measure(call.cpu(), x, [mean, variance]);
+        kernel.forward(call.cpu(), x, [mean, variance], [call.read(weight), call.read(bias)], addend, y);
+    })
+}
+
+pub(super) fn running_norm(site: &Site, op: &ops::RunningNorm) -> Step {
+    let inputs = site.inputs();
+    let addend = site.node.epilogue.addend;
+    let kernel = batch_kernel(site, op.epsilon);
+    Step::new(move |call, [y, ..]| {
+        let [x, weight, bias, mean, variance] = inputs.map(|input| call.read(input));
+        let addend = addend.map(|addend| call.read(addend));
+        kernel.forward(call.cpu(), x, [mean, variance], [weight, bias], addend, y);
+    })
+}
+
+pub(super) fn batch_norm_gradient(site: &Site, op: &ops::BatchNormGradient) -> Step {
+    let inputs = site.inputs();
+    let kernel = batch_kernel(site, op.0.epsilon);
+    let step = Step::new(move |call, [dx, dw, db]| {
+        let [x, dy, weight, mean, variance] = inputs.map(|input| call.read(input));
+        kernel.backward(call.cpu(), [x, dy], [mean, variance], weight, [dw, db, dx]);
+    });
+    step.adding(1..3)
+}
+
+fn layer_kernel(site: &Site, op: &ops::LayerNorm) -> kernels::LayerNorm {
+    kernels::LayerNorm::new(site.width(site.node.inputs[0]), op.epsilon)
+}
+
+pub(super) fn layer_norm(site: &Site, op: &ops::LayerNorm) -> Step {
+    let [x, weight, bias] = site.inputs();
+    let kernel = layer_kernel(site, op);
+    Step::new(move |call, [y, ..]| {
+        kernel.forward(call.cpu(), call.read(x), [call.read(weight), call.read(bias)], y);
+    })
+}
+
+pub(super) fn layer_norm_input_gradient(site: &Site, op: &ops::LayerNormInputGradient) -> Step {
+    let [x, dy, weight] = site.inputs();
+    let kernel = layer_kernel(site, &op.0);
+    Step::new(move |call, [dx, ..]| {
+        kernel.input_gradient(call.cpu(), call.read(x), call.read(weight), call.read(dy), dx);
+    })
+}
+
+pub(super) fn layer_norm_weight_gradient(site: &Site, op: &ops::LayerNormWeightGradient) -> Step {
+    let [x, dy] = site.inputs();
+    let kernel = layer_kernel(site, &op.0);
+    Step::new(move |call, [dw, db, _]| {
+        kernel.add_weight_gradient(call.cpu(), call.read(x), call.read(dy), [dw, db])
+    })
+    .adding(0..2)
+}
+
+pub(super) fn sum(site: &Site, op: &ops::Sum) -> Step {
+    let [x] = site.inputs();
+    let span = site.output().layout.span(site.shape(x), &op.axes).expect("the layout has the axes together");
+    Step::new(move |call, [y, ..]| kernels::add_sums(call.cpu(), call.read(x), span.len, span.inner, y))
+        .adding(0..1)
+}
+
+/// The layout has its axis innermost.
+pub(super) fn softmax(site: &Site, op: &ops::Softmax) -> Step {
+    let [x] = site.inputs();
+    let width = site.shape(x)[op.axis];
+    let step = Step::new(move |call, [y, ..]| {
+        call.start_from(x, y);
+        kernels::softmax(call.cpu(), width, y);
+    });
+    step.over([x])
+}

@@ -1,0 +1,101 @@
+//! A node, ready to run.
+
+use std::ops::Range;
+use std::panic::RefUnwindSafe;
+
+use fatwood_graph::memory::Writes;
+use fatwood_graph::ops::Unary;
+use fatwood_graph::{Graph, Node, Value, ValueId};
+
+use crate::call::{Call, Outputs, Packed};
+
+/// Why a kernel cannot do a node, or its numbers. It reads on from the layer's name.
+pub(crate) type Unfit = String;
+
+type Kernel = dyn Fn(&Call<'_>, Outputs<'_>) -> Result<(), Unfit> + Send + Sync + RefUnwindSafe;
+type Packer = dyn Fn(&Call<'_>, &mut Packed) + Send + Sync + RefUnwindSafe;
+
+pub(crate) struct Step {
+    pub run: Box<Kernel>,
+    pub writes: Writes,
+    pub packing: Option<Packing>,
+}
+
+/// How a step's [`weights`] are put in the order that its kernel reads them.
+pub(crate) struct Packing {
+    /// Names that order. Steps with the same weights and the same form share them.
+    pub form: &'static str,
+    pub pack: Box<Packer>,
+}
+
+impl Step {
+    /// A step that overwrites its outputs.
+    pub(super) fn new(run: impl Fn(&Call<'_>, Outputs<'_>) + Send + Sync + RefUnwindSafe + 'static) -> Self {
+        Self::checking(move |call, outputs| {
+            run(call, outputs);
+            Ok(())
+        })
+    }
+
+    /// A step that may find fault with its operands' numbers.
+    pub(super) fn checking(
+        run: impl Fn(&Call<'_>, Outputs<'_>) -> Result<(), Unfit> + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        Self { run: Box::new(run), writes: Writes::default(), packing: None }
+    }
+
+    /// It can work in the memory of any one of these operands.
+    pub(super) fn over(mut self, operands: impl IntoIterator<Item = ValueId>) -> Self {
+        self.writes.over = operands.into_iter().collect();
+        self
+    }
+
+    /// It adds to these outputs.
+    pub(super) fn adding(mut self, outputs: Range<usize>) -> Self {
+        self.writes.adds = outputs;
+        self
+    }
+
+    pub(super) fn packing(
+        self,
+        form: &'static str,
+        pack: impl Fn(&Call<'_>, &mut Packed) + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        Self { packing: Some(Packing { form, pack: Box::new(pack) }), ..self }
+    }
+}
+
+/// What a convolution or a linear layer packs: its weight, and any scale and bias.
+pub(crate) fn weights(node: &Node) -> impl Iterator<Item = ValueId> {
+    [node.inputs.get(1).copied(), node.epilogue.scale, node.epilogue.bias].into_iter().flatten()
+}
+
+/// A node in its graph.
+pub(super) struct Site<'a> {
+    pub graph: &'a Graph,
+    pub node: &'a Node,
+}
+
+impl Site<'_> {
+    /// The first `N` inputs.
+    pub(super) fn inputs<const N: usize>(&self) -> [ValueId; N] {
+        *self.node.inputs.first_chunk().expect("the shape rule has counted the inputs")
+    }
+
+    pub(super) fn shape(&self, value: ValueId) -> &[usize] {
+        &self.graph[value].shape
+    }
+
+    /// The length of a value's last axis.
+    pub(super) fn width(&self, value: ValueId) -> usize {
+        self.shape(value).last().copied().unwrap_or(1)
+    }
+
+    pub(super) fn output(&self) -> &Value {
+        &self.graph[self.node.outputs[0]]
+    }
+
+    pub(super) fn has_relu(&self) -> bool {
+        self.node.epilogue.activation == Some(Unary::Relu)
+    }
+}
