@@ -5,12 +5,10 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fatwood::models::{convnet, mlp};
-use fatwood::ndarray::{Array1, Array4};
-use fatwood::nn::{
-    BatchNorm, Conv2d, Cpu, Dropout, Flatten, GlobalAvgPool, MaxPool2d, Network, Residual, Sequential,
-};
+use fatwood::ndarray::{Array1, Array2, Array4, ArrayViewD, ArrayViewMutD};
+use fatwood::nn::*;
 use fatwood::trainer::{
-    Accuracy, Clip, CrossEntropy, Group, Inputs, L1L2, Model, Noisy, OneCycle, Ritual, Samples,
+    Accuracy, Clip, CrossEntropy, Group, Head, Inputs, L1L2, Model, Mse, Noisy, OneCycle, Ritual, Samples,
     StochasticWeights, Trainer,
 };
 
@@ -35,6 +33,41 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
+struct Double;
+
+impl CustomOp for Double {
+    fn name(&self) -> &str {
+        "double"
+    }
+
+    fn forward(&self, inputs: &[ArrayViewD<'_, f32>], mut output: ArrayViewMutD<'_, f32>) {
+        output.scaled_add(2.0, &inputs[0]);
+    }
+
+    fn backward(
+        &self,
+        _: usize,
+        _: &[ArrayViewD<'_, f32>],
+        dy: ArrayViewD<'_, f32>,
+        mut dx: ArrayViewMutD<'_, f32>,
+    ) {
+        dx.scaled_add(2.0, &dy);
+    }
+}
+
+struct TwoHeads;
+
+impl Module for TwoHeads {
+    fn record(&self, g: &mut Scope, photo: ValueId) -> Result<ValueId, Error> {
+        let seen = g.layer("tower", convnet(4), photo)?;
+        let shop = g.layer("shop", Embedding::new(5, 4), g.input("shop")?)?;
+        let both = g.concat(&[seen, shop], 1)?;
+        let price = g.layer("price", Sequential::new().push(Softmax::new(1)).push(Linear::new(1)), both)?;
+        g.output("price", price)?;
+        g.custom(Double, &[both])
+    }
+}
+
 #[test]
 fn steps_after_the_first_epoch_allocate_nothing() {
     let block =
@@ -52,9 +85,25 @@ fn steps_after_the_first_epoch_allocate_nothing() {
         let network = Network::new(layers, samples.input_shape(), 0).unwrap().with_cpu(Cpu::with_threads(2));
         Trainer::new(network).batch_size(32).metric(Accuracy).schedule(OneCycle::new(1e-3, 2))
     };
-    for layers in [mlp(8), convnet(8), residual.clone()] {
+    let attention = Attention::new(2).projections(["query", "key", "value"]);
+    let mixing =
+        Sequential::new().push(LayerNorm::new()).push(attention).push(Gelu).push(LayerScale::new(0.1));
+    let patches = Sequential::new().push(Conv2d::new(8, 4).stride(4)).push(Tokens::new().grid(3));
+    let transformer = patches.push(Residual::new(mixing)).push(TokenPool::ClassAndMean);
+    for layers in [mlp(8), convnet(8), residual.clone(), transformer] {
         check(new(layers), &samples);
     }
+
+    let mut tuning = new(residual.clone().named("fc", Linear::new(8)));
+    tuning.model_mut().freeze(|key| !key.starts_with("fc"));
+    check(tuning, &samples);
+
+    let shops = Inputs::indices(Array1::from_shape_fn(150, |n| n as u32 % 5));
+    let named =
+        samples.clone().input("shop", shops).unwrap().target("price", Array2::<f32>::ones((150, 1))).unwrap();
+    let network =
+        Network::with_inputs(TwoHeads, &[("photo", samples.input_shape()), ("shop", &[])], 0).unwrap();
+    check(Trainer::new(network).batch_size(32).head(Head::new("price", Mse)), &named);
 
     let split = || {
         let loss = CrossEntropy::new().label_smoothing(0.1).class_weights(1..9);

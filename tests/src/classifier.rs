@@ -25,7 +25,7 @@ pub(crate) fn picture(height: usize, width: usize) -> Frame {
 #[test]
 fn the_real_resnet18_gives_what_timm_gives() {
     let hub = Hub::new().hf_cache(Path::new(env!("CARGO_TARGET_TMPDIR")).join("huggingface"));
-    let mut model = Classifier::open_with("hf:timm/resnet18.a1_in1k", &hub).unwrap();
+    let model = Classifier::open_with("hf:timm/resnet18.a1_in1k", &hub).unwrap();
     let (top, expected) =
         (model.label_frame(&picture(235, 250)).unwrap().top(5), read_json(&fixture("classifiers.json")));
     assert_eq!(json!(top.iter().map(|guess| &guess.label).collect::<Vec<_>>()), expected["timm"]["labels"]);
@@ -36,7 +36,7 @@ fn the_real_resnet18_gives_what_timm_gives() {
 #[test]
 fn folders_give_what_transformers_gives() {
     for name in ["basic", "bottleneck"] {
-        let mut model = Classifier::open(fixture(name)).unwrap();
+        let model = Classifier::open(fixture(name)).unwrap();
         let prediction = model.label_frame(&picture(35, 46)).unwrap();
         assert_close(
             prediction.probabilities(),
@@ -126,7 +126,7 @@ fn a_config_that_cannot_be_followed_is_refused_by_name() {
 
 #[test]
 fn many_inputs_come_in_order_and_a_bad_one_is_named() {
-    let (root, mut model) = (tempfile::tempdir().unwrap(), Classifier::open(fixture("basic")).unwrap());
+    let (root, model) = (tempfile::tempdir().unwrap(), Classifier::open(fixture("basic")).unwrap());
     let at = |name: &str| root.path().join(name);
     let names: Vec<_> =
         (0..19).map(|index| format!("photos/{index}.png")).chain(["photos/a/x.PNG".into()]).collect();

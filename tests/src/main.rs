@@ -6,6 +6,7 @@ mod frozen;
 mod onnx;
 #[cfg(feature = "onnx")]
 mod onnx_parity;
+mod own;
 mod parity;
 mod pytorch;
 mod resume;

@@ -50,7 +50,7 @@ fn files_of_other_makers_give_pytorchs_probabilities() {
         write_frame(folder.path().join(format!("{index}.png")), &shifted.view(), Channels::Last).unwrap();
     }
     for name in ["plain", "quirky"] {
-        let mut model = foreign(name, [4, 5]).unwrap();
+        let model = foreign(name, [4, 5]).unwrap();
         let labelled = model.label_all(&Inputs::new([folder.path()]));
         let got: Vec<_> = labelled.flat_map(|result| result.unwrap().1.probabilities().to_vec()).collect();
         assert_close(&got, &floats(&expected), 1e-5, 0.0, name);

@@ -106,7 +106,7 @@ fn an_export_that_is_wrong_or_cannot_run_is_not_kept() {
 fn published_weights_bring_their_preprocessing_and_names() {
     let folder = tempfile::tempdir().unwrap();
     let expected: Value = serde_json::from_str(&python("published", folder.path(), json!(null))).unwrap();
-    let mut model = entry(folder.path(), "shufflenet_v2_x0_5").weights("DEFAULT").build().unwrap();
+    let model = entry(folder.path(), "shufflenet_v2_x0_5").weights("DEFAULT").build().unwrap();
     assert_eq!(model.labels()[1], "goldfish");
     let prediction = model.label_frame(&picture(256, 287)).unwrap();
     assert_close(prediction.probabilities(), &floats(&expected), 1e-4, 0.0, "shufflenet");

@@ -21,10 +21,10 @@ fn every_kind_of_model_comes_back_from_its_folder() {
         (fresh("mlp", Resize::Exact([5, 7]), [5, 7], &[0.3]), [1, 5, 7], Resize::Exact([5, 7])),
         (fresh("convnet", Resize::ShortSide(29), [28, 28], &[0.1; 3]), [3, 28, 28], Resize::ShortSide(29)),
     ];
-    for (mut model, shape, resize) in cases {
+    for (model, shape, resize) in cases {
         let folder = tempfile::tempdir().unwrap();
         model.save(folder.path().join("new")).unwrap();
-        let mut again = Classifier::open(folder.path().join("new")).unwrap();
+        let again = Classifier::open(folder.path().join("new")).unwrap();
         assert_eq!((again.preprocess().shape(), again.preprocess().resize()), (shape, resize));
         assert_eq!(again.labels(), ["b", "a"]);
         assert_eq!(

@@ -1,11 +1,13 @@
 //! What earlier versions stored must keep opening. The files in `fixtures/stored` are never written again.
 
 use std::fs;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use fatwood::hub::Hub;
 use fatwood::models::Classifier;
-use fatwood::runs::{Scoring, Training};
+use fatwood::runs::{Event, Scoring, Training};
+use fatwood::weights::Weights;
 
 use crate::runs::files;
 use crate::{assert_close, fixture, read_json};
@@ -16,14 +18,19 @@ fn stored(name: &str) -> PathBuf {
 
 /// A copy of the run that was stopped in its second epoch.
 fn unfinished() -> tempfile::TempDir {
-    let (from, copy) = (stored("unfinished"), tempfile::tempdir().unwrap());
+    copy_of("unfinished")
+}
+
+fn copy_of(run: &str) -> tempfile::TempDir {
+    let from = stored(run);
+    let copy = tempfile::tempdir().unwrap();
     for name in files(&from) {
         fs::copy(from.join(&name), copy.path().join(name)).unwrap();
     }
     copy
 }
 
-fn assert_labels_as_then(mut model: Classifier) {
+fn assert_labels_as_then(model: Classifier) {
     let then = read_json(&stored("prediction.json"));
     let now = model.label_file(stored("photos/red/0.png")).unwrap().top(2);
     for (now, then) in now.iter().zip(then["top"].as_array().unwrap()) {
@@ -45,13 +52,36 @@ fn a_checkpoint_goes_on_to_the_stored_run() {
     let folder = unfinished();
     let (training, mut resumed_at) = (Training::resuming(folder.path()).unwrap(), 0);
     let outcome = training.run_with(|event| {
-        if let fatwood::runs::Event::Start(plan) = event {
+        if let Event::Start(plan) = event {
             resumed_at = plan.done;
         }
-        std::ops::ControlFlow::Continue(())
+        ControlFlow::Continue(())
     });
     assert_eq!((resumed_at, outcome.unwrap().epochs.len()), (3, 3));
     assert_labels_as_then(Classifier::open(folder.path()).unwrap());
+}
+
+/// A frozen run stores a checksum of the weight row, and one with dropout must meet the masks that it would have.
+#[test]
+fn frozen_and_dropout_runs_go_on_to_their_stored_weights() {
+    for (name, stopped_at) in [("frozen", 2), ("dropout", 4)] {
+        let folder = copy_of(&format!("{name}/stopped"));
+        let mut resumed_at = 0;
+        let outcome = Training::resuming(folder.path()).unwrap().run_with(|event| {
+            if let Event::Start(plan) = event {
+                resumed_at = plan.done;
+            }
+            ControlFlow::Continue(())
+        });
+        let got = Weights::open(outcome.unwrap().weights).unwrap();
+        let wanted = Weights::open(stored(name).join("final/model.safetensors")).unwrap();
+        assert_eq!((resumed_at, got.len()), (stopped_at, wanted.len()));
+        for (key, wanted) in wanted.iter() {
+            let [got, wanted] =
+                [got.get(key).unwrap(), wanted].map(|tensor| tensor.to_array::<f32>().unwrap());
+            assert_close(got.as_slice().unwrap(), wanted.as_slice().unwrap(), 1e-4, 1.0, key);
+        }
+    }
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn the_real_resnet18_learns_colours_and_labels_new_pictures() {
     assert_eq!((run.kept.train.samples, run.kept.validation.unwrap().samples), (24, 6));
 
     photos(&folder.path().join("new"), 20..21);
-    let mut model = Classifier::open(&run.folder).unwrap();
+    let model = Classifier::open(&run.folder).unwrap();
     assert_eq!(
         (model.labels(), model.preprocess().shape()),
         (&["blue", "green", "red"].map(String::from)[..], [3, 24, 24])

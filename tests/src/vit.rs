@@ -83,15 +83,15 @@ fn features_are_the_class_token() {
 
 #[test]
 fn a_backbone_labels_nothing_until_it_gets_a_head() {
-    let (mut backbone, frame) = (open("dinov2-backbone"), picture(20, 27));
+    let (backbone, frame) = (open("dinov2-backbone"), picture(20, 27));
     let error = backbone.label_frame(&frame).unwrap_err();
     assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains("backbone"), "{error}");
 
     let folder = tempfile::tempdir().unwrap();
     backbone.save(folder.path()).unwrap();
-    let mut model = Classifier::open(folder.path()).unwrap().with_new_head(["a", "b"], 0).unwrap();
+    let model = Classifier::open(folder.path()).unwrap().with_new_head(["a", "b"], 0).unwrap();
     model.save(folder.path()).unwrap();
-    let mut again = Classifier::open(folder.path()).unwrap();
+    let again = Classifier::open(folder.path()).unwrap();
     assert_eq!(again.label_frame(&frame).unwrap(), model.label_frame(&frame).unwrap());
     let features = Embedder::new(again).unwrap().embed_frame(&frame).unwrap().to_vec();
     assert_eq!(features.len(), 24);
@@ -100,7 +100,7 @@ fn a_backbone_labels_nothing_until_it_gets_a_head() {
 
 #[test]
 fn many_inputs_give_a_row_each_and_a_bad_one_is_named() {
-    let (root, mut model) = (tempfile::tempdir().unwrap(), Embedder::open(fixture("basic")).unwrap());
+    let (root, model) = (tempfile::tempdir().unwrap(), Embedder::open(fixture("basic")).unwrap());
     let at = |index: usize| root.path().join(format!("{index}.png"));
     (0..11)
         .for_each(|index| write_frame(at(index), &picture(20 + index, 40).view(), Channels::Last).unwrap());
@@ -149,8 +149,7 @@ fn a_config_that_cannot_be_followed_is_refused_by_name() {
 fn timm_and_transformers_load_what_is_saved_and_agree() {
     let agrees = |task: &str, folder: &Path| {
         python("make_vit.py", task, folder);
-        let (expected, mut model) =
-            (read_json(&folder.join("expected.json")), Classifier::open(folder).unwrap());
+        let (expected, model) = (read_json(&folder.join("expected.json")), Classifier::open(folder).unwrap());
         let side = expected["side"].as_u64().unwrap() as usize;
         let prediction = model.label_frame(&picture(side, side)).unwrap();
         assert_close(prediction.probabilities(), &floats(&expected["probabilities"]), 1e-4, 0.0, task);

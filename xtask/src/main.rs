@@ -28,8 +28,8 @@ cargo xtask fuzz SECONDS [NAME...]  fuzz each parser for so long";
 const BENCHMARKS: [&str; 10] =
     ["cpu", "frames", "train", "hub", "video", "data", "tune", "distributed", "runtimes", "gemm"];
 
-/// The packages that bring candle or burn, and so are not in the workspace.
-const OUTSIDE: [&str; 2] = ["examples/candle", "bench/rust-peers"];
+/// The packages that are not in the workspace: one that stands for a user's own, and those that bring candle or burn.
+const OUTSIDE: [&str; 3] = ["examples/two-heads", "examples/candle", "bench/rust-peers"];
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -97,6 +97,7 @@ fn test() -> Result {
     }
     run(cargo("doc --locked --no-deps --all-features").env("RUSTDOCFLAGS", "--deny warnings"))?;
     run(&mut cargo("test --locked --package fatwood-trainer --test trainer without_mpi"))?;
+    run(cargo("run --manifest-path examples/two-heads/Cargo.toml").env("CARGO_TARGET_DIR", target()))?;
     run(&mut cargo("test --locked --all-features"))
 }
 

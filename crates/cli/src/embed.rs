@@ -41,7 +41,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if let Some(side) = args.image_size {
         model = model.with_image_size(side)?;
     }
-    let mut embedder = Embedder::new(model)?.with_cpu(args.compute.cpu()?);
+    let embedder = Embedder::new(model)?.with_cpu(args.compute.cpu()?);
     let embeddings =
         embedder.embed_all_with(&Inputs::new(args.inputs).every(args.every), |picture| match picture {
             Err(error) if args.skip_bad => {

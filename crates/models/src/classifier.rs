@@ -10,12 +10,15 @@ use ndarray::{Array2, ArrayView4, Axis, Ix2};
 
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind};
-use crate::{Prediction, Preprocess, pretrained};
+use crate::{Architecture, Prediction, Preprocess, pretrained};
 
 /// The largest file of class names.
 const MAX_LABELS_BYTES: u64 = 32 << 20;
 
 /// A network with the preprocessing that it expects and the names of its classes.
+///
+/// Any number of threads can label with one classifier, as [`Network::infer`] describes. Clones share the weights until
+/// one of them changes its network.
 #[derive(Clone, Debug)]
 pub struct Classifier {
     engine: Engine,
@@ -36,13 +39,26 @@ impl Classifier {
 
     /// [`Classifier::open`] with this hub's cache, endpoint and progress callback.
     pub fn open_with(model: impl AsRef<Path>, hub: &Hub) -> Result<Self, Error> {
-        pretrained::open(model.as_ref(), hub)
+        pretrained::open(model.as_ref(), None, hub)
+    }
+
+    /// [`Classifier::open`] for a model of an [architecture of your own](Architecture::new), whose layers no file holds.
+    pub fn open_as(model: impl AsRef<Path>, architecture: Architecture) -> Result<Self, Error> {
+        Self::open_as_with(model, architecture, &Hub::new())
+    }
+
+    /// [`Classifier::open_as`] with this hub's cache, endpoint and progress callback.
+    pub fn open_as_with(
+        model: impl AsRef<Path>,
+        architecture: Architecture,
+        hub: &Hub,
+    ) -> Result<Self, Error> {
+        pretrained::open(model.as_ref(), Some(architecture), hub)
     }
 
     /// Classes that `labels` does not name are called by their numbers.
-    pub(crate) fn new(network: Network, preprocess: Preprocess, labels: Vec<String>) -> Self {
+    pub(crate) fn new(network: Network, preprocess: Preprocess, classes: usize, labels: Vec<String>) -> Self {
         let numbers = (labels.len()..).map(|index| index.to_string());
-        let classes = network.head().map_or(0, |_| network.output_shape()[0]);
         let labels = labels.into_iter().chain(numbers).take(classes).collect();
         Self::with_engine(Engine::Native(network.into()), preprocess, labels)
     }
@@ -112,18 +128,18 @@ impl Classifier {
     }
 
     /// Labels an image file.
-    pub fn label_file(&mut self, path: impl AsRef<Path>) -> Result<Prediction, Error> {
+    pub fn label_file(&self, path: impl AsRef<Path>) -> Result<Prediction, Error> {
         self.label_frame(&Frame::open(path)?)
     }
 
     /// Labels a picture.
-    pub fn label_frame(&mut self, frame: &Frame) -> Result<Prediction, Error> {
+    pub fn label_frame(&self, frame: &Frame) -> Result<Prediction, Error> {
         let input = self.preprocess.apply(frame)?.insert_axis(Axis(0));
         Ok(self.label_batch(input.view())?.remove(0))
     }
 
     /// Labels N,C,H,W inputs that are already [preprocessed](Preprocess::apply).
-    pub fn label_batch(&mut self, inputs: ArrayView4<'_, f32>) -> Result<Vec<Prediction>, Error> {
+    pub fn label_batch(&self, inputs: ArrayView4<'_, f32>) -> Result<Vec<Prediction>, Error> {
         if self.labels.is_empty() {
             let fault =
                 "the model is a backbone, with no classes: fine-tune it, or take its features with `embed`";
@@ -142,7 +158,7 @@ impl Classifier {
     }
 
     /// The network's outputs, which must be a row of finite numbers for each input.
-    pub(crate) fn rows(&mut self, inputs: ArrayView4<'_, f32>) -> Result<Array2<f32>, Error> {
+    pub(crate) fn rows(&self, inputs: ArrayView4<'_, f32>) -> Result<Array2<f32>, Error> {
         let rows = self.engine.predict(inputs)?.into_dimensionality::<Ix2>();
         let rows =
             rows.map_err(|_| Error::new(ErrorKind::Network, "the network gives no row for each picture"))?;

@@ -15,7 +15,7 @@ use crate::{Classifier, Error, ErrorKind, Inputs, Origin, Preprocess};
 /// ```no_run
 /// use fatwood_models::{Embedder, Inputs};
 ///
-/// let mut model = Embedder::open("hf:facebook/dinov2-small")?;
+/// let model = Embedder::open("hf:facebook/dinov2-small")?;
 /// assert_eq!(model.embed_file("cat.jpg")?.len(), 384);
 /// model.embed_all(&Inputs::new(["photos"]))?.save("features.npy")?;
 /// # Ok::<(), fatwood_models::Error>(())
@@ -62,7 +62,7 @@ impl Embedder {
         }
         let network = classifier.network()?;
         let (body, _) = network.split_before(network.head().unwrap_or_default())?;
-        Ok(Self { backbone: Classifier::new(body, classifier.preprocess().clone(), Vec::new()) })
+        Ok(Self { backbone: Classifier::new(body, classifier.preprocess().clone(), 0, Vec::new()) })
     }
 
     /// Computes on `cpu`, instead of on all cores with the best instruction set.
@@ -77,39 +77,39 @@ impl Embedder {
     }
 
     /// The features of an image file.
-    pub fn embed_file(&mut self, path: impl AsRef<Path>) -> Result<Array1<f32>, Error> {
+    pub fn embed_file(&self, path: impl AsRef<Path>) -> Result<Array1<f32>, Error> {
         self.embed_frame(&Frame::open(path)?)
     }
 
     /// The features of a picture.
-    pub fn embed_frame(&mut self, frame: &Frame) -> Result<Array1<f32>, Error> {
+    pub fn embed_frame(&self, frame: &Frame) -> Result<Array1<f32>, Error> {
         let input = self.preprocess().apply(frame)?.insert_axis(Axis(0));
         Ok(self.embed_batch(input.view())?.index_axis_move(Axis(0), 0))
     }
 
     /// A row of features for each of N,C,H,W inputs that are already [preprocessed](Preprocess::apply).
-    pub fn embed_batch(&mut self, inputs: ArrayView4<'_, f32>) -> Result<Array2<f32>, Error> {
+    pub fn embed_batch(&self, inputs: ArrayView4<'_, f32>) -> Result<Array2<f32>, Error> {
         self.backbone.rows(inputs)
     }
 
     /// The features of every picture of `inputs`, in order. The first input that cannot be read is an error.
-    pub fn embed_all(&mut self, inputs: &Inputs) -> Result<Embeddings, Error> {
+    pub fn embed_all(&self, inputs: &Inputs) -> Result<Embeddings, Error> {
         self.embed_all_with(inputs, |picture| picture.map(drop))
     }
 
     /// [`Embedder::embed_all`], but `watch` sees each picture that is done and each error. It ends the work by
     /// returning an error; otherwise an input that failed has no rows from there on.
     pub fn embed_all_with(
-        &mut self,
+        &self,
         inputs: &Inputs,
         mut watch: impl FnMut(Result<&Origin, Error>) -> Result<(), Error>,
     ) -> Result<Embeddings, Error> {
         let mut pictures = Pictures::new(inputs, self.preprocess(), self.backbone.threads());
         let (mut values, mut origins) = (Vec::new(), Vec::new());
-        let mut rows = |batch: ArrayView4<'_, f32>| {
+        let rows = |batch: ArrayView4<'_, f32>| {
             Ok(self.embed_batch(batch)?.outer_iter().map(|row| row.to_vec()).collect())
         };
-        while let Some(result) = pictures.next(&mut rows) {
+        while let Some(result) = pictures.next(rows) {
             match result {
                 Ok((origin, row)) => {
                     watch(Ok(&origin))?;

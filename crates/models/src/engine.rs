@@ -1,5 +1,7 @@
 //! What computes a classifier's outputs: a network of our own, or an ONNX graph.
 
+use std::sync::Arc;
+
 use fatwood_nn::{Cpu, Network};
 use fatwood_trainer::Model;
 use ndarray::{ArrayD, ArrayView4};
@@ -10,7 +12,7 @@ use crate::onnx::Imported;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Engine {
-    Native(Box<Network>),
+    Native(Arc<Network>),
     #[cfg(feature = "onnx")]
     Onnx(Imported),
 }
@@ -18,7 +20,7 @@ pub(crate) enum Engine {
 impl Engine {
     pub(crate) fn with_cpu(self, cpu: Cpu) -> Self {
         match self {
-            Self::Native(network) => Self::Native(network.with_cpu(cpu).into()),
+            Self::Native(network) => Self::Native(Arc::unwrap_or_clone(network).with_cpu(cpu).into()),
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) => Self::Onnx(imported.with_threads(cpu.threads())),
         }
@@ -40,9 +42,9 @@ impl Engine {
         }
     }
 
-    pub(crate) fn predict(&mut self, inputs: ArrayView4<'_, f32>) -> Result<ArrayD<f32>, Error> {
+    pub(crate) fn predict(&self, inputs: ArrayView4<'_, f32>) -> Result<ArrayD<f32>, Error> {
         Ok(match self {
-            Self::Native(network) => network.predict(inputs)?.to_owned(),
+            Self::Native(network) => network.infer(inputs)?,
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) => imported.predict(inputs)?.into_dyn(),
         })
@@ -58,7 +60,7 @@ impl Engine {
 
     pub(crate) fn network_mut(&mut self) -> Result<&mut Network, Error> {
         match self {
-            Self::Native(network) => Ok(network),
+            Self::Native(network) => Ok(Arc::make_mut(network)),
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) => Err(imported.is_not_native()),
         }
@@ -66,7 +68,7 @@ impl Engine {
 
     pub(crate) fn into_network(self) -> Result<Network, Error> {
         match self {
-            Self::Native(network) => Ok(*network),
+            Self::Native(network) => Ok(Arc::unwrap_or_clone(network)),
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) => Err(imported.is_not_native()),
         }

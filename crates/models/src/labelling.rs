@@ -6,7 +6,7 @@ use crate::{Classifier, Error, Inputs, Origin, Prediction};
 /// The iterator of [`Classifier::label_all`].
 #[derive(Debug)]
 pub struct Labelling<'a> {
-    classifier: &'a mut Classifier,
+    classifier: &'a Classifier,
     pictures: Pictures<Prediction>,
 }
 
@@ -14,7 +14,7 @@ impl Classifier {
     /// Labels every picture of `inputs`, in order, in batches and in bounded memory.
     ///
     /// An input that cannot be read gives an error in its place, and the rest are still labelled.
-    pub fn label_all(&mut self, inputs: &Inputs) -> Labelling<'_> {
+    pub fn label_all(&self, inputs: &Inputs) -> Labelling<'_> {
         Labelling { pictures: Pictures::new(inputs, self.preprocess(), self.threads()), classifier: self }
     }
 }

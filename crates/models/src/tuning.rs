@@ -5,6 +5,7 @@ use std::path::Path;
 use fatwood_nn::Network;
 use fatwood_trainer::Model;
 
+use crate::architectures::with_head;
 use crate::pretrained::Card;
 use crate::{Architecture, Classifier, Error, ErrorKind, Preprocess};
 
@@ -21,11 +22,11 @@ impl Classifier {
     ) -> Result<Self, Error> {
         let labels: Vec<_> = labels.into_iter().map(Into::into).collect();
         let card = Card::native(architecture, &preprocess)?;
-        let network = Network::new(architecture.layers(labels.len()), &preprocess.shape(), seed)?;
-        Ok(Self::new(network, preprocess, labels).with_card(card))
+        let network = architecture.network(labels.len(), &preprocess.shape(), seed)?;
+        Ok(Self::new(network, preprocess, labels.len(), labels).with_card(card))
     }
 
-    /// Replaces the last layer by one for these classes, with random weights drawn from `seed`, ready for fine-tuning.
+    /// Replaces the head by one for these classes, with random weights drawn from `seed`, ready for fine-tuning.
     /// A backbone gets the head that its library's classifier has.
     pub fn with_new_head(
         self,
@@ -33,15 +34,28 @@ impl Classifier {
         seed: u64,
     ) -> Result<Self, Error> {
         let labels: Vec<_> = labels.into_iter().map(Into::into).collect();
-        let (old, card) = (self.network()?, self.card()?.labelled(&labels)?);
-        let network = if old.head().is_some() {
-            old.with_new_head(labels.len(), seed)?
-        } else {
+        let old = self.network()?;
+        let card = self.card()?.labelled(&labels)?;
+        let head = card.head()?;
+        let is_backbone = self.labels().is_empty();
+        let network = if is_backbone || card.is_own() {
+            // Only the architecture knows what its head is made of.
+            let body = (!is_backbone).then(|| old.split_before(head)).transpose()?.map(|(body, _)| body);
+            let body = body.as_ref().unwrap_or(old);
             let mut network = Network::new(card.layers()?, old.input_shape(), seed)?;
-            network.copy_from(old)?;
-            network.with_cpu(old.cpu().cloned().unwrap_or_default())
+            network.copy_from(body)?;
+            network.freeze(|key| !is_backbone && body.memory().is_frozen(key));
+            with_head(network, head, labels.len())?.with_cpu(old.cpu().cloned().unwrap_or_default())
+        } else {
+            old.with_new_head(labels.len(), seed)?
         };
-        Ok(Self::new(network, self.preprocess().clone(), labels).with_card(card))
+        Ok(Self::new(network, self.preprocess().clone(), labels.len(), labels).with_card(card))
+    }
+
+    /// AdamW's learning rate for fine-tuning all its layers, as its [architecture](Architecture::tuning_rate) declares.
+    pub fn tuning_rate(&self) -> Result<f64, Error> {
+        self.network()?;
+        self.card()?.tuning_rate()
     }
 
     /// Shows the network squares of `side` pixels. The crop keeps its share of the picture.
@@ -51,14 +65,28 @@ impl Classifier {
     pub fn with_image_size(self, side: usize) -> Result<Self, Error> {
         let (card, labels) = (self.card()?.resized(side)?, self.labels().to_vec());
         let preprocess = card.preprocess()?;
-        Ok(Self::new(self.network()?.with_input_shape(&preprocess.shape())?, preprocess, labels)
-            .with_card(card))
+        Ok(Self::new(
+            self.network()?.with_input_shape(&preprocess.shape())?,
+            preprocess,
+            labels.len(),
+            labels,
+        )
+        .with_card(card))
     }
 
     /// Writes a folder that [`Classifier::open`] reads, as does the library that the model came from: timm's or
     /// transformers' configuration with the classes and the preprocessing, and last `model.safetensors`.
+    ///
+    /// # Errors
+    /// If the network was [replaced](Classifier::network_mut) by one that the configuration does not describe. Nothing is
+    /// written then.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
-        self.card()?.labelled(self.labels())?.save(folder.as_ref())?;
+        let card = self.card()?.labelled(self.labels())?;
+        self.network()?.check_layers(card.layers()?).map_err(|error| {
+            let advice = "for layers of your own, start from `Architecture::new`";
+            Error::new(ErrorKind::Config, format!("the folder could not be opened again: {error}; {advice}"))
+        })?;
+        card.save(folder.as_ref())?;
         Ok(self.network()?.save(folder.as_ref().join("model.safetensors"))?)
     }
 

@@ -1,12 +1,12 @@
-use crate::{
-    Attention, AvgPool2d, BatchNorm, Conv2d, Dropout, Flatten, Gelu, GlobalAvgPool, LayerNorm, LayerScale,
-    Linear, MaxPool2d, Relu, TokenPool, Tokens,
-};
+use crate::layers::{AvgPool2d, BatchNorm, Conv2d, Dropout, Flatten, GlobalAvgPool, Linear, MaxPool2d, Relu};
+use crate::module::{AnyModule, Module};
+use crate::params::join;
+use crate::transformer::{Attention, Gelu, LayerNorm, LayerScale, TokenPool, Tokens};
 
-/// Any layer, or group of layers; each of them converts to this.
+/// Any layer, [`Module`] or group of layers; each of them converts to this.
 #[derive(Clone, Debug)]
 pub struct Layer {
-    /// Nested sequences are spread out, so that neighbours can be fused wherever they were written.
+    /// Nested sequences are spread out, so that a network can be cut between any two.
     pub(crate) chain: Vec<Node>,
 }
 
@@ -22,6 +22,7 @@ macro_rules! kinds {
         #[derive(Clone, Debug)]
         pub(crate) enum Kind {
             $($layer($layer),)*
+            Module(AnyModule),
         }
 
         $(impl From<$layer> for Layer {
@@ -37,14 +38,10 @@ kinds! {
     MaxPool2d, Relu, Residual, TokenPool, Tokens
 }
 
-/// Joins two parts of a key with a dot; either may be empty.
-pub(crate) fn join(prefix: &str, name: &str) -> String {
-    if prefix.is_empty() || name.is_empty() { format!("{prefix}{name}") } else { format!("{prefix}.{name}") }
-}
-
-/// Whether `key` is `layer` or lies under it.
-pub(crate) fn is_within(key: &str, layer: &str) -> bool {
-    key.strip_prefix(layer).is_some_and(|end| end.is_empty() || end.starts_with('.'))
+impl<M: Module> From<M> for Layer {
+    fn from(module: M) -> Self {
+        Self { chain: vec![Node { name: String::new(), kind: Kind::Module(AnyModule::new(module)) }] }
+    }
 }
 
 impl Layer {

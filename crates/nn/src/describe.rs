@@ -1,9 +1,12 @@
-//! A read-only view of a network's layers, for exporters and other engines.
+//! A read-only view of a network's layers.
 
-use crate::compose::{Kind, Node, join};
-use crate::engine::Plan;
+use crate::compose::{Kind, Layer, Node};
+use crate::layers::WindowInfo;
+use crate::network::Network;
+use crate::params::join;
+use crate::record::Traced;
 use crate::resize::patches;
-use crate::{Layer, Network, TokenPool};
+use crate::transformer::TokenPool;
 
 /// One layer of a network, from [`Network::describe`].
 #[derive(Clone, Debug, PartialEq)]
@@ -24,18 +27,6 @@ impl LayerInfo {
     pub fn key(&self, tensor: &str) -> String {
         join(&self.name, tensor)
     }
-}
-
-/// Where a sliding layer looks. Each pair is vertical, then horizontal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct WindowInfo {
-    /// The size of the window.
-    pub size: [usize; 2],
-    /// How far it moves. A last window that does not fit is dropped.
-    pub stride: [usize; 2],
-    /// What is added on both sides.
-    pub padding: [usize; 2],
 }
 
 /// A layer's kind, and the options that its shapes do not tell. Each is named after the layer that it describes.
@@ -127,38 +118,39 @@ pub enum LayerKind {
         /// The second branch.
         shortcut: Vec<LayerInfo>,
     },
+    /// A [`Module`](crate::Module), such as [`Embedding`](crate::Embedding) or one of your own. [`Network::graph`] has
+    /// what it computes.
+    #[non_exhaustive]
+    Module {
+        /// The name of its type, for people.
+        type_name: &'static str,
+    },
 }
 
 impl Network {
     /// The layers in the order that they run, as they were written (nothing is fused), for samples of
     /// [`Network::input_shape`].
     pub fn describe(&self) -> Vec<LayerInfo> {
-        describe(self, &self.layers, self.input_shape())
+        describe(self, &self.blueprint.layers, &self.blueprint.trace)
     }
 }
 
-fn describe(network: &Network, layers: &Layer, input_shape: &[usize]) -> Vec<LayerInfo> {
-    let mut shape = input_shape.to_vec();
-    let info = |node: &Node| {
-        let plan = Plan::new(&Layer { chain: vec![node.clone()] }, &shape, None);
-        let output_shape = plan.expect("the layer fitted when the network was built").output_shape;
-        let input_shape = std::mem::replace(&mut shape, output_shape.clone());
-        LayerInfo {
-            name: node.name.clone(),
-            kind: kind(network, node, &input_shape),
-            input_shape,
-            output_shape,
-        }
+fn describe(network: &Network, layers: &Layer, trace: &[Traced]) -> Vec<LayerInfo> {
+    let info = |(node, traced): (&Node, &Traced)| LayerInfo {
+        name: node.name.clone(),
+        kind: kind(network, node, traced),
+        input_shape: traced.input.clone(),
+        output_shape: traced.output.clone(),
     };
-    layers.chain.iter().map(info).collect()
+    layers.chain.iter().zip(trace).map(info).collect()
 }
 
-fn kind(network: &Network, node: &Node, input_shape: &[usize]) -> LayerKind {
+fn kind(network: &Network, node: &Node, traced: &Traced) -> LayerKind {
     match &node.kind {
         Kind::Linear(layer) => LayerKind::Linear { bias: layer.bias },
-        Kind::Conv2d(layer) => LayerKind::Conv2d { window: layer.slide.info(), bias: layer.bias },
-        Kind::MaxPool2d(layer) => LayerKind::MaxPool2d(layer.slide.info()),
-        Kind::AvgPool2d(layer) => LayerKind::AvgPool2d(layer.slide.info()),
+        Kind::Conv2d(layer) => LayerKind::Conv2d { window: WindowInfo::of(layer.slide), bias: layer.bias },
+        Kind::MaxPool2d(layer) => LayerKind::MaxPool2d(WindowInfo::of(layer.slide)),
+        Kind::AvgPool2d(layer) => LayerKind::AvgPool2d(WindowInfo::of(layer.slide)),
         Kind::GlobalAvgPool(_) => LayerKind::GlobalAvgPool,
         Kind::Relu(_) => LayerKind::Relu,
         Kind::Flatten(_) => LayerKind::Flatten,
@@ -173,17 +165,18 @@ fn kind(network: &Network, node: &Node, input_shape: &[usize]) -> LayerKind {
         }
         Kind::Tokens(layer) => {
             let [class_token, positions] = layer.keys.each_ref().map(|key| join(&node.name, key));
-            let patches = patches(input_shape);
+            let patches = patches(&traced.input);
             let grid = layer.grid.unwrap_or(patches);
             let mut table = network.positions(&positions, grid, patches);
-            let class = network.context.memory.get(&class_token).into_iter().flatten();
+            let class = network.memory.get(&class_token).into_iter().flatten();
             table.iter_mut().zip(class).for_each(|(position, class)| *position += class);
             LayerKind::Tokens { class_token, positions, grid, table }
         }
+        Kind::Module(layer) => LayerKind::Module { type_name: layer.type_name },
         &Kind::TokenPool(layer) => LayerKind::TokenPool(layer),
         Kind::Residual(layer) => {
             let [main, shortcut] =
-                layer.branches.each_ref().map(|branch| describe(network, branch, input_shape));
+                [0, 1].map(|branch| describe(network, &layer.branches[branch], &traced.branches[branch]));
             LayerKind::Residual { main, shortcut }
         }
     }

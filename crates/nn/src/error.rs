@@ -30,6 +30,8 @@ pub(crate) enum Cause {
     #[error("{key} is {given:?}, but the model needs {own:?}")]
     Shapes { key: String, given: Vec<usize>, own: Vec<usize> },
     #[error("{0}")]
+    OtherLayers(String),
+    #[error("{0}")]
     Input(String),
     #[error("{}: {fault}", path.display())]
     Mismatch { path: PathBuf, fault: String },
@@ -37,17 +39,36 @@ pub(crate) enum Cause {
     File(#[from] fatwood_weights::Error),
     #[error("there is not enough memory for {0}")]
     TooLarge(String),
+    #[error(transparent)]
+    Engine(fatwood_engine::Error),
+}
+
+impl From<fatwood_graph::Error> for Error {
+    fn from(error: fatwood_graph::Error) -> Self {
+        Cause::Layer { name: error.layer().into(), fault: error.fault().into() }.into()
+    }
+}
+
+impl From<fatwood_engine::Error> for Error {
+    fn from(error: fatwood_engine::Error) -> Self {
+        Cause::Engine(error).into()
+    }
 }
 
 impl Error {
     /// What went wrong, for a caller to branch on.
     pub fn kind(&self) -> ErrorKind {
-        match self.0 {
+        match &self.0 {
             Cause::Layer { .. } | Cause::NoHead => ErrorKind::Layer,
             Cause::Input(_) => ErrorKind::Input,
-            Cause::Mismatch { .. } | Cause::Shapes { .. } => ErrorKind::Mismatch,
+            Cause::Mismatch { .. } | Cause::Shapes { .. } | Cause::OtherLayers(_) => ErrorKind::Mismatch,
             Cause::File(_) => ErrorKind::File,
             Cause::TooLarge(_) => ErrorKind::TooLarge,
+            Cause::Engine(error) => match error.kind() {
+                fatwood_engine::ErrorKind::Input => ErrorKind::Input,
+                fatwood_engine::ErrorKind::TooLarge => ErrorKind::TooLarge,
+                _ => ErrorKind::Layer,
+            },
         }
     }
 }

@@ -1,8 +1,8 @@
 //! What users describe a network with. Sizes that follow from the input are left out, and worked out later.
 
-use fatwood_kernels::Window;
+use fatwood_graph::Window;
 
-use crate::{Init, WindowInfo};
+use crate::params::Init;
 
 /// A vertical and a horizontal size: `3` or `(3, 5)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,35 +20,26 @@ impl From<(usize, usize)> for Pair {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Slide {
-    size: Pair,
-    stride: Pair,
-    padding: Pair,
+/// Where a sliding layer looks. Each pair is vertical, then horizontal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WindowInfo {
+    /// The size of the window.
+    pub size: [usize; 2],
+    /// How far it moves. A last window that does not fit is dropped.
+    pub stride: [usize; 2],
+    /// What is added on both sides.
+    pub padding: [usize; 2],
 }
 
-impl Slide {
-    fn new(size: Pair, stride: Pair) -> Self {
-        Self { size, stride, padding: 0.into() }
+impl WindowInfo {
+    pub(crate) fn of(Window { size, stride, padding, .. }: Window) -> Self {
+        Self { size, stride, padding }
     }
+}
 
-    pub(crate) fn size(self) -> [usize; 2] {
-        self.size.0
-    }
-
-    pub(crate) fn window(self) -> Window {
-        Window::new(self.size.0, self.stride.0, self.padding.0)
-    }
-
-    pub(crate) fn info(self) -> WindowInfo {
-        WindowInfo { size: self.size.0, stride: self.stride.0, padding: self.padding.0 }
-    }
-
-    pub(crate) fn describe(self) -> String {
-        let [size, stride, padding] =
-            [self.size, self.stride, self.padding].map(|Pair([y, x])| format!("{y}x{x}"));
-        format!("a {size} window with stride {stride} and padding {padding}")
-    }
+fn unpadded(size: Pair, stride: Pair) -> Window {
+    Window::new(size.0, stride.0, [0, 0])
 }
 
 /// Adds the options that every sliding layer has.
@@ -58,14 +49,14 @@ macro_rules! sliding {
             /// Moves the window by this much.
             #[must_use]
             pub fn stride(mut self, stride: impl Into<Pair>) -> Self {
-                self.slide.stride = stride.into();
+                self.slide.stride = stride.into().0;
                 self
             }
 
             /// Pads both sides of the image by this much.
             #[must_use]
             pub fn padding(mut self, padding: impl Into<Pair>) -> Self {
-                self.slide.padding = padding.into();
+                self.slide.padding = padding.into().0;
                 self
             }
         }
@@ -98,7 +89,7 @@ impl Linear {
 #[derive(Clone, Copy, Debug)]
 pub struct Conv2d {
     pub(crate) channels: usize,
-    pub(crate) slide: Slide,
+    pub(crate) slide: Window,
     pub(crate) bias: bool,
     pub(crate) init: Init,
 }
@@ -106,7 +97,7 @@ pub struct Conv2d {
 impl Conv2d {
     /// So many output channels from a kernel of this size, with stride 1, no padding and a bias.
     pub fn new(channels: usize, kernel: impl Into<Pair>) -> Self {
-        Self { channels, slide: Slide::new(kernel.into(), 1.into()), bias: true, init: Init::default() }
+        Self { channels, slide: unpadded(kernel.into(), 1.into()), bias: true, init: Init::default() }
     }
 
     /// Whether to add a bias.
@@ -125,26 +116,26 @@ impl Conv2d {
 /// The largest value under a window, as `torch.nn.MaxPool2d`.
 #[derive(Clone, Copy, Debug)]
 pub struct MaxPool2d {
-    pub(crate) slide: Slide,
+    pub(crate) slide: Window,
 }
 
 impl MaxPool2d {
     /// A window of this size that moves by its size, with no padding.
     pub fn new(size: impl Into<Pair> + Copy) -> Self {
-        Self { slide: Slide::new(size.into(), size.into()) }
+        Self { slide: unpadded(size.into(), size.into()) }
     }
 }
 
 /// The mean under a window, as `torch.nn.AvgPool2d`.
 #[derive(Clone, Copy, Debug)]
 pub struct AvgPool2d {
-    pub(crate) slide: Slide,
+    pub(crate) slide: Window,
 }
 
 impl AvgPool2d {
     /// A window of this size that moves by its size, with no padding.
     pub fn new(size: impl Into<Pair> + Copy) -> Self {
-        Self { slide: Slide::new(size.into(), size.into()) }
+        Self { slide: unpadded(size.into(), size.into()) }
     }
 }
 

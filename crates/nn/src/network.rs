@@ -1,15 +1,21 @@
 use std::fmt;
-use std::ops::Range;
+use std::sync::Arc;
 
-use fatwood_trainer::{BoxError, Cpu, Memory, Mode, Model};
-use ndarray::{ArrayView, ArrayViewD, Dimension, IxDyn};
+use fatwood_engine::PackedWeights;
+use fatwood_graph::Graph;
+use fatwood_kernels::Cpu;
+use fatwood_trainer::Memory;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 
-use crate::engine::{Context, Engine, Plan};
+use crate::blueprint::{Blueprint, INPUT, Port};
+use crate::compose::Layer;
 use crate::error::{Cause, Error};
-use crate::params::ParamSpec;
-use crate::{Layer, Profile, Weights};
+use crate::profile::Profile;
+use crate::programs::Programs;
+use crate::scope::Purpose;
+use crate::sessions::{Callers, Tape};
+use crate::statistics::Statistics;
 
 /// Layers with their weights, ready to train or run on the CPU.
 ///
@@ -18,205 +24,122 @@ use crate::{Layer, Profile, Weights};
 /// as they need the same parameters.
 #[derive(Clone)]
 pub struct Network {
-    pub(crate) layers: Layer,
-    pub(crate) context: Context,
-    /// For evaluation and for training, each for the sample shape that it last saw.
-    engines: [Engine; 2],
-    input_shape: Vec<usize>,
-    output_shape: Vec<usize>,
+    pub(crate) blueprint: Arc<Blueprint>,
+    /// The name of the head, if it was declared.
+    pub(crate) head: Option<String>,
+    pub(crate) cpu: Cpu,
+    pub(crate) memory: Memory,
+    pub(crate) statistics: Statistics,
+    /// Goes up whenever the weights or the running statistics may have changed.
+    pub(crate) version: u64,
+    pub(crate) packed: PackedWeights,
+    pub(crate) inference: Programs,
+    pub(crate) training: Programs,
+    pub(crate) callers: Callers,
+    pub(crate) tape: Tape,
 }
 
 impl Network {
-    /// Builds `layers` for samples of `input_shape`, with first weights drawn from `seed` as PyTorch draws them.
+    /// Builds `layers` for samples of `input_shape`, with first weights drawn from `seed`. They have PyTorch's
+    /// distributions, but not its random numbers.
     pub fn new(layers: impl Into<Layer>, input_shape: &[usize], seed: u64) -> Result<Self, Error> {
-        let mut network = Self::zeroed(layers.into(), input_shape, Cpu::new())?;
+        Self::with_inputs(layers, &[(INPUT, input_shape)], seed)
+    }
+
+    /// [`Network::new`] for several inputs, each with a name and the shape of a sample. The layers start from the
+    /// first, and a [`Module`](crate::Module) [asks](crate::Scope::input) for the others.
+    pub fn with_inputs(
+        layers: impl Into<Layer>,
+        inputs: &[(&str, &[usize])],
+        seed: u64,
+    ) -> Result<Self, Error> {
+        let mut network = Self::zeroed(Blueprint::new(layers.into(), Port::list(inputs))?, Cpu::new())?;
         network.draw(&mut ChaCha8Rng::seed_from_u64(seed), |_| true);
         Ok(network)
     }
 
     /// Gives first values to the parameters whose keys are `wanted`.
     pub(crate) fn draw(&mut self, rng: &mut ChaCha8Rng, wanted: impl Fn(&str) -> bool) {
-        for spec in self.engines[0].plan.params.iter().filter(|spec| wanted(&spec.name)) {
-            spec.fill.apply(&mut self.context.memory.weights_mut()[spec.range.clone()], rng);
+        for (spec, range) in self.blueprint.declarations.ranges().filter(|(spec, _)| wanted(&spec.name)) {
+            spec.fill.apply(&mut self.memory.weights_mut()[range], rng);
         }
     }
 
-    /// Builds `layers` for samples of `input_shape`, and [loads](Network::load) their weights.
-    pub fn from_weights(
-        layers: impl Into<Layer>,
-        input_shape: &[usize],
-        weights: &Weights,
-    ) -> Result<Self, Error> {
-        let mut network = Self::zeroed(layers.into(), input_shape, Cpu::new())?;
-        network.load(weights)?;
-        Ok(network)
-    }
-
-    pub(crate) fn zeroed(layers: Layer, input_shape: &[usize], cpu: Cpu) -> Result<Self, Cause> {
-        let (evaluation, training) =
-            (Plan::new(&layers, input_shape, None)?, Plan::new(&layers, input_shape, Some(&Memory::new()))?);
-        let total = training.params.last().map_or(0, |spec| spec.range.end);
+    pub(crate) fn zeroed(blueprint: Blueprint, cpu: Cpu) -> Result<Self, Error> {
+        let total = blueprint.declarations.ranges().last().map_or(0, |(_, range)| range.end);
         let mut memory =
             Memory::with_capacity(total).map_err(|_| Cause::TooLarge(format!("{total} weights")))?;
-        for ParamSpec { name, shape, .. } in &training.params {
+        for spec in &blueprint.declarations.params {
             let fault =
-                |error| Cause::Layer { name: name.clone(), fault: format!("cannot be added: {error}") };
-            memory.add(name, shape.clone()).map_err(fault)?;
+                |error| Cause::Layer { name: spec.name.clone(), fault: format!("cannot be added: {error}") };
+            memory.add(&spec.name, spec.shape.clone()).map_err(fault)?;
         }
-        let context = Context { cpu, memory, running: training.running.clone(), version: 0 };
-        let (input_shape, output_shape) = (input_shape.into(), training.output_shape.clone());
+        // What no kernel can do is an error now, and not at the first batch.
+        let inference = Programs::new(Purpose::Inference);
+        inference.get(&blueprint, &memory, blueprint.shapes(1).iter().map(Vec::as_slice))?;
         Ok(Self {
-            layers,
-            context,
-            engines: [evaluation, training].map(Engine::new),
-            input_shape,
-            output_shape,
+            statistics: Statistics::new(&blueprint.declarations.norms)?,
+            blueprint: blueprint.into(),
+            head: None,
+            cpu,
+            memory,
+            version: 0,
+            packed: PackedWeights::new(),
+            inference,
+            training: Programs::new(Purpose::Training),
+            callers: Callers::default(),
+            tape: Tape::default(),
         })
     }
 
     /// Computes on `cpu`, instead of on all cores with the best instruction set.
     #[must_use]
-    pub fn with_cpu(mut self, cpu: Cpu) -> Self {
-        self.context.cpu = cpu;
-        self
+    pub fn with_cpu(self, cpu: Cpu) -> Self {
+        Self { cpu, callers: Callers::default(), ..self }
     }
 
-    /// The shape of the samples that the network was built for.
+    /// The shape of the samples that the network was built for: those of its first input.
     pub fn input_shape(&self) -> &[usize] {
-        &self.input_shape
+        &self.blueprint.inputs[0].shape
     }
 
-    /// The shape of the output for one such sample.
+    /// The shape of the first output for one such sample.
     pub fn output_shape(&self) -> &[usize] {
-        &self.output_shape
+        &self.blueprint.outputs[0].shape
     }
 
-    /// The outputs for a batch, with dropout off and batch normalization using its running statistics.
-    pub fn predict<D: Dimension>(
-        &mut self,
-        inputs: ArrayView<'_, f32, D>,
-    ) -> Result<ArrayViewD<'_, f32>, Error> {
-        Ok(self.run(inputs.into_dyn(), Mode::Eval)?)
+    /// The name of each input, with the shape of a sample. That of [`Network::new`] is called `input`.
+    pub fn inputs(&self) -> impl ExactSizeIterator<Item = (&str, &[usize])> {
+        self.blueprint.inputs.iter().map(|port| (&port.name[..], &port.shape[..]))
     }
 
-    /// Where the time of training went, since the shape of its samples last changed.
+    /// The name of each [output](crate::Scope::output) in evaluation, with the shape of a sample.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = (&str, &[usize])> {
+        self.blueprint.outputs.iter().map(|port| (&port.name[..], &port.shape[..]))
+    }
+
+    /// What the network computes in evaluation on a batch of so many samples, with nothing fused: for exporters and
+    /// other engines. Its parameters and state have the keys of [`Network::tensors`].
+    pub fn graph(&self, batch: usize) -> Result<Graph, Error> {
+        Ok(self.blueprint.record(Purpose::Export, &self.blueprint.shapes(batch), |_| false)?.graph)
+    }
+
+    /// Where the time of training went, on samples of the shape that it saw last.
     pub fn training_profile(&self) -> Profile {
-        self.engines[1].profile()
+        self.training.profile()
     }
 
-    /// Where the time of [`Network::predict`] went, since the shape of its samples last changed.
+    /// Where the time of [`Network::predict`] and [`Network::infer`] went, on samples of the shape that they saw last.
     pub fn prediction_profile(&self) -> Profile {
-        self.engines[0].profile()
-    }
-
-    fn run(&mut self, inputs: ArrayViewD<'_, f32>, mode: Mode) -> Result<ArrayViewD<'_, f32>, Cause> {
-        let (training, seed) = if let Mode::Train { seed } = mode { (true, seed) } else { (false, 0) };
-        let (&batch, sample) = inputs.shape().split_first().unwrap_or((&0, &[]));
-        let plan = &self.engines[usize::from(training)].plan;
-        if plan.input_shape != sample || plan.is_outdated(&self.context.memory) {
-            self.engines[usize::from(training)] = Engine::new(self.replan(sample, training)?);
-        }
-        let engine = &mut self.engines[usize::from(training)];
-        let shape = batch_shape(batch, &engine.plan.output_shape);
-        let outputs = engine.forward(&mut self.context, flat(&inputs.as_standard_layout().view()), seed)?;
-        Ok(ArrayView::from_shape(shape, outputs).expect("the plan knows the output's size"))
-    }
-
-    /// A plan for another shape of sample, or other frozen parameters. It must need the parameters that there are.
-    fn replan(&self, sample: &[usize], training: bool) -> Result<Plan, Cause> {
-        let misfit = |reason: String| {
-            Cause::Input(format!(
-                "the network was built for samples of {:?}, not {sample:?}: {reason}",
-                self.input_shape
-            ))
-        };
-        let plan = Plan::new(&self.layers, sample, training.then_some(&self.context.memory))
-            .map_err(|cause| misfit(cause.to_string()))?;
-        match plan.params.iter().zip(&self.engines[0].plan.params).find(|(new, old)| new.shape != old.shape) {
-            Some((new, old)) => {
-                Err(misfit(format!("{} is {:?}, and would have to be {:?}", old.name, old.shape, new.shape)))
-            }
-            None => Ok(plan),
-        }
-    }
-}
-
-fn batch_shape(batch: usize, sample: &[usize]) -> IxDyn {
-    let mut shape = IxDyn::zeros(1 + sample.len());
-    shape[0] = batch;
-    shape.slice_mut()[1..].copy_from_slice(sample);
-    shape
-}
-
-fn flat<'a>(standard: &ArrayViewD<'a, f32>) -> &'a [f32] {
-    standard.to_slice().expect("the array is in standard layout")
-}
-
-impl Model for Network {
-    fn memory(&self) -> &Memory {
-        &self.context.memory
-    }
-
-    fn memory_mut(&mut self) -> &mut Memory {
-        self.context.version += 1;
-        &mut self.context.memory
-    }
-
-    fn forward(&mut self, inputs: ArrayViewD<'_, f32>, mode: Mode) -> Result<ArrayViewD<'_, f32>, BoxError> {
-        Ok(self.run(inputs, mode).map_err(Error::from)?)
-    }
-
-    fn backward(
-        &mut self,
-        inputs: ArrayViewD<'_, f32>,
-        output_gradient: ArrayViewD<'_, f32>,
-    ) -> Result<(), BoxError> {
-        self.backward_in_parts(inputs, output_gradient, &mut |_, _| {})
-    }
-
-    fn backward_in_parts(
-        &mut self,
-        inputs: ArrayViewD<'_, f32>,
-        output_gradient: ArrayViewD<'_, f32>,
-        done: &mut dyn FnMut(&mut Memory, Range<usize>),
-    ) -> Result<(), BoxError> {
-        // `done` may change the weights.
-        self.context.version += 1;
-        let [_, engine] = &mut self.engines;
-        let (given, plan) = ([inputs.raw_dim(), output_gradient.raw_dim()], &engine.plan);
-        let expected = engine
-            .batch()
-            .map(|batch| [&plan.input_shape, &plan.output_shape].map(|s| batch_shape(batch, s)));
-        if expected.as_ref() != Some(&given) {
-            let [x, dy] = given.each_ref().map(Dimension::slice);
-            let fault = format!(
-                "no training pass went from inputs of {x:?} to outputs of {dy:?} before this backward pass"
-            );
-            return Err(Error::from(Cause::Input(fault)).into());
-        }
-        let (inputs, output_gradient) = (inputs.as_standard_layout(), output_gradient.as_standard_layout());
-        engine.backward(&mut self.context, flat(&inputs.view()), flat(&output_gradient.view()), done);
-        Ok(())
-    }
-
-    fn visit_buffers(&mut self, visit: &mut dyn FnMut(&mut [f32])) {
-        self.context.version += 1;
-        for running in &mut self.context.running {
-            visit(&mut running.mean);
-            visit(&mut running.variance);
-        }
-    }
-
-    fn cpu(&self) -> Option<&Cpu> {
-        Some(&self.context.cpu)
+        self.inference.profile()
     }
 }
 
 impl fmt::Debug for Network {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Network")
-            .field("input_shape", &self.input_shape)
-            .field("memory", &self.context.memory)
+            .field("input_shape", &self.input_shape())
+            .field("memory", &self.memory)
             .finish_non_exhaustive()
     }
 }

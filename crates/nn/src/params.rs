@@ -17,11 +17,22 @@ pub enum Init {
     KaimingFanOut,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Fill {
+/// The first values of a [parameter](crate::Scope::param).
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Fill {
+    /// All are this number.
     Constant(f32),
-    Uniform { bound: f32 },
-    Normal { deviation: f32 },
+    /// Uniform around zero.
+    Uniform {
+        /// The largest size.
+        bound: f32,
+    },
+    /// Normal around zero.
+    Normal {
+        /// The standard deviation.
+        deviation: f32,
+    },
 }
 
 impl Fill {
@@ -43,44 +54,53 @@ impl Fill {
     }
 }
 
-/// A parameter that a plan needs.
 #[derive(Clone, Debug)]
 pub(crate) struct ParamSpec {
     pub name: String,
     pub shape: Vec<usize>,
     pub fill: Fill,
-    /// Where it lies in the memory's rows.
-    pub range: Range<usize>,
-    /// Whether it gets no gradient, as none does in evaluation.
-    pub frozen: bool,
 }
 
-/// A batch normalization's running statistics. They lie outside the memory, where no optimizer reaches them.
-#[derive(Clone, Debug)]
-pub(crate) struct Running {
+/// A batch normalization, which has running statistics.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct NormSpec {
     /// The layer's name.
     pub name: String,
-    pub mean: Vec<f32>,
-    pub variance: Vec<f32>,
-    pub batches: i64,
+    pub channels: usize,
 }
 
-impl Running {
-    pub(crate) fn new(name: &str, channels: usize) -> Self {
-        Self { name: name.into(), mean: vec![0.0; channels], variance: vec![1.0; channels], batches: 0 }
-    }
+impl NormSpec {
+    pub(crate) const MEAN: &str = "running_mean";
+    pub(crate) const VARIANCE: &str = "running_var";
+}
 
-    /// Takes in the mean and population variance of a batch with `rows` values a channel. A batch that is not
-    /// finite ends training, and must leave the model whole, so it is ignored.
-    pub(crate) fn update(&mut self, [mean, variance]: [&[f32]; 2], rows: usize, momentum: f32) {
-        if mean.iter().chain(variance).all(|value| value.is_finite()) {
-            let unbias = rows as f32 / (rows - 1) as f32;
-            self.mean.iter_mut().zip(mean).for_each(|(old, new)| *old += momentum * (new - *old));
-            self.variance
-                .iter_mut()
-                .zip(variance)
-                .for_each(|(old, new)| *old += momentum * (new * unbias - *old));
-            self.batches = self.batches.saturating_add(1);
-        }
+/// The tensors that some layers need, in the order that they ask for them.
+///
+/// That order is a file format: it is the weight row's, whose checksum a run with a frozen backbone stores, and first
+/// weights are drawn in it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Declarations {
+    pub params: Vec<ParamSpec>,
+    pub norms: Vec<NormSpec>,
+}
+
+impl Declarations {
+    /// Each parameter with its place in the rows.
+    pub(crate) fn ranges(&self) -> impl Iterator<Item = (&ParamSpec, Range<usize>)> {
+        self.params.iter().scan(0_usize, |end, spec| {
+            let start = *end;
+            *end = start.saturating_add(spec.shape.iter().product());
+            Some((spec, start..*end))
+        })
     }
+}
+
+/// Joins two parts of a key with a dot; either may be empty.
+pub(crate) fn join(prefix: &str, name: &str) -> String {
+    if prefix.is_empty() || name.is_empty() { format!("{prefix}{name}") } else { format!("{prefix}.{name}") }
+}
+
+/// Whether `key` is `layer` or lies under it.
+pub(crate) fn is_within(key: &str, layer: &str) -> bool {
+    key.strip_prefix(layer).is_some_and(|end| end.is_empty() || end.starts_with('.'))
 }

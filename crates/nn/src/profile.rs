@@ -1,5 +1,10 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
+
+use fatwood_engine::Program;
+use fatwood_graph::ops::Op;
+use fatwood_graph::{Graph, Node, Origin};
 
 /// Where a network's time went. It prints as a table.
 #[derive(Clone, Debug)]
@@ -32,6 +37,53 @@ pub struct StepProfile {
 }
 
 impl Profile {
+    /// The totals of programs that differ only in the size of their batch.
+    pub(crate) fn of<'a>(programs: impl Iterator<Item = &'a Program>) -> Self {
+        let mut profile = Self { samples: 0, steps: Vec::new() };
+        programs.for_each(|program| profile.add(program));
+        profile
+    }
+
+    fn add(&mut self, program: &Program) {
+        let graph = program.graph();
+        let times = program.times();
+        self.samples += times.forward_passes * graph[graph.inputs()[0].value].shape[0] as u64;
+
+        // By the number of their source, the rows of the steps that are no transposition.
+        let mut rows = BTreeMap::new();
+        let mut next = 0;
+        for time in &times.nodes {
+            let node = &graph.nodes()[time.node];
+            if !node.source.backward {
+                let row = self.row_from(next, layer_name(graph, node), node.kind());
+                self.steps[row].forward += time.spent;
+                self.steps[row].forward_operations += graph.operations(node) * times.forward_passes as f64;
+                if !matches!(node.op, Op::Reorder(_)) {
+                    rows.insert(node.source.number, row);
+                }
+                next = row + 1;
+                continue;
+            }
+            // A view has no step, so its gradient counts for the layer before it.
+            let row = rows.range(..=node.source.number).next_back().map_or(0, |(_, &row)| row);
+            if let Some(step) = self.steps.get_mut(row) {
+                step.backward += time.spent;
+                step.update += time.update;
+                step.backward_operations += graph.operations(node) * times.backward_passes as f64;
+            }
+        }
+    }
+
+    /// The first row from `start` on that has this name and kind, or else a new one.
+    fn row_from(&mut self, start: usize, name: &str, kind: String) -> usize {
+        let found = (start..self.steps.len())
+            .find(|&row| self.steps[row].name == name && self.steps[row].kind == kind);
+        found.unwrap_or_else(|| {
+            self.steps.insert(start, StepProfile { name: name.into(), kind, ..StepProfile::default() });
+            start
+        })
+    }
+
     fn total(&self) -> StepProfile {
         let mut total = StepProfile { name: "total".into(), ..StepProfile::default() };
         for step in &self.steps {
@@ -43,6 +95,15 @@ impl Profile {
         }
         total
     }
+}
+
+/// The start of the keys of a node's parameters, if it has any.
+fn layer_name<'a>(graph: &'a Graph, node: &Node) -> &'a str {
+    let key = node.operands().find_map(|operand| match &graph[operand].origin {
+        Origin::Params(params) => Some(&graph.params()[params.start].key),
+        _ => None,
+    });
+    key.and_then(|key| key.rsplit_once('.')).map_or("", |(layer, _)| layer)
 }
 
 impl StepProfile {

@@ -1,48 +1,46 @@
 //! Moving a network to another size of input.
 
-use fatwood_kernels::{Image, Tokens};
-
-use crate::compose::{Kind, Node, join};
-use crate::engine::Plan;
-use crate::error::{Cause, Error};
-use crate::{Layer, Network};
+use crate::blueprint::Blueprint;
+use crate::compose::Kind;
+use crate::error::Error;
+use crate::network::Network;
+use crate::params::join;
+use crate::record::resampled_positions;
+use crate::transformer::Tokens;
 
 impl Network {
-    /// A copy that is built for samples of another shape.
+    /// A copy that is built for samples of another shape, in its first input.
     ///
-    /// The positions of a [`Tokens`](crate::Tokens) layer that has no fixed grid, and is outside any
-    /// [`Residual`](crate::Residual), are resampled bicubically to the new patches. Any other weight that would have
-    /// to change its shape is an error that names it.
+    /// The positions of a [`Tokens`] layer that has no fixed grid, and is outside any [`Residual`](crate::Residual) or
+    /// [`Module`](crate::Module), are resampled bicubically to the new patches. Any other weight that would have to
+    /// change its shape is an error that names it.
     pub fn with_input_shape(&self, input_shape: &[usize]) -> Result<Self, Error> {
+        let mut inputs = self.blueprint.inputs.clone();
+        inputs[0].shape = input_shape.into();
+        let blueprint = Blueprint::new(self.blueprint.layers.clone(), inputs)?;
+
         let mut resampled = Vec::new();
-        for (index, Node { name, kind }) in self.layers.chain.iter().enumerate() {
-            if let Kind::Tokens(layer @ crate::Tokens { grid: None, .. }) = kind {
-                let through = Layer { chain: self.layers.chain[..=index].into() };
-                Plan::new(&through, input_shape, None)?;
-                let before = Layer { chain: through.chain[..index].into() };
-                let grid = |shape| Ok::<_, Cause>(patches(&Plan::new(&before, shape, None)?.output_shape));
-                resampled.push((join(name, &layer.keys[1]), grid(self.input_shape())?, grid(input_shape)?));
+        for (index, node) in blueprint.layers.chain.iter().enumerate() {
+            if let Kind::Tokens(Tokens { keys: [_, positions], grid: None }) = &node.kind {
+                let [from, to] =
+                    [&self.blueprint, &blueprint].map(|blueprint| patches(&blueprint.trace[index].input));
+                resampled.push((join(&node.name, positions), from, to));
             }
         }
-        let is_kept = |key: &str| resampled.iter().all(|(positions, ..)| positions != key);
-        let mut network = self.derive(self.layers.clone(), input_shape, is_kept)?;
+        let mut network =
+            self.derive(blueprint, |key| resampled.iter().all(|(positions, ..)| positions != key))?;
         for (key, from, to) in resampled {
-            let own = network.context.memory.get_mut(&key).into_iter().flatten();
+            let own = network.memory.get_mut(&key).into_iter().flatten();
             own.zip(self.positions(&key, from, to)).for_each(|(own, position)| *own = position);
         }
-        network.freeze(|key| self.context.memory.is_frozen(key));
+        network.freeze(|key| self.memory.is_frozen(key));
         Ok(network)
     }
 
-    /// The positions under `key`, resampled from their `grid` to another.
-    pub(crate) fn positions(&self, key: &str, grid: [usize; 2], [height, width]: [usize; 2]) -> Vec<f32> {
-        let stored = self.context.memory.get(key).and_then(|view| view.to_slice());
-        let stored = stored.expect("a layer declared the positions");
-        let image = Image { height, width, channels: stored.len() / (1 + grid[0] * grid[1]) };
-        let (zeros, mut positions) = (vec![0.0; image.size()], vec![0.0; image.channels + image.size()]);
-        let weights = [&zeros[..image.channels], stored];
-        Tokens::new(image, grid).forward(&self.context.cpu, &zeros, weights, &mut positions);
-        positions
+    /// The positions under `key`, resampled from their grid to another. None if the memory has lost them.
+    pub(crate) fn positions(&self, key: &str, from: [usize; 2], to: [usize; 2]) -> Vec<f32> {
+        let stored = self.memory.get(key).and_then(|view| view.to_slice());
+        stored.map_or_else(Vec::new, |stored| resampled_positions(stored, from, to))
     }
 }
 

@@ -1,28 +1,70 @@
 //! A network's tensors to and from files, under the keys of PyTorch's `state_dict`.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::path::Path;
 
+use fatwood_kernels::Cpu;
 use fatwood_weights::{Tensor, Weights};
 
-use crate::Network;
-use crate::compose::{is_within, join};
-use crate::engine::Context;
+use crate::blueprint::{Blueprint, INPUT, Port};
+use crate::compose::Layer;
 use crate::error::{Cause, Error};
-use crate::params::Running;
+use crate::network::Network;
+use crate::params::{NormSpec, is_within, join};
+use crate::statistics::Running;
 
-const MEAN: &str = "running_mean";
-const VARIANCE: &str = "running_var";
 /// Files from before PyTorch 0.4.1 lack this one, so it may be missing.
 const BATCHES: &str = "num_batches_tracked";
 
 impl Running {
-    fn statistics(&self) -> [(&str, &[f32]); 2] {
-        [(MEAN, &self.mean), (VARIANCE, &self.variance)]
+    /// The key of its mean and of its variance, each with its place in the row.
+    fn tensors(&self) -> [(String, Range<usize>); 2] {
+        [(NormSpec::MEAN, &self.mean), (NormSpec::VARIANCE, &self.variance)]
+            .map(|(name, range)| (join(&self.name, name), range.clone()))
     }
 }
 
 impl Network {
+    /// Builds `layers` for samples of `input_shape`, and [loads](Network::load) their weights.
+    pub fn from_weights(
+        layers: impl Into<Layer>,
+        input_shape: &[usize],
+        weights: &Weights,
+    ) -> Result<Self, Error> {
+        let blueprint = Blueprint::new(layers.into(), Port::list(&[(INPUT, input_shape)]))?;
+        let mut network = Self::zeroed(blueprint, Cpu::new())?;
+        network.load(weights)?;
+        Ok(network)
+    }
+
+    /// Fails unless `layers`, built for this network's inputs, would compute what it does once they had loaded what it
+    /// [saves](Network::save).
+    pub fn check_layers(&self, layers: impl Into<Layer>) -> Result<(), Error> {
+        let other = Blueprint::new(layers.into(), self.blueprint.inputs.clone())?;
+        let own = self.memory.params().map(|(key, param)| (key, param.shape()));
+        let wanted = other.declarations.params.iter().map(|spec| (&spec.name[..], &spec.shape[..]));
+        let [own, wanted] = [own.collect::<Vec<_>>(), wanted.collect()];
+        let describe = |param: Option<&(&str, &[usize])>| {
+            param.map_or("nothing".into(), |(key, shape)| format!("{key} of {shape:?}"))
+        };
+        if let Some(index) =
+            (0..own.len().max(wanted.len())).find(|&index| own.get(index) != wanted.get(index))
+        {
+            let [own, wanted] = [own.get(index), wanted.get(index)].map(describe);
+            return Err(
+                Cause::OtherLayers(format!("the network has {own} where the layers have {wanted}")).into()
+            );
+        }
+        match self.blueprint.computes_as(&other)? {
+            true => Ok(()),
+            false => {
+                Err(Cause::OtherLayers("the layers compute something else from the same weights".into())
+                    .into())
+            }
+        }
+    }
+
     /// Writes all weights and running statistics as safetensors, for `load_state_dict` in PyTorch. The file appears
     /// only when it is complete.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
@@ -32,15 +74,14 @@ impl Network {
 
     /// The key of the first weight or running statistic that holds a NaN or an infinity, if any does.
     pub fn first_not_finite(&self) -> Option<String> {
-        let Context { memory, running, .. } = &self.context;
+        let Self { memory, statistics, .. } = self;
         // Without an early exit, the scan is vectorized.
         let spoilt = |values: &[f32]| values.iter().fold(false, |spoilt, value| spoilt | !value.is_finite());
         let param = memory.params().find(|(_, param)| spoilt(&memory.weights()[param.range()]));
-        let statistic = |running: &Running| {
-            let (key, _) = running.statistics().into_iter().find(|(_, values)| spoilt(values))?;
-            Some(join(&running.name, key))
-        };
-        param.map(|(key, _)| key.into()).or_else(|| running.iter().find_map(statistic))
+        let mut running = statistics.norms.iter().flat_map(Running::tensors);
+        let statistic =
+            || running.find(|(_, range)| spoilt(&statistics.row[range.clone()])).map(|(key, _)| key);
+        param.map(|(key, _)| key.into()).or_else(statistic)
     }
 
     /// Takes all weights and running statistics from a file, converting them to `f32`.
@@ -66,11 +107,12 @@ impl Network {
 
         let find = |key: String| weights.get(&format!("{prefix}{key}")).filter(|_| !skipped(&key));
         let read = |key, to: &mut [f32]| find(key).map_or(Ok(()), |tensor| tensor.read_f32_into(to));
-        let Context { cpu, memory, running, version } = &mut self.context;
+        let Self { cpu, memory, statistics, version, .. } = self;
         *version += 1;
         let params: Vec<_> =
             memory.params().map(|(key, param)| (key.to_owned(), param.range().len())).collect();
-        let (mut rest, mut jobs) = (memory.weights_mut(), Vec::new());
+        let mut rest = memory.weights_mut();
+        let mut jobs = Vec::new();
         for (key, len) in params {
             jobs.push((key, rest.split_off_mut(..len).expect("the parameters fill the row"), Ok(())));
         }
@@ -79,9 +121,10 @@ impl Network {
         });
         jobs.into_iter().try_for_each(|(.., result)| result).map_err(Cause::File)?;
 
-        for running in running {
-            read(join(&running.name, MEAN), &mut running.mean).map_err(Cause::File)?;
-            read(join(&running.name, VARIANCE), &mut running.variance).map_err(Cause::File)?;
+        for running in &mut statistics.norms {
+            for (key, range) in running.tensors() {
+                read(key, &mut statistics.row[range]).map_err(Cause::File)?;
+            }
             // A count that was saved as a float has been rounded already, and nothing depends on it.
             let batches = find(join(&running.name, BATCHES)).and_then(|tensor| tensor.to_array::<i64>().ok());
             running.batches = batches.and_then(|batches| batches.first().copied()).unwrap_or(running.batches);
@@ -95,14 +138,14 @@ impl Network {
     }
 
     fn state(&self) -> Result<Vec<(String, Tensor<'_>)>, fatwood_weights::Error> {
-        let Context { memory, running, .. } = &self.context;
+        let Self { memory, statistics, .. } = self;
         let mut tensors = Vec::new();
         for (key, param) in memory.params() {
             tensors.push((key.into(), Tensor::from_slice(param.shape(), &memory.weights()[param.range()])?));
         }
-        for running in running {
-            for (key, values) in running.statistics() {
-                tensors.push((join(&running.name, key), Tensor::from_slice(&[values.len()], values)?));
+        for running in &statistics.norms {
+            for (key, range) in running.tensors() {
+                tensors.push((key, Tensor::from_slice(&[range.len()], &statistics.row[range])?));
             }
             let batches = Tensor::from_slice(&[], std::slice::from_ref(&running.batches))?;
             tensors.push((join(&running.name, BATCHES), batches));

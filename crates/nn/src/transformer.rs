@@ -1,6 +1,6 @@
 //! The layers of transformers. A sample of tokens has the shape T,D: a row of D features for each token.
 
-use crate::Pair;
+use crate::layers::Pair;
 
 /// `x · Φ(x)`, as `torch.nn.GELU` in its default, `erf` form.
 #[derive(Clone, Copy, Debug)]

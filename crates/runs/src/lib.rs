@@ -25,5 +25,5 @@ pub use event::{Event, Pass, Plan, Task};
 pub use export::export;
 pub use metrics::{Epoch, Score};
 pub use run::Outcome;
-pub use scoring::{Scoring, load_network};
+pub use scoring::{Scoring, load_network, load_network_as};
 pub use settings::{Augmentation, ClassWeights, Freeze, OptimizerKind, ScheduleKind, Training};

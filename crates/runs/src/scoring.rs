@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use fatwood_datasets::{Collection, Loader, Split};
 use fatwood_hub::Hub;
-use fatwood_models::Classifier;
+use fatwood_models::Architecture;
 use fatwood_nn::{Cpu, Network, Weights};
 use fatwood_trainer::Ranks;
 
@@ -17,14 +17,14 @@ use crate::folder::{self, MODEL, RECORD};
 use crate::metrics::History;
 use crate::record::Record;
 use crate::report::Report;
-use crate::subject::Subject;
+use crate::subject::{Subject, open_classifier};
 use crate::{Evaluation, Event, Task, Training};
 
 /// What to score, and on what. Start from [`Scoring::new`] and set fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Scoring {
-    /// A run folder, or any model that [`Classifier::open`] takes.
+    /// A run folder, or any model that [`Classifier::open`](fatwood_models::Classifier::open) takes.
     pub model: PathBuf,
     /// A dataset's name or path. Its classes are matched to the model's by name, and it need not have them all.
     pub data: PathBuf,
@@ -36,6 +36,8 @@ pub struct Scoring {
     pub report: Option<PathBuf>,
     /// All cores by default.
     pub threads: Option<usize>,
+    /// The model's architecture, if it is [one of your own](Architecture::new).
+    pub own_architecture: Option<Architecture>,
     /// Finds and downloads the data.
     pub loader: Loader,
     /// Finds and downloads the model.
@@ -45,8 +47,17 @@ pub struct Scoring {
 impl Scoring {
     /// Scores `model` on `data` with the default of every other field.
     pub fn new(model: impl Into<PathBuf>, data: impl Into<PathBuf>) -> Self {
-        let (model, data, loader, hub) = (model.into(), data.into(), Loader::new(), Hub::new());
-        Self { model, data, split: None, frames: None, report: None, threads: None, loader, hub }
+        Self {
+            model: model.into(),
+            data: data.into(),
+            split: None,
+            frames: None,
+            report: None,
+            threads: None,
+            own_architecture: None,
+            loader: Loader::new(),
+            hub: Hub::new(),
+        }
     }
 
     /// Runs the model on every sample.
@@ -65,9 +76,12 @@ impl Scoring {
         let (record, ranks) = (read_record(&self.model)?, &Ranks::default());
         let watcher = &mut Watcher { on_event: &mut on_event, ranks };
         let (subject, classes) = match record.as_ref().filter(|record| record.preprocess.is_none()) {
-            Some(record) => (Subject::Arrays(load_network(&self.model)?.into()), record.classes.clone()),
+            Some(record) => (
+                Subject::Arrays(network_of(&self.model, self.own_architecture)?.into()),
+                record.classes.clone(),
+            ),
             None => {
-                let model = Classifier::open_with(&self.model, &self.hub)?;
+                let model = open_classifier(&self.model, self.own_architecture, &self.hub)?;
                 let classes = model.labels().to_vec();
                 (Subject::Pictures(model.into()), classes)
             }
@@ -131,17 +145,27 @@ fn read_record(folder: &Path) -> Result<Option<Record>, Error> {
     path.exists().then(|| Record::read(&path)).transpose()
 }
 
-/// The network of a finished run. Unlike [`Classifier::open`], this also opens a run that was trained on floats.
+/// The network of a finished run. Unlike [`Classifier::open`](fatwood_models::Classifier::open), this
+/// also opens a run that was trained on floats.
 ///
 /// # Errors
 /// If the folder holds no finished run, or one of a newer format.
 pub fn load_network(folder: impl AsRef<Path>) -> Result<Network, Error> {
-    let folder = folder.as_ref();
+    network_of(folder.as_ref(), None)
+}
+
+/// [`load_network`] for a run of an [architecture of your own](Architecture::new).
+pub fn load_network_as(folder: impl AsRef<Path>, architecture: Architecture) -> Result<Network, Error> {
+    network_of(folder.as_ref(), Some(architecture))
+}
+
+fn network_of(folder: &Path, own_architecture: Option<Architecture>) -> Result<Network, Error> {
     let record = read_record(folder)?.filter(|_| folder.join(MODEL).exists());
     let record = record.ok_or_else(|| ErrorKind::Folder.at(folder, "holds no finished run"))?;
-    let Some(architecture) = record.settings.architecture() else {
-        return Ok(Classifier::open(folder)?.into_network()?);
+    let Some(architecture) = (Training { own_architecture, ..record.settings }).architecture() else {
+        return Ok(open_classifier(folder, own_architecture, &Hub::new())?.into_network()?);
     };
     let layers = architecture.layers(record.classes.len());
-    Ok(Network::from_weights(layers, &record.input_shape, &Weights::open(folder.join(MODEL))?)?)
+    let network = Network::from_weights(layers, &record.input_shape, &Weights::open(folder.join(MODEL))?)?;
+    Ok(network.with_head(architecture.head())?)
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use fatwood_datasets::Collection;
+use fatwood_hub::Hub;
 use fatwood_models::{Architecture, Classifier, Preprocess};
 use fatwood_nn::{Cpu, Network, Weights};
 use fatwood_video_io::Resize;
@@ -38,11 +39,14 @@ impl Start {
         }
         if !model.exists() && !model.to_string_lossy().contains(':') {
             let known = Architecture::all().map(|known| known.name()).collect::<Vec<_>>().join(", ");
-            let fault =
+            let mut fault =
                 format!("no such folder; a model is `hf:owner/name`, a model's folder, or one of {known}");
+            if settings.resume {
+                fault += "; a Rust program resumes a run of its own architecture with `own_architecture` set";
+            }
             return Err(ErrorKind::Setting.at(model, fault));
         }
-        Ok(Self::Pretrained(Classifier::open_with(model, &settings.hub)?.into()))
+        Ok(Self::Pretrained(open_classifier(model, settings.own_architecture, &settings.hub)?.into()))
     }
 
     /// The number of classes that a file of first weights has.
@@ -67,12 +71,8 @@ impl Start {
                 } else {
                     model.with_new_head(classes, settings.seed)?
                 };
-                let normalized =
-                    model.network()?.tensors()?.iter().any(|(key, _)| key.ends_with("running_mean"));
-                (
-                    Subject::Pictures(model.into()),
-                    if normalized { Source::Normalized } else { Source::Delicate },
-                )
+                let source = Source::Pretrained(model.tuning_rate()?);
+                (Subject::Pictures(model.into()), source)
             }
             Self::Fresh(architecture, init) => {
                 let mut subject = fresh(architecture, settings, train)?;
@@ -92,13 +92,25 @@ impl Start {
     }
 }
 
+/// A model of a built-in architecture, or else of the `own` one.
+pub(crate) fn open_classifier(
+    model: &Path,
+    own: Option<Architecture>,
+    hub: &Hub,
+) -> Result<Classifier, Error> {
+    Ok(match own {
+        Some(architecture) => Classifier::open_as_with(model, architecture, hub)?,
+        None => Classifier::open_with(model, hub)?,
+    })
+}
+
 fn fresh(architecture: Architecture, settings: &Training, train: &Collection) -> Result<Subject, Error> {
     let (classes, stored) = (train.classes(), sample_shape(train));
     let preprocess = match stored {
         _ if is_floats(train) => None,
         None => {
-            let usual = if ["mlp", "convnet"].contains(&architecture.name()) { 64 } else { 224 };
-            let builder = Preprocess::builder(Resize::ShortSide(settings.image_size.unwrap_or(usual)));
+            let side = settings.image_size.unwrap_or(architecture.image_size());
+            let builder = Preprocess::builder(Resize::ShortSide(side));
             Some(builder.normalize(&Preprocess::IMAGENET_MEAN, &Preprocess::IMAGENET_STD).build())
         }
         Some(&[height, width]) => {
@@ -120,7 +132,7 @@ fn fresh(architecture: Architecture, settings: &Training, train: &Collection) ->
             Ok(Subject::Pictures(model.map_err(|error| misfit(&shape, &error))?.into()))
         }
         (_, Some(shape)) => {
-            let network = Network::new(architecture.layers(classes.len()), shape, settings.seed);
+            let network = architecture.network(classes.len(), shape, settings.seed);
             Ok(Subject::Arrays(network.map_err(|error| misfit(shape, &error))?.into()))
         }
         (Some(Err(error)), None) => Err(ErrorKind::Setting.because(error)),

@@ -55,7 +55,7 @@ impl Keys {
         }
     }
 
-    fn head(self) -> &'static str {
+    pub(crate) const fn head(self) -> &'static str {
         match self {
             Self::Torchvision => "fc",
             Self::Transformers => "classifier.1",

@@ -22,7 +22,7 @@ pub(crate) struct VitKeys {
     mlp: [&'static str; 2],
     scales: [&'static str; 2],
     norm: &'static str,
-    head: &'static str,
+    pub head: &'static str,
 }
 
 impl VitKeys {

@@ -8,7 +8,7 @@ use fatwood_nn::Sequential;
 use fatwood_video_io::{Filter, Resize};
 use serde_json::{Map, Value, json};
 
-use super::{Files, recipe, transformers, unsupported};
+use super::{Files, Recipe, recipe, transformers, unsupported};
 use crate::error::{Error, ErrorKind};
 use crate::{Architecture, Preprocess};
 
@@ -20,13 +20,15 @@ pub(crate) struct Card {
     config: Map<String, Value>,
     /// transformers has one, and timm has none.
     processor: Option<Value>,
+    /// The architecture that the files name, if it is not a built-in one.
+    own: Option<Architecture>,
 }
 
 impl Card {
-    pub(super) fn read(files: &Files) -> Result<Self, Error> {
+    pub(super) fn read(files: &Files, own: Option<Architecture>) -> Result<Self, Error> {
         let config: Map<_, _> = files.config(CONFIG, Ok)?;
         let processor = config.contains_key("model_type").then(|| files.config(PROCESSOR, Ok)).transpose()?;
-        Ok(Self { config, processor })
+        Ok(Self { config, processor, own })
     }
 
     /// timm's form, for a network that came with no files.
@@ -64,7 +66,11 @@ impl Card {
         if channels != 3 {
             config.insert("model_args".into(), json!({"in_chans": channels}));
         }
-        let card = Self { config, processor: None };
+        let own = Some(architecture).filter(Architecture::is_own);
+        if own.is_some() {
+            config.insert("own_architecture".into(), true.into());
+        }
+        let card = Self { config, processor: None, own };
         if card.preprocess()? != *preprocess {
             return Err(unsupported("preprocessing that timm's configuration cannot describe"));
         }
@@ -78,12 +84,29 @@ impl Card {
 
     /// What the saved files would be read as.
     pub(crate) fn preprocess(&self) -> Result<Preprocess, Error> {
-        Ok(recipe(&Files::Card(self))?.preprocess)
+        Ok(self.recipe()?.preprocess)
     }
 
     /// The layers that the saved files would be read as.
     pub(crate) fn layers(&self) -> Result<Sequential, Error> {
-        Ok(recipe(&Files::Card(self))?.layers)
+        Ok(self.recipe()?.layers)
+    }
+
+    /// The name of the layer that gives the scores.
+    pub(crate) fn head(&self) -> Result<&'static str, Error> {
+        Ok(self.recipe()?.head)
+    }
+
+    pub(crate) fn tuning_rate(&self) -> Result<f64, Error> {
+        Ok(self.recipe()?.tuning_rate)
+    }
+
+    pub(crate) fn is_own(&self) -> bool {
+        self.own.is_some()
+    }
+
+    fn recipe(&self) -> Result<Recipe, Error> {
+        recipe(&Files::Card(self), self.own)
     }
 
     /// The same, for a square crop of `side`.
@@ -121,7 +144,7 @@ impl Card {
             config.insert("num_classes".into(), labels.len().into());
             config.insert("label_names".into(), labels.into());
         }
-        Ok(Self { config, processor: self.processor.clone() })
+        Ok(Self { config, processor: self.processor.clone(), own: self.own })
     }
 
     /// Writes the files.

@@ -14,8 +14,9 @@ use fatwood_nn::{Network, Sequential, Weights};
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::card::Card;
+use crate::architectures::with_head;
 use crate::error::{Error, ErrorKind};
-use crate::{Classifier, Preprocess};
+use crate::{Architecture, Classifier, Preprocess};
 
 /// Configurations hold class names, so they reach a few megabytes.
 const MAX_CONFIG_BYTES: u64 = 32 << 20;
@@ -28,7 +29,13 @@ const RUN_FORMAT: u64 = 1;
 struct Recipe {
     layers: Sequential,
     preprocess: Preprocess,
+    /// Zero for a backbone.
+    classes: usize,
+    /// Those of the first classes.
     labels: Vec<String>,
+    /// The name of the layer that gives the scores.
+    head: &'static str,
+    tuning_rate: f64,
     /// What all the layers' keys start with, before a dot, though the file's may not. Empty to take them as they are.
     prefix: &'static str,
     /// Layers and tensors to pass over in the file.
@@ -97,7 +104,8 @@ fn imagenet_labels() -> Vec<String> {
     include_str!("imagenet.txt").lines().map(String::from).collect()
 }
 
-pub(crate) fn open(model: &Path, hub: &Hub) -> Result<Classifier, Error> {
+/// `own` is the architecture that the model must have, if that is not a built-in one.
+pub(crate) fn open(model: &Path, own: Option<Architecture>, hub: &Hub) -> Result<Classifier, Error> {
     let published =
         model.to_str().filter(|name| name.starts_with("hf:")).map(|name| hub.hf_model(name)).transpose()?;
     let files = match &published {
@@ -109,7 +117,7 @@ pub(crate) fn open(model: &Path, hub: &Hub) -> Result<Classifier, Error> {
             return Err(Error::new(ErrorKind::Files, fault).at(model.display()));
         }
     };
-    let Recipe { layers, preprocess, labels, prefix, unused } = recipe(&files)?;
+    let Recipe { layers, preprocess, classes, labels, head, prefix, unused, .. } = recipe(&files, own)?;
     let weights = files.weights()?.rename(|key| {
         let dotted = format!(".{key}.");
         let is_used = !unused.iter().any(|unused| dotted.contains(&format!(".{unused}.")));
@@ -117,13 +125,17 @@ pub(crate) fn open(model: &Path, hub: &Hub) -> Result<Classifier, Error> {
         is_used.then(|| if has_prefix { key.into() } else { format!("{prefix}.{key}") })
     })?;
     let network = Network::from_weights(layers, &preprocess.shape(), &weights)?;
-    Ok(Classifier::new(network, preprocess, labels).with_card(Card::read(&files)?))
+    let network = with_head(network, head, classes)?;
+    Ok(Classifier::new(network, preprocess, classes, labels).with_card(Card::read(&files, own)?))
 }
 
-fn recipe(files: &Files) -> Result<Recipe, Error> {
+fn recipe(files: &Files, own: Option<Architecture>) -> Result<Recipe, Error> {
     let from_transformers =
         files.config("config.json", |config: serde_json::Value| Ok(config.get("model_type").is_some()))?;
-    if from_transformers { transformers::recipe(files) } else { files.config("config.json", timm::recipe) }
+    match from_transformers && own.is_none() {
+        true => transformers::recipe(files),
+        false => files.config("config.json", |config| timm::recipe(config, own)),
+    }
 }
 
 /// If `folder` is a training run that cannot label pictures, says why.

@@ -7,13 +7,15 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{MAX_CLASSES, Recipe, imagenet_labels, unsupported, wrong};
-use crate::{Architecture, Error, Preprocess};
+use crate::{Architecture, Error, ErrorKind, Preprocess};
 
 /// The keys that matter, with timm's defaults.
 #[derive(Deserialize)]
 #[serde(default)]
 struct Config {
     architecture: Option<String>,
+    /// Ours, not timm's: the architecture is a user's.
+    own_architecture: bool,
     global_pool: Option<String>,
     model_args: Option<Map<String, Value>>,
     num_classes: usize,
@@ -39,6 +41,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             architecture: None,
+            own_architecture: false,
             global_pool: None,
             model_args: None,
             num_classes: 1000,
@@ -54,21 +57,14 @@ impl Default for Config {
     }
 }
 
-pub(super) fn recipe(mut top: Map<String, Value>) -> Result<Recipe, Error> {
+pub(super) fn recipe(mut top: Map<String, Value>, own: Option<Architecture>) -> Result<Recipe, Error> {
     // Older files have everything at the top. In newer ones the top overrules `pretrained_cfg`.
     let mut merged =
         if let Some(Value::Object(inner)) = top.remove("pretrained_cfg") { inner } else { Map::new() };
     merged.append(&mut top);
     let config: Config = serde_json::from_value(merged.into()).map_err(wrong)?;
 
-    let name = config.architecture.as_deref();
-    let name =
-        name.ok_or_else(|| wrong("has neither timm's `architecture` nor transformers' `model_type`"))?;
-    let native = Architecture::all;
-    let architecture = native().find(|known| known.name() == name).ok_or_else(|| {
-        let native = native().map(|known| known.name()).collect::<Vec<_>>().join(", ");
-        unsupported(format_args!("only {native} run natively, so the architecture `{name}`"))
-    })?;
+    let architecture = config.architecture(own)?;
     let (pool, [_, height, width]) =
         (if architecture.has_tokens() { "token" } else { "avg" }, config.input_size);
     let changes_network = |(key, value): &(&String, &Value)| match key.as_str() {
@@ -89,13 +85,39 @@ pub(super) fn recipe(mut top: Map<String, Value>) -> Result<Recipe, Error> {
     Ok(Recipe {
         layers: architecture.layers(config.num_classes),
         preprocess: config.preprocess()?,
+        classes: config.num_classes,
         labels: config.labels(),
+        head: architecture.head(),
+        tuning_rate: architecture.tuning_rate(),
         prefix: "",
         unused: &[],
     })
 }
 
 impl Config {
+    fn architecture(&self, own: Option<Architecture>) -> Result<Architecture, Error> {
+        let name = self.architecture.as_deref();
+        match (name, own) {
+            (_, Some(own)) if name == Some(own.name()) => own.check().map(|()| own),
+            (_, Some(own)) => {
+                Err(wrong(format!("describes `{}`, not `{own}`", name.unwrap_or("another model"))))
+            }
+            (None, None) => Err(wrong("has neither timm's `architecture` nor transformers' `model_type`")),
+            (Some(name), None) if self.own_architecture => {
+                let advice =
+                    "give it to `Classifier::open_as` there, or use a file that `Classifier::export` wrote";
+                Err(Error::new(
+                    ErrorKind::Unsupported,
+                    format!("`{name}` is a Rust program's own architecture: {advice}"),
+                ))
+            }
+            (Some(name), None) => Architecture::all().find(|known| known.name() == name).ok_or_else(|| {
+                let native = Architecture::all().map(|known| known.name()).collect::<Vec<_>>().join(", ");
+                unsupported(format_args!("only {native} run natively, so the architecture `{name}`"))
+            }),
+        }
+    }
+
     fn preprocess(&self) -> Result<Preprocess, Error> {
         let [channels, height, width] = self.input_size;
         if !matches!(channels, 1 | 3) || channels != self.mean.len() {

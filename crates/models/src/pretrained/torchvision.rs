@@ -9,6 +9,7 @@ use fatwood_video_io::Resize;
 use serde_json::Value;
 
 use super::{Card, imagenet_labels};
+use crate::architectures::with_head;
 use crate::error::{Error, ErrorKind};
 use crate::{Architecture, Classifier, Preprocess};
 
@@ -111,7 +112,8 @@ impl<'a> Native<'a> {
         };
         let labels = if classes == IMAGENET_CLASSES { imagenet_labels() } else { Vec::new() };
         let card = Card::native(architecture, &preprocess)?;
-        Ok(Classifier::new(network, preprocess, labels).with_card(card))
+        let network = with_head(network, architecture.head(), classes)?;
+        Ok(Classifier::new(network, preprocess, classes, labels).with_card(card))
     }
 
     fn version_index(&self, name: &str, versions: usize) -> Result<usize, Error> {

@@ -4,28 +4,13 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use fatwood_nn::Network;
+use fatwood_nn::{Network, OnnxAttribute};
 use rten_onnx::onnx::{
     AttributeProto, AttributeType, DataType, Dimension, GraphProto, NodeProto, TensorProto, TensorShapeProto,
     TypeProto, TypeProtoTensor, ValueInfoProto,
 };
 
 use crate::error::{Error, ErrorKind};
-
-/// A batch that flows through the graph.
-#[derive(Clone)]
-pub(super) struct Batch {
-    pub name: String,
-    /// The shape of one sample.
-    pub shape: Vec<usize>,
-}
-
-#[derive(Clone)]
-pub(super) enum Attribute {
-    Float(f32),
-    Int(i64),
-    Ints(Vec<usize>),
-}
 
 pub(super) struct Builder {
     graph: GraphProto,
@@ -47,29 +32,47 @@ impl Builder {
         Ok(Self { graph: GraphProto::default(), unused })
     }
 
-    pub(super) fn input(&mut self, shape: &[usize]) -> Batch {
-        self.graph.input.push(port("input", shape));
-        Batch { name: "input".into(), shape: shape.into() }
+    pub(super) fn input(&mut self, name: &str, sample: &[usize]) -> Result<(), Error> {
+        self.graph.input.push(self.port(name, sample)?);
+        Ok(())
     }
 
-    pub(super) fn finish(mut self, output: &Batch, shape: &[usize]) -> GraphProto {
-        let output = self.reshape(output.clone(), shape);
-        self.op("Identity", &[&output.name], &[]);
-        self.graph.node.last_mut().expect("it was just added").output = vec!["output".into()];
-        self.graph.output.push(port("output", shape));
+    pub(super) fn output(&mut self, name: &str, value: &str, sample: &[usize]) -> Result<(), Error> {
+        self.op("Identity", &[value], &[]);
+        self.graph.node.last_mut().expect("it was just added").output = vec![name.into()];
+        self.graph.output.push(self.port(name, sample)?);
+        Ok(())
+    }
+
+    /// Inputs, outputs, weights and the values in between, which start with a slash, share one set of names.
+    fn port(&self, name: &str, sample: &[usize]) -> Result<ValueInfoProto, Error> {
+        let is_stored = self.graph.initializer.iter().any(|tensor| tensor.name.as_deref() == Some(name));
+        if is_stored || self.unused.contains_key(name) || name.starts_with('/') {
+            let fault = format!(
+                "an input or output cannot be called `{name}`: that is a weight's key, or starts with /"
+            );
+            return Err(Error::new(ErrorKind::Unsupported, fault));
+        }
+        Ok(port(name, sample))
+    }
+
+    pub(super) fn finish(self) -> GraphProto {
         self.graph
     }
 
     /// Stores the network's tensor `key` in the graph, under that name.
-    pub(super) fn weight(&mut self, key: String) -> Result<String, Error> {
+    pub(super) fn weight(&mut self, key: &str) -> Result<String, Error> {
         let missing = || Error::new(ErrorKind::Unsupported, format_args!("the network has no tensor {key}"));
-        self.graph.initializer.push(self.unused.remove(&key).ok_or_else(missing)?);
-        Ok(key)
+        self.graph.initializer.push(self.unused.remove(key).ok_or_else(missing)?);
+        Ok(key.into())
     }
 
-    pub(super) fn integers(&mut self, values: impl IntoIterator<Item = usize>) -> String {
-        let bytes: Vec<_> = values.into_iter().flat_map(|value| (value as i64).to_le_bytes()).collect();
-        self.constant(&[bytes.len() / 8], DataType::INT64, bytes)
+    pub(super) fn integers(&mut self, values: &[i64]) -> String {
+        self.constant(
+            &[values.len()],
+            DataType::INT64,
+            values.iter().flat_map(|value| value.to_le_bytes()).collect(),
+        )
     }
 
     pub(super) fn floats(&mut self, shape: &[usize], values: &[f32]) -> String {
@@ -83,47 +86,44 @@ impl Builder {
     }
 
     /// Adds an operator, and returns the name of its output.
-    pub(super) fn op(&mut self, op: &str, inputs: &[&str], attributes: &[(&str, Attribute)]) -> String {
+    pub(super) fn op(&mut self, op: &str, inputs: &[&str], attributes: &[(&str, OnnxAttribute)]) -> String {
         let name = format!("/{op}_{}", self.graph.node.len());
         self.graph.node.push(NodeProto {
             name: Some(name.clone()),
             op_type: Some(op.into()),
             input: inputs.iter().map(|&input| input.into()).collect(),
             output: vec![name.clone()],
-            attribute: attributes.iter().map(|(name, value)| value.named(name)).collect(),
+            attribute: attributes.iter().map(|(name, value)| attribute(name, value)).collect(),
             domain: None,
         });
         name
     }
 
     pub(super) fn transpose(&mut self, input: &str, order: &[usize]) -> String {
-        self.op("Transpose", &[input], &[("perm", Attribute::Ints(order.into()))])
+        self.op("Transpose", &[input], &[("perm", ints(order))])
     }
 
     pub(super) fn slice(&mut self, input: &str, axis: usize, range: Range<usize>) -> String {
-        let [start, end, axis] = [range.start, range.end, axis].map(|value| self.integers([value]));
+        let [start, end, axis] = [range.start, range.end, axis].map(|value| self.integers(&[value as i64]));
         self.op("Slice", &[input, &start, &end, &axis], &[])
-    }
-
-    /// The same values, with samples of this shape.
-    pub(super) fn reshape(&mut self, batch: Batch, shape: &[usize]) -> Batch {
-        if batch.shape == shape {
-            return batch;
-        }
-        // A zero keeps the length that the axis has.
-        let target = self.integers([0].iter().chain(shape).copied());
-        Batch { name: self.op("Reshape", &[&batch.name, &target], &[]), shape: shape.into() }
     }
 }
 
-impl Attribute {
-    fn named(&self, name: &str) -> AttributeProto {
-        let of = |kind| AttributeProto { name: Some(name.into()), r#type: Some(kind), ..Default::default() };
-        match self {
-            &Self::Float(value) => AttributeProto { f: Some(value), ..of(AttributeType::FLOAT) },
-            &Self::Int(value) => AttributeProto { i: Some(value), ..of(AttributeType::INT) },
-            Self::Ints(values) => AttributeProto { ints: signed(values), ..of(AttributeType::INTS) },
-        }
+pub(super) fn int(value: usize) -> OnnxAttribute {
+    OnnxAttribute::Int(value as i64)
+}
+
+pub(super) fn ints(values: &[usize]) -> OnnxAttribute {
+    OnnxAttribute::Ints(signed(values))
+}
+
+fn attribute(name: &str, value: &OnnxAttribute) -> AttributeProto {
+    let of = |kind| AttributeProto { name: Some(name.into()), r#type: Some(kind), ..Default::default() };
+    match value.clone() {
+        OnnxAttribute::Float(value) => AttributeProto { f: Some(value), ..of(AttributeType::FLOAT) },
+        OnnxAttribute::Int(value) => AttributeProto { i: Some(value), ..of(AttributeType::INT) },
+        OnnxAttribute::Ints(ints) => AttributeProto { ints, ..of(AttributeType::INTS) },
+        OnnxAttribute::Text(text) => AttributeProto { s: Some(text), ..of(AttributeType::STRING) },
     }
 }
 

@@ -1,8 +1,9 @@
 //! Writing a network as an ONNX file.
 
 mod builder;
-mod layers;
-mod transformer;
+mod operators;
+mod shapes;
+mod walk;
 
 use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
@@ -13,7 +14,6 @@ use fatwood_nn::Network;
 use rten_onnx::onnx::{GraphProto, ModelProto, OperatorSetIdProto, StringStringEntryProto};
 use rten_onnx::protobuf::{EncodeMessage, MessageWriter, ProtobufError, ValueWriter, WriteValue};
 
-use self::builder::Builder;
 use crate::error::{Error, ErrorKind};
 
 /// The first set of operators that has `LayerNormalization`, and the version of the format that came with it.
@@ -24,9 +24,8 @@ const MAX_BYTES: u64 = i32::MAX as u64;
 
 /// Writes what a network computes in evaluation as an ONNX file.
 ///
-/// The file has one input, `input`, and one output, `output`. Their first axis, `batch`, has any length, and the
-/// others are the network's [`input_shape`](Network::input_shape) and [`output_shape`](Network::output_shape).
-/// Weights keep their keys.
+/// The file has the network's [inputs](Network::inputs) and [outputs](Network::outputs), which by default are `input`
+/// and `output`. Their first axis, `batch`, has any length. Weights keep their keys.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Export<'a> {
@@ -53,9 +52,6 @@ impl<'a> Export<'a> {
     }
 
     fn model(&self) -> Result<Model, Error> {
-        let mut builder = Builder::new(self.network)?;
-        let input = builder.input(self.network.input_shape());
-        let output = layers::chain(&mut builder, input, &self.network.describe())?;
         let entry = |(key, value): (&String, &String)| StringStringEntryProto {
             key: Some(key.clone()),
             value: Some(value.clone()),
@@ -68,7 +64,7 @@ impl<'a> Export<'a> {
             producer_version: Some(env!("CARGO_PKG_VERSION").into()),
             graph: None,
         };
-        Ok(Model { header, graph: NamedGraph(builder.finish(&output, self.network.output_shape())) })
+        Ok(Model { header, graph: NamedGraph(walk::translate(self.network)?) })
     }
 }
 

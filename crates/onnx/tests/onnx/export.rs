@@ -1,10 +1,7 @@
-use fatwood_nn::{
-    Attention, AvgPool2d, BatchNorm, Conv2d, Dropout, Flatten, Gelu, GlobalAvgPool, LayerNorm, LayerScale,
-    Linear, MaxPool2d, Network, Relu, Residual, Sequential, TokenPool, Tokens,
-};
+use fatwood_nn::*;
 use fatwood_onnx::{ErrorKind, Export, Graph};
 use fatwood_trainer::{Mode, Model};
-use ndarray::ArrayD;
+use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD};
 
 fn batch(count: usize, sample: &[usize]) -> ArrayD<f32> {
     let shape = [&[count], sample].concat();
@@ -87,4 +84,84 @@ fn a_file_that_cannot_be_written_is_named() {
     let (folder, network) = (tempfile::tempdir().unwrap(), Network::new(Linear::new(1), &[1], 0).unwrap());
     let error = Export::new(&network).save(folder.path().join("missing/a.onnx")).unwrap_err();
     assert!(error.kind() == ErrorKind::Io && error.to_string().contains("a.onnx"), "{error}");
+}
+
+/// Regroups each sample's values in a way that leaves the batch on two axes, and then undoes that.
+struct Regroup;
+
+impl Module for Regroup {
+    fn record(&self, g: &mut Scope, x: ValueId) -> Result<ValueId, Error> {
+        let batch = g.shape(x)[0];
+        let rows = g.reshape(x, &[2 * batch, 1, 3])?;
+        let pairs = g.expand(rows, &[2 * batch, batch, 3])?;
+        let turned = g.reshape(pairs, &[batch, 2, batch, 3])?;
+        let turned = g.reshape(turned, &[1, batch, 2 * batch, 3])?;
+        let first = g.slice(turned, 2, 0..1)?;
+        g.reshape(first, &[batch, 3])
+    }
+}
+
+#[test]
+fn shapes_that_follow_the_batch() {
+    assert_exports(Sequential::new().push(Linear::new(6)).push(Regroup), &[5]);
+}
+
+struct Square {
+    /// Whether an export records built-in operations instead.
+    gives_way: bool,
+}
+
+impl CustomOp for Square {
+    fn name(&self) -> &str {
+        "square"
+    }
+
+    fn forward(&self, inputs: &[ArrayViewD<'_, f32>], mut output: ArrayViewMutD<'_, f32>) {
+        output += &inputs[0].pow2();
+    }
+
+    fn backward(
+        &self,
+        _: usize,
+        x: &[ArrayViewD<'_, f32>],
+        dy: ArrayViewD<'_, f32>,
+        mut dx: ArrayViewMutD<'_, f32>,
+    ) {
+        dx += &(2.0 * &x[0] * dy);
+    }
+}
+
+impl Module for Square {
+    fn record(&self, g: &mut Scope, x: ValueId) -> Result<ValueId, Error> {
+        if self.gives_way && g.is_exporting() { g.mul(x, x) } else { g.custom(Self { ..*self }, &[x]) }
+    }
+}
+
+/// Subtracts the batch's mean.
+struct Centre;
+
+impl Module for Centre {
+    fn record(&self, g: &mut Scope, x: ValueId) -> Result<ValueId, Error> {
+        let mean = g.mean(x, &[0])?;
+        g.sub(x, mean)
+    }
+}
+
+#[test]
+fn a_layer_that_no_file_can_hold_is_named() {
+    assert_exports(Sequential::new().push(Linear::new(2)).push(Square { gives_way: true }), &[3]);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let cases: [(Layer, _); 2] = [
+        (Square { gives_way: false }.into(), "has `square`"),
+        (Centre.into(), "depends on the size of the batch"),
+    ];
+    for (layer, fault) in cases {
+        let network = Network::new(Sequential::new().named("mine", layer), &[3], 0).unwrap();
+        let error = Export::new(&network).save(file.path()).unwrap_err();
+        let message = error.to_string();
+        assert!(
+            error.kind() == ErrorKind::Unsupported && message.contains("`mine`") && message.contains(fault),
+            "{error}"
+        );
+    }
 }

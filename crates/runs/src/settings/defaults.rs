@@ -13,10 +13,8 @@ const ENOUGH_TO_VALIDATE: f64 = 5000.0;
 pub(crate) enum Source {
     /// Random numbers, or `init`.
     Fresh,
-    /// A pretrained network with batch normalization, which makes it bear high rates.
-    Normalized,
-    /// Any other pretrained network, such as a transformer.
-    Delicate,
+    /// A pretrained network, whose architecture declares this rate for AdamW.
+    Pretrained(f64),
 }
 
 /// What the defaults depend on.
@@ -33,7 +31,8 @@ pub(crate) struct Situation {
 impl Training {
     /// The architecture that `model` names, if it names one. A folder of such a name is written `./name`.
     pub(crate) fn architecture(&self) -> Option<Architecture> {
-        self.model.to_str()?.parse().ok()
+        let name = self.model.to_str()?;
+        self.own_architecture.filter(|own| own.name() == name).or_else(|| name.parse().ok())
     }
 
     /// Checks what the trainer does not.
@@ -111,8 +110,7 @@ impl Training {
             _ if frozen => 1e-2,
             Source::Fresh if tuning => 2e-3,
             Source::Fresh => 5e-3,
-            Source::Normalized => 1e-3,
-            Source::Delicate => 2e-5,
+            Source::Pretrained(rate) => rate,
         };
         let rate = match self.optimizer {
             OptimizerKind::Sgd | OptimizerKind::Adagrad => 10.0 * adam_rate,
@@ -165,7 +163,7 @@ mod tests {
     #[test]
     fn defaults_are_stable_and_leave_no_sample_alone() {
         for (samples, tuning) in (1..1200).flat_map(|samples| [(samples, true), (samples, false)]) {
-            let situation = Situation { source: Source::Normalized, tuning, samples, glyphs: false };
+            let situation = Situation { source: Source::Pretrained(1e-3), tuning, samples, glyphs: false };
             let once = Training::new("a", "b").resolved(situation);
             let size = once.batch_size.unwrap();
             assert!(samples == 1 || samples % size != 1 && size < 200, "{samples} by {size}");
@@ -176,7 +174,8 @@ mod tests {
     #[test]
     fn digits_are_not_mirrored_and_a_frozen_backbone_sees_plain_pictures() {
         let augment = |freeze, glyphs| {
-            let situation = Situation { source: Source::Normalized, tuning: true, samples: 100, glyphs };
+            let situation =
+                Situation { source: Source::Pretrained(1e-3), tuning: true, samples: 100, glyphs };
             Training { freeze, ..Training::default() }.resolved(situation).augment.unwrap()
         };
         assert_eq!(augment(Freeze::None, false), Augmentation::CropFlip);

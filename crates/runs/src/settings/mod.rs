@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use fatwood_datasets::Loader;
 use fatwood_hub::Hub;
+use fatwood_models::Architecture;
 use fatwood_nn::{Cpu, Precision};
 use fatwood_trainer::Ranks;
 use fatwood_video_io::read_config;
@@ -29,7 +30,7 @@ use crate::record::Record;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Training {
-    /// The name of an [`Architecture`](fatwood_models::Architecture), or a pretrained model as
+    /// The name of an [`Architecture`], or a pretrained model as
     /// [`Classifier::open`](fatwood_models::Classifier::open) takes it, which gets a new head for the data's classes.
     #[serde(serialize_with = "lossy")]
     pub model: PathBuf,
@@ -83,7 +84,7 @@ pub struct Training {
     pub accumulate: usize,
     /// By default about 128, or in a tuning run 32, and down to 8 for little data.
     pub batch_size: Option<usize>,
-    /// By default 3. A tuning run makes it up to 10 for little data, or 30 on features that are computed once.
+    /// By default 3. A tuning run makes it up to 15 for little data, or 30 on features that are computed once.
     pub epochs: Option<usize>,
     /// Whether each epoch has a new random order, as by default.
     pub shuffle: bool,
@@ -93,6 +94,10 @@ pub struct Training {
     #[serde(with = "choices::by_name")]
     pub precision: Precision,
 
+    /// An [architecture of your own](Architecture::new), which `model` names or was saved from. No file holds its layers,
+    /// so a resumed run needs it again.
+    #[serde(skip)]
+    pub own_architecture: Option<Architecture>,
     /// The run folder. By default it is a new one in `runs`, named after the model and the data.
     #[serde(skip_serializing)]
     pub out: Option<PathBuf>,
@@ -161,6 +166,7 @@ impl Default for Training {
             seed: 0,
             precision: Precision::F32,
             ranks: Ranks::default(),
+            own_architecture: None,
             out: None,
             overwrite: false,
             resume: false,
@@ -176,6 +182,11 @@ impl Training {
     /// Trains `model` on `data` with the default of every other field.
     pub fn new(model: impl Into<PathBuf>, data: impl Into<PathBuf>) -> Self {
         Self { model: model.into(), data: data.into(), ..Self::default() }
+    }
+
+    /// Trains an [architecture of your own](Architecture::new) on `data`, from random weights.
+    pub fn for_architecture(architecture: Architecture, data: impl Into<PathBuf>) -> Self {
+        Self { own_architecture: Some(architecture), ..Self::new(architecture.name(), data) }
     }
 
     /// Reads a JSON object whose keys are fields of this struct, or a run's own `run.json`.

@@ -20,6 +20,10 @@ struct Family {
     model_type: &'static str,
     /// transformers' class for the network with a head.
     classifier: &'static str,
+    /// The name of that network's last layer.
+    head: &'static str,
+    /// As [`Architecture::tuning_rate`](crate::Architecture::tuning_rate).
+    tuning_rate: f64,
     /// The image processor, unless its file names another.
     processor: Kind,
     /// Layers and tensors in the files that have no part in the output.
@@ -56,7 +60,8 @@ pub(super) fn recipe(files: &Files) -> Result<Recipe, Error> {
         .config("preprocessor_config.json", |processor: Processor| processor.preprocess(family.processor))?;
     // A backbone's file has the keys of the classifier's body, without their common start.
     let prefix = if labels.is_empty() { family.model_type } else { "" };
-    Ok(Recipe { layers, preprocess, labels, prefix, unused: family.unused })
+    let Family { head, tuning_rate, unused, .. } = *family;
+    Ok(Recipe { layers, preprocess, classes: labels.len(), labels, head, tuning_rate, prefix, unused })
 }
 
 /// The names of the classes. A backbone, such as `ViTModel`, has none.

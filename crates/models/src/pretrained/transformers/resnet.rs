@@ -4,11 +4,13 @@ use serde_json::Value;
 
 use super::{Family, Kind, check_size, unsupported, wrong};
 use crate::Error;
-use crate::architectures::{Block, Keys, ResNet};
+use crate::architectures::{Block, Keys, NORMALIZED_RATE, ResNet};
 
 pub(super) const RESNET: Family = Family {
     model_type: "resnet",
     classifier: "ResNetForImageClassification",
+    head: Keys::Transformers.head(),
+    tuning_rate: NORMALIZED_RATE,
     processor: Kind::ConvNext,
     unused: &[],
     layers,

@@ -4,11 +4,13 @@ use serde_json::{Value, json};
 
 use super::{Family, Kind, check_size, unsupported, wrong};
 use crate::Error;
-use crate::architectures::{Vit, VitKeys};
+use crate::architectures::{DELICATE_RATE, Vit, VitKeys};
 
 pub(super) const VIT: Family = Family {
     model_type: "vit",
     classifier: "ViTForImageClassification",
+    head: VitKeys::TRANSFORMERS.head,
+    tuning_rate: DELICATE_RATE,
     processor: Kind::Vit,
     unused: &["pooler", "embeddings.mask_token"],
     layers: vit,
@@ -20,6 +22,8 @@ pub(super) const VIT: Family = Family {
 pub(super) const DINOV2: Family = Family {
     model_type: "dinov2",
     classifier: "Dinov2ForImageClassification",
+    head: VitKeys::DINOV2.head,
+    tuning_rate: DELICATE_RATE,
     processor: Kind::Bit,
     unused: &["embeddings.mask_token"],
     layers: dinov2,

@@ -1,24 +1,13 @@
-//! What a `Network` promises beyond its numbers, which the workspace's tests compare with PyTorch's.
-
-use fatwood_nn::ndarray::{Array, ArrayD, Axis};
+use fatwood_nn::ndarray::{ArrayD, Axis};
 use fatwood_nn::*;
 use fatwood_trainer::{Mode, Model};
 use fatwood_weights::Tensor;
 
-fn wavy(shape: &[usize]) -> ArrayD<f32> {
-    let values = (0..shape.iter().product()).map(|i: usize| (i as f32 * 1.7).sin());
-    Array::from_shape_vec(shape, values.collect()).unwrap()
-}
+use crate::{assert_fails, wavy};
 
 fn small() -> Sequential {
     let features = Sequential::new().push(Conv2d::new(4, 3)).push(BatchNorm::new()).push(Relu);
     features.push(Flatten).named("head", Linear::new(2))
-}
-
-#[track_caller]
-fn assert_fails<T: std::fmt::Debug, E: std::fmt::Display>(result: Result<T, E>, expected: &str) {
-    let message = result.err().map(|error| error.to_string()).unwrap_or_default();
-    assert!(message.contains(expected), "{message:?} lacks {expected:?}");
 }
 
 #[test]
@@ -245,4 +234,49 @@ fn a_description_has_each_layer_with_its_shapes() {
     let LayerKind::Residual { main, shortcut, .. } = &layers[0].kind else { panic!("{layers:?}") };
     assert!(shortcut.is_empty() && main[0].key("bias") == "block.conv.bias");
     assert!(matches!(main[0].kind, LayerKind::Conv2d { window, bias: true, .. } if window.padding == [1, 0]));
+}
+
+#[test]
+fn a_backward_pass_can_be_repeated_and_survives_a_prediction_or_a_clone() {
+    let layers = Sequential::new().push(small()).push(Dropout::new(0.5)).push(Linear::new(2));
+    let mut network = Network::new(layers, &[2, 4, 4], 0).unwrap();
+    let x = wavy(&[3, 2, 4, 4]);
+    let dy = network.forward(x.view(), Mode::Train { seed: 1 }).unwrap().to_owned();
+    let mut clone = network.clone();
+    network.predict(wavy(&[1, 2, 4, 4]).view()).unwrap();
+    for network in [&mut network, &mut clone] {
+        network.backward(x.view(), dy.view()).unwrap();
+    }
+    let once = network.memory().gradient().to_vec();
+    assert!(clone.memory().gradient() == once && once.iter().any(|&value| value != 0.0));
+    clone.memory_mut().gradient_mut().fill(0.0);
+    clone.backward(x.view(), dy.view()).unwrap();
+    assert_eq!(clone.memory().gradient(), once);
+}
+
+#[test]
+fn a_memory_that_was_replaced_is_an_error() {
+    let mut network = Network::new(small(), &[2, 3, 3], 0).unwrap();
+    *network.memory_mut() = fatwood_trainer::Memory::new();
+    assert_fails(network.predict(wavy(&[1, 2, 3, 3]).view()), "numbers for its weights, and gets 0");
+}
+
+#[test]
+fn the_profile_adds_up_batches_of_any_size() {
+    let layers = Sequential::new().named("conv", Conv2d::new(4, 3)).push(Relu).push(MaxPool2d::new(2));
+    let mut network = Network::new(layers.push(Flatten).named("fc", Linear::new(2)), &[1, 6, 6], 0).unwrap();
+    for batch in [4, 4, 1] {
+        let x = wavy(&[batch, 1, 6, 6]);
+        network.forward(x.view(), Mode::Train { seed: 0 }).unwrap();
+        network.backward(x.view(), wavy(&[batch, 2]).view()).unwrap();
+    }
+    let profile = network.training_profile();
+    let rows: Vec<_> = profile.steps.iter().map(|step| (&*step.name, &*step.kind)).collect();
+    assert_eq!(rows, [("conv", "conv+pool+relu"), ("", "transpose"), ("fc", "linear")]);
+    let [conv, fc] = [0, 2].map(|row| &profile.steps[row]);
+    assert_eq!((profile.samples, conv.forward_operations), (9, 9.0 * 2.0 * 64.0 * 9.0));
+    assert_eq!(
+        [conv.backward_operations, fc.backward_operations],
+        [conv.forward_operations, 2.0 * fc.forward_operations]
+    );
 }

@@ -1,0 +1,120 @@
+//! A graph's shapes are concrete, and a file's batch has any length. Recording the network for two batches shows which
+//! lengths follow the batch.
+
+use fatwood_graph::ops::Op;
+use fatwood_graph::{Graph, Node, ValueId};
+use fatwood_nn::Network;
+
+use super::builder::{Builder, int};
+
+/// Primes that a layer's own sizes are unlikely to equal, so that both recordings take the same turns.
+const BATCHES: [usize; 2] = [1009, 1013];
+
+/// The fault of a layer that no file with a free batch can hold.
+const FOLLOWS_BATCH: &str = "depends on the size of the batch in more than its shapes";
+
+pub(super) struct Shapes {
+    /// One for each of [`BATCHES`].
+    graphs: [Graph; 2],
+}
+
+impl Shapes {
+    pub(super) fn new(network: &Network) -> Result<Self, fatwood_nn::Error> {
+        Ok(Self { graphs: [network.graph(BATCHES[0])?, network.graph(BATCHES[1])?] })
+    }
+
+    pub(super) fn graph(&self) -> &Graph {
+        &self.graphs[0]
+    }
+
+    /// A value's shape for one size of batch.
+    pub(super) fn example(&self, value: ValueId) -> &[usize] {
+        &self.graph()[value].shape
+    }
+
+    /// Fails unless the node with this index is the same for both batches, but for the shape that it asks for.
+    pub(super) fn check(&self, index: usize) -> Result<(), String> {
+        let [own, other] = &self.graphs;
+        let node = &own.nodes()[index];
+        let is_same = other.nodes().get(index).is_some_and(|twin| {
+            let same_op = match (&node.op, &twin.op) {
+                (Op::Reshape(_), Op::Reshape(_)) | (Op::Expand(_), Op::Expand(_)) => true,
+                (Op::Custom(a), Op::Custom(b)) => a.0.onnx() == b.0.onnx(),
+                (a, b) => a == b,
+            };
+            let same_values = node.operands().eq(twin.operands()) && node.outputs == twin.outputs;
+            same_op && same_values && node.operands().all(|value| own[value].origin == other[value].origin)
+        });
+        if is_same { Ok(()) } else { Err(FOLLOWS_BATCH.into()) }
+    }
+
+    /// Fails unless both recordings end in the same way.
+    pub(super) fn check_output(&self, index: usize) -> Result<(), String> {
+        let [own, other] = self.graphs.each_ref().map(|graph| {
+            let value = graph.outputs().get(index)?.value;
+            Some((value, &graph[value].origin, &graph[value].shape[1..]))
+        });
+        if own == other { Ok(()) } else { Err(FOLLOWS_BATCH.into()) }
+    }
+
+    /// The tensor that tells a `Reshape` its shape.
+    pub(super) fn for_reshape(&self, file: &mut Builder, node: &Node) -> Result<String, String> {
+        let from = self.lengths(node.inputs[0])?;
+        let to = self.lengths(node.outputs[0])?;
+        // A zero keeps the length that the axis has, and one -1 stands for what is left.
+        let code = |(axis, &len): (usize, &Length)| match len {
+            Length::Fixed(len) => len as i64,
+            _ if from.get(axis) == Some(&len) => 0,
+            _ => -1,
+        };
+        let codes: Vec<_> = to.iter().enumerate().map(code).collect();
+        let is_clear = codes.iter().filter(|&&code| code == -1).count() <= 1;
+        Ok(if is_clear { file.integers(&codes) } else { self.computed(file, &to) })
+    }
+
+    /// The tensor that tells an `Expand` its shape.
+    pub(super) fn for_expand(&self, file: &mut Builder, node: &Node) -> Result<String, String> {
+        let from = self.lengths(node.inputs[0])?;
+        let to = self.lengths(node.outputs[0])?;
+        // A one keeps the length that the axis has.
+        let needed: Vec<_> =
+            to.iter().zip(from).map(|(&to, from)| if to == from { Length::Fixed(1) } else { to }).collect();
+        Ok(self.computed(file, &needed))
+    }
+
+    fn lengths(&self, value: ValueId) -> Result<Vec<Length>, String> {
+        let [own, other] = self.graphs.each_ref().map(|graph| &graph[value].shape);
+        let length = |(&own, &other): (&usize, &usize)| match own / BATCHES[0] {
+            _ if own == other => Ok(Length::Fixed(own)),
+            times if [own, other] == BATCHES.map(|batch| batch * times) => Ok(Length::Batches(times)),
+            _ => Err(FOLLOWS_BATCH.into()),
+        };
+        own.iter().zip(other).map(length).collect()
+    }
+
+    /// A shape that the file works out from its first input.
+    fn computed(&self, file: &mut Builder, lengths: &[Length]) -> String {
+        let input = &self.graph().inputs()[0].name;
+        let part = |&length: &Length| match length {
+            Length::Fixed(len) => file.integers(&[len as i64]),
+            Length::Batches(times) => {
+                let shape = file.op("Shape", &[input], &[]);
+                let batch = file.slice(&shape, 0, 0..1);
+                if times == 1 {
+                    return batch;
+                }
+                let times = file.integers(&[times as i64]);
+                file.op("Mul", &[&batch, &times], &[])
+            }
+        };
+        let parts: Vec<_> = lengths.iter().map(part).collect();
+        file.op("Concat", &parts.iter().map(String::as_str).collect::<Vec<_>>(), &[("axis", int(0))])
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Length {
+    Fixed(usize),
+    /// So many times the batch.
+    Batches(usize),
+}
