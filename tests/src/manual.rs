@@ -7,3 +7,5 @@ mod readme {}
 mod models {}
 #[doc = include_str!("../../docs/trainer.md")]
 mod trainer {}
+#[doc = include_str!("../../docs/networks.md")]
+mod networks {}
