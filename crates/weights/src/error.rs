@@ -1,6 +1,6 @@
 //! The crate's one error type.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Display};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -84,12 +84,19 @@ impl Error {
     pub(crate) fn reading(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::NotFound => Self::new(ErrorKind::NotFound, "no such file"),
+            io::ErrorKind::IsADirectory | io::ErrorKind::Unsupported => Self::not_weights(error),
             _ => Self::new(ErrorKind::Io, format_args!("cannot read the file: {error}")),
         }
     }
 
     pub(crate) fn writing(error: io::Error) -> Self {
-        Self::new(ErrorKind::Io, format_args!("cannot write the file: {error}"))
+        match error.kind() {
+            io::ErrorKind::InvalidFilename | io::ErrorKind::ResourceBusy => Self::invalid(error),
+            io::ErrorKind::NotADirectory => {
+                Self::new(ErrorKind::Io, format_args!("cannot create its folder: {error}"))
+            }
+            _ => Self::new(ErrorKind::Io, format_args!("cannot write the file: {error}")),
+        }
     }
 
     /// Names the file, unless one closer to the cause is named already.
@@ -129,9 +136,7 @@ impl Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MAX_CHARS: usize = 1000;
         let mut chars = self.0.chars();
-        for c in chars.by_ref().take(MAX_CHARS) {
-            if c.is_control() { c.escape_default().fmt(f)? } else { f.write_char(c)? }
-        }
+        write!(f, "{}", fatwood_files::printable(chars.by_ref().take(MAX_CHARS).collect::<String>()))?;
         chars.next().map_or(Ok(()), |_| f.write_str("..."))
     }
 }

@@ -14,6 +14,7 @@ mod layout;
 mod limits;
 mod pickle;
 mod save;
+mod source;
 mod storage;
 mod stored;
 mod tensor;

@@ -1,13 +1,13 @@
 //! Writing a file so that it appears whole or not at all.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
 use std::path::Path;
 
+use fatwood_files::{NewFile, check_apart, check_extension};
+
 use crate::formats::safetensors::Plan;
-use crate::storage::CHUNK;
-use crate::{Error, ErrorKind, Result, Tensor, Weights};
+use crate::{Error, Format, Result, Tensor, Weights};
 
 /// Writes tensors as a safetensors file, creating its parent folders.
 ///
@@ -16,7 +16,8 @@ use crate::{Error, ErrorKind, Result, Tensor, Weights};
 /// metadata says `format: pt`, which transformers and timm look for.
 ///
 /// # Errors
-/// If a name is repeated, safetensors lacks a dtype, a tensor fails its checksum, or the file cannot be written.
+/// If a name is repeated, safetensors lacks a dtype, a tensor fails its checksum, the path's extension claims another
+/// format, or the file cannot be written.
 pub fn save<'a>(
     path: impl AsRef<Path>,
     tensors: impl IntoIterator<Item = (impl AsRef<str>, Tensor<'a>)>,
@@ -44,36 +45,23 @@ pub fn save_with_metadata<'a>(
 /// Rewrites any file that [`Weights::open`] reads as one safetensors file, keeping its metadata.
 ///
 /// # Errors
-/// Those of [`Weights::open`] and [`save`].
+/// Those of [`Weights::open`] and [`save`]. The output may not be the input or one of its shards, unless the input is
+/// one safetensors file, which loses nothing.
 pub fn convert(input: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<()> {
     let weights = Weights::open(input)?;
+    let output = output.as_ref();
+    if weights.format() != Format::Safetensors {
+        let inputs: BTreeSet<_> = weights.files().collect();
+        check_apart(output, inputs).map_err(|error| Error::writing(error).in_file(output))?;
+    }
     save_with_metadata(output, weights.iter(), weights.metadata())
 }
 
 fn write(path: &Path, plan: &Plan<'_>) -> Result<()> {
-    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-    let new_folders: Vec<_> = folder.ancestors().take_while(|folder| !folder.exists()).collect();
-    write_in(folder, path, plan).inspect_err(|_| {
-        for folder in new_folders {
-            // Fails, rightly, if someone else has put a file there since.
-            let _ = fs::remove_dir(folder);
-        }
-    })
-}
-
-fn write_in(folder: &Path, path: &Path, plan: &Plan<'_>) -> Result<()> {
     // Names the output itself, or a full disk would be blamed on the tensor that was being read.
     let failed = |error: io::Error| Error::writing(error).in_file(path);
-    fs::create_dir_all(folder)
-        .map_err(|error| Error::new(ErrorKind::Io, format_args!("cannot create its folder: {error}")))?;
-    // `File::create_new` gives the usual permissions, where tempfile's own are private to the user.
-    let temporary = tempfile::Builder::new()
-        .prefix(".weights-")
-        .suffix(".tmp")
-        .make_in(folder, |path| File::create_new(path))
-        .map_err(failed)?;
-    let mut writer = BufWriter::with_capacity(CHUNK, temporary.as_file());
-    plan.stream(&mut |bytes| writer.write_all(bytes).map_err(failed))?;
-    writer.into_inner().map_err(|error| failed(error.into()))?.sync_all().map_err(failed)?;
-    temporary.persist(path).map(drop).map_err(|error| failed(error.into()))
+    check_extension(path, &["safetensors", "sft"]).map_err(failed)?;
+    let mut file = NewFile::create(path).map_err(failed)?;
+    plan.stream(&mut |bytes| file.write_all(bytes).map_err(failed))?;
+    file.commit().map_err(failed)
 }

@@ -4,8 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::layout::Layout;
-use crate::storage::{CHUNK, Sink, Storage};
+use crate::source::{CHUNK, Sink};
+use crate::storage::Storage;
 use crate::{Error, Result};
+
+/// A tensor that spans so many times its own bytes, as a column does, shares one copy of its storage with its like.
+const SPARSE: usize = 4;
 
 /// A tensor that is known to lie within its storage.
 #[derive(Clone)]
@@ -53,7 +57,7 @@ impl Stored {
 
     /// The bytes from the first element to the last, if they can be used as they are.
     pub(crate) fn borrow(&self) -> Option<&[u8]> {
-        self.is_ready().then(|| self.storage.bytes().ok()?.get(self.span.clone()))?
+        self.is_ready().then(|| self.storage.lend().ok()?.get(self.span.clone()))?
     }
 
     /// Feeds the elements to `sink`, row-major and little-endian, never splitting one.
@@ -61,17 +65,19 @@ impl Stored {
         if self.is_ready() && self.layout.strides().is_none() {
             return self.storage.stream(self.span.clone(), sink);
         }
-        let source = &self.storage.bytes()?[self.span.clone()];
-        self.storage.verify()?;
         let total = self.layout.byte_len();
+        let source = if self.span.len() / SPARSE > total {
+            self.storage.kept()?[self.span.clone()].into()
+        } else {
+            self.storage.part(self.span.clone())?
+        };
         let mut buffer = vec![0; total.min(CHUNK)];
         for done in (0..total).step_by(CHUNK) {
             let chunk = &mut buffer[..CHUNK.min(total - done)];
-            self.layout.gather(source, done / self.layout.dtype().size(), chunk);
+            self.layout.gather(&source, done / self.layout.dtype().size(), chunk);
             self.finish(chunk);
             sink(chunk)?;
         }
-        self.storage.release(self.span.clone());
         Ok(())
     }
 

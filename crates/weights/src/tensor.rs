@@ -7,7 +7,7 @@ use ndarray::{ArrayD, ArrayViewD, IxDyn, ShapeBuilder};
 use zerocopy::IntoBytes;
 
 use crate::layout::Layout;
-use crate::storage::Sink;
+use crate::source::Sink;
 use crate::stored::Stored;
 use crate::{DType, Element, Error, Result};
 
@@ -76,7 +76,8 @@ impl<'a> Tensor<'a> {
     /// The elements where they lie, with their strides and without a copy.
     ///
     /// `None` if `T` is not the dtype, or the bytes cannot be used as they are: misaligned (common in legacy
-    /// files), big-endian or lazily negated. [`to_array`](Self::to_array) reads those.
+    /// files), big-endian or lazily negated. [`to_array`](Self::to_array) reads those. Also `None` once the file has
+    /// been written to.
     ///
     /// A view is not compared with the file's checksum; [`Weights::verify`](crate::Weights::verify) does that.
     pub fn view<T: Element>(&self) -> Option<ArrayViewD<'a, T>> {
@@ -107,8 +108,7 @@ impl<'a> Tensor<'a> {
 
     /// Copies the elements into `out` in row-major order, converting from any real dtype.
     ///
-    /// The tensor is never held a second time: it passes in small pieces, and the file's pages leave the
-    /// process's resident memory once they are read.
+    /// A row-major tensor is never held a second time: it passes in small pieces.
     ///
     /// # Errors
     /// If `out` is not [`len`](Self::len) long, the dtype is complex or packed, or the bytes fail the file's

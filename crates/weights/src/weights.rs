@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::formats::{self, Contents};
-use crate::storage::Access;
+use crate::source::Access;
 use crate::{Format, Result, Tensor};
 
 /// The named tensors of a PyTorch checkpoint, a safetensors file, or a set of shards.
@@ -22,9 +22,9 @@ impl Weights {
     ///
     /// Every name, shape and offset is checked, but no tensor is read and nothing in the file is run.
     ///
-    /// The file is memory-mapped. It may be deleted or replaced by a rename while it is open, but it must not
-    /// be rewritten in place: values would change under their readers, and a shorter file ends the process.
-    /// [`Weights::read`] has no such condition.
+    /// The file stays open. It may be deleted or replaced by a rename; if it is cut or rewritten in place, copying a
+    /// tensor fails. A [view](Tensor::view) lies in a memory map, so while one is held the file must not be rewritten
+    /// in place: its values would change, and a shorter file ends the process. [`Weights::read`] has no such condition.
     ///
     /// # Errors
     /// If the file is missing, damaged, no weights file or past a limit, or holds an unsupported tensor.
@@ -76,6 +76,11 @@ impl Weights {
     /// The path that was opened.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The file that was opened, and its shards. A file may come more than once.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.contents.tensors.values().map(|stored| stored.storage.path()).chain([self.path()])
     }
 
     /// The format that the file turned out to have.

@@ -15,7 +15,7 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 
 use crate::limits::Budget;
-use crate::storage::{Access, Source};
+use crate::source::{Access, Source};
 use crate::stored::Stored;
 use crate::{Error, Result};
 
@@ -86,9 +86,10 @@ pub(crate) fn open(path: &Path, access: Access) -> Result<Contents> {
 fn open_as(path: &Path, access: Access, role: Role) -> Result<Contents> {
     let attempt = || {
         let source = Source::open(path, access)?;
-        let file_len = source.bytes().len();
-        let contents = read(&source, file_len, role)?;
-        source.release(0..file_len);
+        let file_len = source.len();
+        let contents = read(&source, file_len, role);
+        source.check_unchanged()?;
+        let contents = contents?;
         // Shards have each been measured against their own length.
         if contents.format != Format::Sharded {
             let mut budget = Budget::data("the file's tensors expand to", file_len);
@@ -103,7 +104,7 @@ fn open_as(path: &Path, access: Access, role: Role) -> Result<Contents> {
 
 /// `file_len` is the length on disk, which is less than `source`'s if that was unpacked.
 fn read(source: &Arc<Source>, file_len: usize, role: Role) -> Result<Contents> {
-    match sniff::format(source.bytes())? {
+    match sniff::format(&source.copy(0..source.len().min(sniff::HEAD_BYTES))?)? {
         Format::Safetensors => safetensors::read(source),
         Format::TorchZip => torch::zip::read(source, file_len, role),
         Format::TorchLegacy => torch::legacy::read(source),

@@ -10,7 +10,9 @@ use serde_json::value::RawValue;
 use super::json::Entries;
 use super::{Contents, Format};
 use crate::layout::Layout;
-use crate::storage::{Sink, Source, Storage};
+use crate::pickle::Input;
+use crate::source::{Sink, Source};
+use crate::storage::Storage;
 use crate::stored::Stored;
 use crate::{DType, Error, Result, Tensor, limits};
 
@@ -28,10 +30,10 @@ struct Record {
 }
 
 pub(super) fn read(source: &Arc<Source>) -> Result<Contents> {
-    let (header, data_len) = split(source.bytes())?;
-    let data = Arc::new(Storage::new(source, source.bytes().len() - data_len, data_len)?);
+    let (header, data_len) = split(source)?;
+    let data = Arc::new(Storage::new(source, source.len() - data_len, data_len)?);
     let invalid = |error| Error::damaged(format_args!("its header is not valid: {error}"));
-    let Entries::<&RawValue>(entries) = serde_json::from_slice(header).map_err(invalid)?;
+    let Entries::<&RawValue>(entries) = serde_json::from_slice(&header).map_err(invalid)?;
 
     let mut contents = Contents::new(Format::Safetensors);
     let mut spans = Vec::with_capacity(entries.len());
@@ -59,13 +61,13 @@ pub(super) fn read(source: &Arc<Source>) -> Result<Contents> {
 }
 
 /// The header, and the number of bytes after it.
-fn split(file: &[u8]) -> Result<(&[u8], usize)> {
+fn split(source: &Source) -> Result<(Vec<u8>, usize)> {
     let cut_off = || Error::cut_off("it ends inside its header");
-    let (len, rest) = file.split_first_chunk().ok_or_else(cut_off)?;
-    let len = usize::try_from(u64::from_le_bytes(*len)).unwrap_or(usize::MAX);
-    let (header, data) = rest.split_at_checked(len).ok_or_else(cut_off)?;
+    let rest = source.len().checked_sub(8).ok_or_else(cut_off)?;
+    let len = Input::new(&source.copy(0..8)?).size(8)?;
+    let data_len = rest.checked_sub(len).ok_or_else(cut_off)?;
     check_header_len(len)?;
-    Ok((header, data.len()))
+    Ok((source.copy(8..8 + len)?, data_len))
 }
 
 fn check_header_len(len: usize) -> Result<()> {

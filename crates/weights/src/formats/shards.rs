@@ -8,7 +8,7 @@ use indexmap::map::Entry;
 use super::json::Entries;
 use super::{Contents, Format, Role, open_as};
 use crate::error::Printable;
-use crate::storage::Source;
+use crate::source::Source;
 use crate::{Error, ErrorKind, Result, limits};
 
 #[derive(serde::Deserialize)]
@@ -20,7 +20,7 @@ pub(super) fn read(source: &Source) -> Result<Contents> {
     let folder = source.path().parent().unwrap_or(Path::new(""));
     let mut shards = IndexMap::new();
     let mut contents = Contents::new(Format::Sharded);
-    for (name, file) in weight_map(source.bytes())? {
+    for (name, file) in weight_map(source)? {
         if contents.tensors.contains_key(&name) {
             return Err(Error::duplicate(&name));
         }
@@ -51,11 +51,12 @@ pub(super) fn read(source: &Source) -> Result<Contents> {
     Ok(contents)
 }
 
-fn weight_map(json: &[u8]) -> Result<Vec<(String, String)>> {
-    if json.len() > limits::JSON_BYTES {
+fn weight_map(source: &Source) -> Result<Vec<(String, String)>> {
+    if source.len() > limits::JSON_BYTES {
         return Err(Error::too_large(format_args!("an index is limited to {} bytes", limits::JSON_BYTES)));
     }
-    match serde_json::from_slice(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json)) {
+    let json = source.copy(0..source.len())?;
+    match serde_json::from_slice(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&json)) {
         Ok(Index { weight_map: Some(entries) }) => Ok(entries.0),
         Ok(_) => Err(Error::not_weights("it is JSON without the `weight_map` of an index of shards")),
         Err(error) => Err(Error::cut_off(format_args!("it is not a valid index of shards: {error}"))),

@@ -16,8 +16,10 @@ const STRANGERS: &[(&[u8], &str)] = &[
     (b"\x93NUMPY", "it is a NumPy array"),
 ];
 
-pub(super) fn format(bytes: &[u8]) -> Result<Format> {
-    let head = &bytes[..bytes.len().min(512)];
+/// Enough of a file to tell its format.
+pub(super) const HEAD_BYTES: usize = 512;
+
+pub(super) fn format(head: &[u8]) -> Result<Format> {
     let text = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start();
     match head {
         [] => Err(Error::not_weights("it is empty")),

@@ -1,16 +1,21 @@
-//! A position in a run of bytes, for pickles and the raw data between them.
+//! A position in a run of bytes, for a pickle.
 
 use crate::{Error, Result};
 
 pub(crate) struct Input<'a> {
     bytes: &'a [u8],
     position: usize,
+    missed: Option<usize>,
 }
 
 impl<'a> Input<'a> {
-    /// Starts at `position`, and counts from the start of `bytes`.
-    pub(crate) fn new(bytes: &'a [u8], position: usize) -> Self {
-        Self { bytes, position }
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, position: 0, missed: None }
+    }
+
+    /// The length that the bytes should have had, if a read ran past their end.
+    pub(crate) fn missed(&self) -> Option<usize> {
+        self.missed
     }
 
     pub(crate) fn position(&self) -> usize {
@@ -20,6 +25,7 @@ impl<'a> Input<'a> {
     pub(crate) fn take(&mut self, len: usize) -> Result<&'a [u8]> {
         let end = self.position.saturating_add(len);
         let taken = self.bytes.get(self.position..end).ok_or_else(|| {
+            self.missed = Some(end);
             Error::cut_off(format_args!("it ends at byte {} where {end} or more are due", self.bytes.len()))
         })?;
         self.position = end;

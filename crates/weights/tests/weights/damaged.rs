@@ -100,3 +100,24 @@ fn a_safetensors_header_must_account_for_every_byte() {
     assert_fails(open(&[bytes("a", 0, 2).replace("U8", "F6_E2M3")], 2), Unsupported, &["F6_E2M3"]);
     assert_fails(open(&[format!(r#""a":{}"#, "[".repeat(100_000))], 0), Damaged, &["header"]);
 }
+
+#[test]
+fn a_file_that_is_cut_or_written_again_while_it_is_open_gives_an_error() {
+    let folder = folder();
+    let path = folder.path().join("input");
+    let deflated = zip(&unzip(&fixture_bytes("small.zip.pth")), Deflated);
+    let names = ["small.zip.pth", "small.legacy.pth", "small.tar.pth", "small.safetensors", "views.zip.pth"];
+    for bytes in names.map(fixture_bytes).into_iter().chain([deflated]) {
+        for len in [0, bytes.len() / 2, bytes.len()] {
+            std::fs::write(&path, &bytes).unwrap();
+            let file = std::fs::File::options().write(true).open(&path).unwrap();
+            file.set_modified(std::time::UNIX_EPOCH).unwrap();
+            let weights = Weights::open(&path).unwrap();
+            std::fs::write(&path, vec![0; len]).unwrap();
+            for (name, tensor) in weights.iter().filter(|(_, tensor)| !tensor.is_empty()) {
+                assert_fails(tensor.to_bytes(), Damaged, &["input", name, "while it was being read"]);
+                assert!(tensor.view::<f32>().is_none());
+            }
+        }
+    }
+}

@@ -118,3 +118,16 @@ fn tensors_can_be_renamed_and_dropped() {
     assert_eq!(renamed.get("c").unwrap().to_array::<f32>().unwrap().first(), Some(&2.0));
     assert_eq!(Weights::open(&path).unwrap().rename(|_| Some("c".into())).unwrap_err().kind(), DuplicateName);
 }
+
+#[test]
+fn an_output_neither_replaces_a_checkpoint_nor_claims_to_be_one() {
+    let folder = folder();
+    let [input, index, other] = ["input", "index.json", "other.pth"].map(|name| folder.path().join(name));
+    fs::write(&input, fixture_bytes("small.zip.pth")).unwrap();
+    fs::write(&index, r#"{"weight_map": {"weight": "input"}}"#).unwrap();
+    assert_fails(convert(&input, &input), InvalidInput, &["would replace the input"]);
+    assert_fails(convert(&index, &input), InvalidInput, &["would replace the input"]);
+    assert_fails(convert(&input, &other), InvalidInput, &["other.pth", "end the name in .safetensors"]);
+    assert_eq!(fs::read(&input).unwrap(), fixture_bytes("small.zip.pth"));
+    assert!(!other.exists());
+}

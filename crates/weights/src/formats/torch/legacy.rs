@@ -5,26 +5,29 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::scanner::Scanner;
 use super::{Records, StorageId, assemble, label};
 use crate::formats::{Contents, Format};
-use crate::pickle::{Input, Pickle, Value};
-use crate::storage::{Source, Storage};
-use crate::{DType, Error, Result};
+use crate::pickle::Value;
+use crate::source::Source;
+use crate::{Error, Result};
 
 const MAGIC: Value<'_> = Value::BigInt(b"\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19");
 const VERSION: Value<'_> = Value::Int(1001);
 
 pub(in crate::formats) fn read(source: &Arc<Source>) -> Result<Contents> {
-    let mut input = Input::new(source.bytes(), 0);
-    if Pickle::read(&mut input)?.root != MAGIC {
+    let mut input = Scanner::new(source, 0, source.len())?;
+    if input.pickle()?.parse()?.root != MAGIC {
         return Err(Error::not_weights("it is a Python pickle that `torch.save` did not write"));
     }
-    if Pickle::read(&mut input)?.root != VERSION {
+    if input.pickle()?.parse()?.root != VERSION {
         return Err(Error::unsupported("this version of PyTorch's legacy format is not supported"));
     }
-    let _system = Pickle::read(&mut input)?;
-    let saved = Pickle::read(&mut input)?;
-    let keys = Pickle::read(&mut input)?;
+    let _system = input.pickle()?;
+    let saved = input.pickle()?;
+    let saved = saved.parse()?;
+    let keys = input.pickle()?;
+    let keys = keys.parse()?;
 
     // Only the references to a storage say how wide its elements are, and so where the next one starts.
     let mut ids = HashMap::new();
@@ -37,23 +40,11 @@ pub(in crate::formats) fn read(source: &Arc<Source>) -> Result<Contents> {
     let mut records = Records::default();
     for &key in keys.sequence(keys.root).ok_or_else(mismatch)? {
         let id = label(key).and_then(|key| ids.get(key)).ok_or_else(mismatch)?;
-        let storage = read_storage(source, &mut input, id.dtype)?;
+        let storage = input.storage(id.dtype)?;
         if storage.len() != id.len {
             return Err(mismatch());
         }
         records.storages.insert(id.key.to_vec(), storage);
     }
     assemble(source, Format::TorchLegacy, &saved, &records)
-}
-
-/// Passes over an element count and as many elements. `input` counts from the start of `source`.
-pub(super) fn read_storage(
-    source: &Arc<Source>,
-    input: &mut Input<'_>,
-    dtype: DType,
-) -> Result<Arc<Storage>> {
-    let len = input.size(8)?.saturating_mul(dtype.size());
-    let start = input.position();
-    input.take(len)?;
-    Storage::new(source, start, len).map(Arc::new)
 }

@@ -5,6 +5,7 @@ mod children;
 mod flatten;
 pub(super) mod legacy;
 mod rebuild;
+mod scanner;
 pub(super) mod tar;
 pub(super) mod zip;
 
@@ -14,7 +15,8 @@ use std::sync::Arc;
 
 use super::{Contents, Format};
 use crate::pickle::{Node, Pickle, Value};
-use crate::storage::{Source, Storage};
+use crate::source::Source;
+use crate::storage::Storage;
 use crate::stored::Stored;
 use crate::{DType, Error, Result, limits};
 

@@ -1,7 +1,6 @@
 //! The container since PyTorch 1.6: a zip archive of one folder, with `data.pkl` and a `data/KEY` per storage.
 
 use std::collections::HashMap;
-use std::io::Cursor;
 use std::sync::Arc;
 
 use zip::result::ZipError;
@@ -11,7 +10,8 @@ use super::{Records, assemble};
 use crate::formats::{self, Contents, Format, Role};
 use crate::limits::Budget;
 use crate::pickle::{Input, Pickle};
-use crate::storage::{Source, Storage};
+use crate::source::Source;
+use crate::storage::Storage;
 use crate::{Error, Result};
 
 const PICKLE: &[u8] = b"data.pkl";
@@ -52,7 +52,7 @@ pub(in crate::formats) fn read(source: &Arc<Source>, file_len: usize, role: Role
         .into_iter()
         .filter_map(|(name, storage)| Some((name.strip_prefix(&data[..])?.to_vec(), Arc::new(storage))));
     let records = Records { storages: storages.collect(), big_endian, ..Records::default() };
-    assemble(source, Format::TorchZip, &Pickle::read(&mut Input::new(&pickle, 0))?, &records)
+    assemble(source, Format::TorchZip, &Pickle::read(&mut Input::new(&pickle))?, &records)
 }
 
 /// Whether this is the archive's root or a folder directly in it.
@@ -80,7 +80,7 @@ fn members(source: &Arc<Source>, file_len: usize) -> Result<HashMap<Vec<u8>, Sto
     let unreadable =
         |error: ZipError| Error::cut_off(format_args!("its zip archive cannot be read: {error}"));
     let size = |size: u64| usize::try_from(size).unwrap_or(usize::MAX);
-    let mut archive = ZipArchive::new(Cursor::new(source.bytes())).map_err(unreadable)?;
+    let mut archive = ZipArchive::new(source.reader(0..source.len())).map_err(unreadable)?;
     if archive.has_duplicate_names() {
         return Err(Error::damaged("two files in its zip archive have the same name"));
     }
