@@ -4,6 +4,7 @@ pub use fatwood_datasets as datasets;
 pub use fatwood_fetch as fetch;
 pub use fatwood_files as files;
 pub use fatwood_hub as hub;
+pub use fatwood_images as images;
 pub use fatwood_kernels as kernels;
 pub use fatwood_models as models;
 pub use fatwood_nn as nn;

@@ -1,13 +1,14 @@
 //! Settings from a JSON file.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use fatwood_images::internal::about;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::error::about;
 use crate::{Error, ErrorKind, Result};
+
+const MAX_BYTES: u64 = 256 << 20;
 
 /// The named settings of a JSON object, from [`read_config`].
 #[derive(Clone, Debug)]
@@ -19,11 +20,11 @@ pub struct Config {
 /// Reads a file that holds one JSON object. It is UTF-8, unless a byte order mark says UTF-16.
 ///
 /// # Errors
-/// If the file is anything else. A syntax error comes with its line and column.
+/// If the file is anything else, or is over 256 MiB. A syntax error comes with its line and column.
 pub fn read_config(path: impl AsRef<Path>) -> Result<Config> {
     let path = path.as_ref();
     about(path, || {
-        let bytes = fs::read(path).map_err(Error::io)?;
+        let bytes = fatwood_files::read(path, MAX_BYTES).map_err(Error::io)?;
         let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if malformed {
             return Err(Error::data(format_args!(

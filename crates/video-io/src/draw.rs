@@ -1,13 +1,13 @@
 //! Point tracks drawn over their clip.
 
-use std::ops::Range;
 use std::path::Path;
 
-use ndarray::{Array3, ArrayViewMut3, Axis};
+use fatwood_images::internal::about;
+use fatwood_images::{distinct_colour, draw_dot};
+use ndarray::{Array3, Axis};
 
-use crate::convert::write_clip;
-use crate::error::about;
-use crate::{Error, ReadOptions, Reader, Result, Selection, WriteOptions, read_tracks};
+use crate::convert::{open_to_copy, write_clip};
+use crate::{Error, ReadOptions, Result, Selection, WriteOptions, read_tracks};
 
 /// How [`draw_tracks`] reads, draws and writes.
 #[derive(Clone, Debug, Default)]
@@ -58,7 +58,7 @@ pub fn draw_tracks(
     if let Some(radius) = options.radius.filter(|radius| !radius.is_finite() || *radius <= 0.0) {
         return Err(Error::input(format_args!("the radius must be a positive number, not {radius}")));
     }
-    let mut reader = Reader::open_with(video, &options.read)?;
+    let mut reader = open_to_copy(video.as_ref(), output.as_ref(), &options.read)?;
     let indices = reader.resolve(Selection::all())?;
     let tracks = about(tracks.as_ref(), || load(tracks.as_ref(), indices.len()))?;
     write_clip(&mut reader, &indices, output.as_ref(), &options.write, |index, mut frame| {
@@ -66,7 +66,7 @@ pub fn draw_tracks(
         let radius = options.radius.unwrap_or((height.min(width) as f32 / 150.0).max(2.0));
         for (number, point) in tracks.index_axis(Axis(0), index).outer_iter().enumerate() {
             if point.get(2).is_none_or(|&visibility| visibility > 0.5) {
-                draw_dot(&mut frame, [point[0], point[1]], radius, colour(number));
+                draw_dot(&mut frame, [point[0], point[1]], radius, distinct_colour(number));
             }
         }
     })?;
@@ -81,29 +81,5 @@ fn load(path: &Path, frames: usize) -> Result<Array3<f32>> {
             Err(Error::data(format_args!("the tracks have {len} frames, but the clip has {frames}")))
         }
         ref shape => Err(Error::data(format_args!("tracks are T,N,2 or T,N,3, but the shape is {shape:?}"))),
-    }
-}
-
-/// A full hue. Steps of the golden ratio keep neighbouring numbers far apart.
-fn colour(number: usize) -> [f32; 3] {
-    let hue = (number as f64 * 0.618_033_988_75).fract() as f32;
-    [0.0, 4.0, 2.0].map(|turn: f32| 255.0 * (((hue * 6.0 + turn) % 6.0 - 3.0).abs() - 1.0).clamp(0.0, 1.0))
-}
-
-/// A disc with a soft edge, so that motion of less than a pixel shows.
-fn draw_dot(frame: &mut ArrayViewMut3<'_, u8>, [x, y]: [f32; 2], radius: f32, colour: [f32; 3]) {
-    // The casts saturate and take NaN to 0, so a point that is nowhere gets an empty range.
-    let near = |centre: f32, len: usize| -> Range<usize> {
-        (centre - radius) as usize..((centre + radius + 2.0) as usize).min(len)
-    };
-    let (height, width, _) = frame.dim();
-    for row in near(y, height) {
-        for column in near(x, width) {
-            let cover = (radius + 0.5 - (column as f32 - x).hypot(row as f32 - y)).clamp(0.0, 1.0);
-            for (channel, level) in colour.into_iter().enumerate() {
-                let sample = &mut frame[[row, column, channel]];
-                *sample = (f32::from(*sample) * (1.0 - cover) + level * cover).round() as u8;
-            }
-        }
     }
 }

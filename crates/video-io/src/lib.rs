@@ -3,15 +3,11 @@
 mod config;
 mod convert;
 mod draw;
-mod error;
 mod folder;
-mod frame;
-mod memory;
 mod npy;
 mod pixels;
 mod read;
 mod sniff;
-mod staged;
 mod tracks;
 #[cfg(feature = "video")]
 mod video;
@@ -20,15 +16,16 @@ mod write;
 pub use config::{Config, read_config};
 pub use convert::{ConvertOptions, Dtype, convert};
 pub use draw::{DrawOptions, draw_tracks};
-pub use error::{Error, ErrorKind, Result};
-pub use folder::{is_image_path, list_frames};
-pub use frame::{Filter, Frame, MAX_PIXELS, Preprocess, PreprocessBuilder, Resize, Rounding};
+pub use fatwood_files::npy::Number;
+pub use fatwood_images::{
+    Error, ErrorKind, Filter, Frame, MAX_PIXELS, Preprocess, PreprocessBuilder, Resize, Result, Rounding,
+    is_image_path, list_frames,
+};
+pub use folder::create_folder;
 pub use ndarray;
-pub use npy::Number;
 pub use pixels::{Channels, Sample};
 pub use read::{Info, ReadOptions, Reader, Selection, Stream, Timed, read_frame, read_video};
 pub use sniff::is_video_file;
-pub use staged::create_folder;
 pub use tracks::{read_tracks, write_tracks};
 pub use write::{DEFAULT_FPS, WriteOptions, Writer, write_frame, write_video};
 

@@ -1,15 +1,13 @@
 //! What kind of file a path holds, by its content.
 
-use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use image::ImageFormat;
+use fatwood_files::npy;
+use fatwood_images::Format;
+use fatwood_images::internal::{about, has_extension};
 
-use crate::error::about;
-use crate::folder::has_extension;
-use crate::frame::signature;
-use crate::{Error, Result, npy};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Content {
@@ -36,16 +34,12 @@ pub fn is_video_file(path: impl AsRef<Path>) -> Result<bool> {
 }
 
 pub(crate) fn content(path: &Path) -> Result<Content> {
-    // Opening a pipe may block, and it could not be read a second time.
-    if !path.metadata().map_err(Error::io)?.is_file() {
-        return Err(Error::unsupported("not a regular file"));
-    }
-    let mut file = File::open(path).map_err(Error::io)?;
+    let mut file = fatwood_files::open(path).map_err(Error::io)?;
     let mut head = Vec::new();
     (&mut file).take(4096).read_to_end(&mut head).map_err(Error::io)?;
     let video_if = |moving| if moving { Content::Video } else { Content::Image };
-    Ok(match signature::format(&head) {
-        Ok(ImageFormat::Gif) => {
+    Ok(match Format::of(&head) {
+        Some(Format::Gif) => {
             let mut pictures = 0;
             let whole = walk_gif(BufReader::new(head.chain(file)), || {
                 pictures += 1;
@@ -53,16 +47,16 @@ pub(crate) fn content(path: &Path) -> Result<Content> {
             });
             video_if(pictures > 1 || whole.is_err())
         }
-        Ok(ImageFormat::Png) => video_if(is_animated_png(&head)),
+        Some(Format::Png) => video_if(is_animated_png(&head)),
         // A raw MJPEG stream is JPEG files end to end, and so is a photo with a depth map.
-        Ok(ImageFormat::Jpeg) => video_if(has_extension(path, &["mjpeg", "mjpg"])),
-        Ok(ImageFormat::WebP) if is_animated_webp(&head) => Content::AnimatedWebP,
-        Ok(_) => Content::Image,
-        Err(_) if signature::unsupported_image(&head).is_some() => Content::Image,
-        Err(_) if head.is_empty() => Content::Empty,
-        Err(_) if head.starts_with(npy::MAGIC) => Content::Array,
-        Err(_) if starts_as_video(&head) => Content::Video,
-        Err(_) => Content::Unknown,
+        Some(Format::Jpeg) => video_if(has_extension(path, &["mjpeg", "mjpg"])),
+        Some(Format::WebP) if is_animated_webp(&head) => Content::AnimatedWebP,
+        Some(Format::Netpbm) => video_if(is_netpbm_stream(&head, file.metadata().map_err(Error::io)?.len())),
+        Some(_) => Content::Image,
+        None if head.is_empty() => Content::Empty,
+        None if head.starts_with(npy::MAGIC) => Content::Array,
+        None if starts_as_video(&head) => Content::Video,
+        None => Content::Unknown,
     })
 }
 
@@ -93,6 +87,21 @@ fn starts_as_video(head: &[u8]) -> bool {
 /// The packet size of an MPEG transport stream, plain or with a camcorder's time codes.
 pub(crate) fn transport_packet_bytes(head: &[u8]) -> Option<usize> {
     [188, 192].into_iter().find(|size| (0..3).all(|n| head.get(size - 188 + n * size) == Some(&0x47)))
+}
+
+/// Whether a file of `len` bytes has room for a second picture, as when FFmpeg writes them end to end.
+fn is_netpbm_stream(head: &[u8], len: u64) -> bool {
+    let picture_bytes = || {
+        let mut lines = head.split_inclusive(|&byte| byte == b'\n').map(|line| str::from_utf8(line).ok());
+        let [magic, size, white] = [lines.next()??, lines.next()??, lines.next()??];
+        let channels = [("P5\n", 1), ("P6\n", 3)].into_iter().find(|&(mark, _)| mark == magic)?.1;
+        let depth = if white.trim_end().parse::<u16>().ok()? > 255 { 2 } else { 1 };
+        let samples = size
+            .split_whitespace()
+            .try_fold(channels * depth, |bytes: u64, side| bytes.checked_mul(side.parse().ok()?));
+        samples?.checked_add((magic.len() + size.len() + white.len()) as u64)
+    };
+    picture_bytes().is_some_and(|bytes| len > bytes && len.is_multiple_of(bytes))
 }
 
 fn is_animated_png(head: &[u8]) -> bool {

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use fatwood_files::npy;
+use fatwood_images::internal::about;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
-use crate::error::about;
-use crate::npy::{self, NpyFile};
-use crate::{Number, Result, staged};
+use crate::npy::read_all;
+use crate::{Error, Number, Result};
 
 /// Reads a `.npy` array of any shape, in either memory order and byte order.
 ///
@@ -16,19 +17,13 @@ use crate::{Number, Result, staged};
 /// # Errors
 /// If the file is cut off, holds anything else, or has a value that the integer `T` cannot hold.
 pub fn read_tracks<T: Number>(path: impl AsRef<Path>) -> Result<ArrayD<T>> {
-    about(path.as_ref(), || NpyFile::open(path.as_ref())?.read_all())
+    about(path.as_ref(), || read_all(&mut npy::Reader::open(&path).map_err(Error::io)?))
 }
 
 /// Writes an array of any shape as `.npy`, to exactly `path`. Parent folders are created.
 ///
 /// # Errors
-/// If the file cannot be written. A file that was there is then unchanged.
+/// If the extension is that of another format, or the file cannot be written. A file that was there is then unchanged.
 pub fn write_tracks<T: Number, D: Dimension>(path: impl AsRef<Path>, tracks: &ArrayRef<T, D>) -> Result<()> {
-    staged::write_file(path.as_ref(), |file| {
-        npy::write_header::<T>(file, tracks.shape())?;
-        match tracks.as_slice() {
-            Some(values) => npy::write_values(file, values),
-            None => tracks.iter().try_for_each(|&value| npy::write_values(file, &[value])),
-        }
-    })
+    about(path.as_ref(), || npy::save(&path, tracks).map_err(Error::io))
 }

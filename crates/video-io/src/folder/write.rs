@@ -3,39 +3,39 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ndarray::Array3;
+use fatwood_files::NewFolder;
+use fatwood_images::Format;
 use rayon::prelude::*;
-use tempfile::TempDir;
 
-use super::list_frames;
-use crate::frame::encode::Encoding;
 use crate::pixels::Picture;
-use crate::{Channels, Error, ErrorKind, Result, WriteOptions, staged};
+use crate::{Channels, Error, ErrorKind, Frame, Result, WriteOptions, list_frames};
 
 /// Frames wait until they amount to this, so that there is work for every core.
 const BATCH_BYTES: usize = 32 << 20;
 
 pub(crate) struct FolderWriter {
-    scratch: TempDir,
+    folder: NewFolder,
     destination: PathBuf,
-    encoding: Encoding,
+    format: Format,
     extension: String,
     zero_padded: bool,
-    waiting: Vec<Array3<u8>>,
+    overwrite: bool,
+    waiting: Vec<Frame>,
     written: usize,
 }
 
 impl FolderWriter {
     pub(crate) fn create(destination: &Path, options: &WriteOptions) -> Result<Self> {
         let extension = options.extension.trim_start_matches('.').to_owned();
-        let encoding = Encoding::for_extension(extension.as_ref())?;
-        require_no_frames(destination)?;
+        let format = Format::for_writing(&extension)?;
+        stale_frames(destination, options.overwrite)?;
         Ok(Self {
-            scratch: staged::scratch_folder(destination)?,
+            folder: NewFolder::create(destination).map_err(Error::io)?,
             destination: destination.to_owned(),
-            encoding,
+            format,
             extension,
             zero_padded: options.zero_padded,
+            overwrite: options.overwrite,
             waiting: Vec::new(),
             written: 0,
         })
@@ -44,35 +44,24 @@ impl FolderWriter {
     pub(crate) fn push(&mut self, picture: Picture<'_>) -> Result<()> {
         let frame = picture.to_array(None, Channels::Last)?;
         let batch = (BATCH_BYTES / frame.len()).clamp(1, 4 * rayon::current_num_threads());
-        self.waiting.push(frame);
+        self.waiting.push(Frame::from_array(frame)?);
         if self.waiting.len() >= batch { self.flush() } else { Ok(()) }
     }
 
     pub(crate) fn finish(mut self) -> Result<()> {
         self.flush()?;
-        require_no_frames(&self.destination)?;
         // The padding is known only now that the frames are counted.
         let digits = if self.zero_padded { self.written.to_string().len() } else { 0 };
-        let in_place = self.destination.is_dir();
-        let folder = if in_place { &self.destination } else { self.scratch.path() };
-        let name = |number: usize| folder.join(format!("{number:0digits$}.{}", self.extension));
         for number in 0..self.written {
-            if let Err(error) = fs::rename(self.unfinished(number), name(number)) {
-                (0..number).for_each(|moved| drop(fs::remove_file(name(moved))));
-                return Err(Error::io(error));
-            }
+            let name = self.folder.path().join(format!("{number:0digits$}.{}", self.extension));
+            fs::rename(self.unfinished(number), name).map_err(Error::io)?;
         }
-        if !in_place {
-            staged::create_parents(&self.destination)?;
-            fs::rename(self.scratch.path(), &self.destination).map_err(Error::io)?;
-            self.scratch.disable_cleanup(true);
-        }
-        Ok(())
+        self.folder.commit(&stale_frames(&self.destination, self.overwrite)?).map_err(Error::io)
     }
 
     fn flush(&mut self) -> Result<()> {
         self.waiting.par_iter().enumerate().try_for_each(|(at, frame)| {
-            fs::write(self.unfinished(self.written + at), self.encoding.encode(frame)?).map_err(Error::io)
+            fs::write(self.unfinished(self.written + at), frame.encode(self.format)?).map_err(Error::io)
         })?;
         self.written += self.waiting.len();
         self.waiting.clear();
@@ -80,18 +69,27 @@ impl FolderWriter {
     }
 
     fn unfinished(&self, number: usize) -> PathBuf {
-        self.scratch.path().join(number.to_string())
+        self.folder.path().join(number.to_string())
     }
 }
 
-/// Old frames among the new would read back as one wrong clip, and they are not ours to delete.
-fn require_no_frames(folder: &Path) -> Result<()> {
-    let taken = |cause| Err(Error::new(ErrorKind::AlreadyExists, cause));
-    if folder.is_dir() && !list_frames(folder)?.is_empty() {
-        taken("the folder holds images already; remove them or choose another")
-    } else if folder.exists() && !folder.is_dir() {
-        taken("a file has this name")
-    } else {
-        Ok(())
-    }
+/// The images to take away, since old ones among the new would read back as one wrong clip.
+fn stale_frames(folder: &Path, overwrite: bool) -> Result<Vec<PathBuf>> {
+    let images = if folder.is_dir() { list_frames(folder)? } else { Vec::new() };
+    let is_numbered = |path: &Path| {
+        path.file_stem().is_some_and(|stem| stem.as_encoded_bytes().iter().all(u8::is_ascii_digit))
+    };
+    let cause = match images.iter().find(|path| !is_numbered(path)) {
+        // A mistyped folder must not cost anyone their photos.
+        Some(photo) => format!(
+            "the folder holds images that are not numbered frames, such as {:?}; remove them or choose another",
+            photo.file_name().unwrap_or_default()
+        ),
+        None if overwrite || images.is_empty() => return Ok(images),
+        None => {
+            "the folder holds images already; choose another, or give --overwrite (WriteOptions::overwrite)"
+                .into()
+        }
+    };
+    Err(Error::new(ErrorKind::AlreadyExists, cause))
 }

@@ -2,10 +2,10 @@
 
 mod paint;
 
+use fatwood_images::internal::check_size;
 use ndarray::{ArrayView3, Axis, Slice};
 
 pub(crate) use self::paint::Canvas;
-use crate::frame::check_size;
 use crate::{Error, Result};
 
 /// Where an array has its colour axis.
@@ -52,7 +52,7 @@ mod sealed {
         F32(&'a mut [f32]),
     }
 
-    pub trait Sample: bytemuck::Pod + ndarray_npy::WritableElement + Send + Sync {
+    pub trait Sample: crate::Number + Send + Sync {
         fn picture(view: ArrayView3<'_, Self>) -> Picture<'_>;
         fn samples(slice: &mut [Self]) -> Samples<'_>;
     }

@@ -1,9 +1,10 @@
 //! Converts, resizes and lays out one picture, straight into its place in an array.
 
+use fatwood_images::internal::zeroed;
 use ndarray::{Array3, ArrayView2, ArrayView3, ArrayViewMut3, Axis, Zip};
 
 use super::{Channels, Format, Picture, Sample, Samples};
-use crate::{Error, ErrorKind, Result, memory};
+use crate::{Error, ErrorKind, Result};
 
 /// One frame's samples in an array that is being filled.
 pub(crate) struct Canvas<'a> {
@@ -58,7 +59,7 @@ impl Picture<'_> {
         channels: Channels,
     ) -> Result<Array3<T>> {
         let format = Format { size: resolution.unwrap_or(self.size()), channels, resize: true };
-        let mut samples = memory::zeroed(&format.shape())?;
+        let mut samples = zeroed(&format.shape())?;
         Canvas::new(&mut samples, format).paint(self)?;
         Array3::from_shape_vec(format.shape(), samples).map_err(Error::input)
     }

@@ -9,17 +9,19 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use fatwood_images::internal::{about, zeroed};
 use ndarray::{Array3, Array4, Axis};
 
 pub use self::options::ReadOptions;
 pub use self::selection::Selection;
 use self::source::Source;
 pub(crate) use self::source::Timeline;
+#[cfg(feature = "video")]
+pub(crate) use self::source::VideoFacts;
 pub use self::stream::{Stream, Timed};
-use crate::error::about;
-use crate::frame::decode;
+use crate::folder::with_image;
 use crate::pixels::{Canvas, Format, Picture};
-use crate::{Channels, Error, ErrorKind, Frame, Result, Sample, memory};
+use crate::{Channels, Error, ErrorKind, Frame, Result, Sample};
 
 /// Reads the selected `frames` of a video file, a folder of frames or a `.npy` clip into one array.
 ///
@@ -39,7 +41,7 @@ pub fn read_video<T: Sample>(
 /// As [`Frame::open`].
 pub fn read_frame<T: Sample>(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Array3<T>> {
     options.check()?;
-    decode::with_picture(path.as_ref(), |picture| picture.to_array(options.resolution, options.channels))
+    with_image(path.as_ref(), |picture| picture.to_array(options.resolution, options.channels))
 }
 
 /// What a clip holds.
@@ -58,6 +60,10 @@ pub struct Info {
     pub duration: Option<f64>,
     /// FFmpeg's name for a video file's codec.
     pub codec: Option<&'static str>,
+    /// How many times wider than high a player shows each upright pixel of a video file.
+    pub pixel_aspect: Option<f64>,
+    /// For a video file in HDR, its transfer function: `"HLG"` or `"PQ"`.
+    pub hdr: Option<&'static str>,
 }
 
 /// An open clip: a video file, a folder of frames, a `.npy` array, or one image.
@@ -101,11 +107,20 @@ impl Reader {
         })
     }
 
-    /// The clip's length, size and rate.
+    /// The clip's length, size, rate and look.
     pub fn info(&self) -> Info {
-        let ([height, width], codec) = (self.source.size(), self.source.codec());
-        let (fps, duration) = codec.map(|_| (self.timeline.fps, self.timeline.duration)).unzip();
-        Info { frames: self.times().len(), height, width, fps, duration, codec }
+        let [height, width] = self.source.size();
+        let video = self.source.video_facts();
+        Info {
+            frames: self.times().len(),
+            height,
+            width,
+            fps: video.map(|_| self.timeline.fps),
+            duration: video.map(|_| self.timeline.duration),
+            codec: video.map(|video| video.codec),
+            pixel_aspect: video.map(|video| video.pixel_aspect),
+            hdr: video.and_then(|video| video.hdr),
+        }
     }
 
     /// When each frame is shown, in seconds from the first.
@@ -175,6 +190,10 @@ impl Reader {
         Ok(Stream::new(self, indices, Box::new(make)))
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(crate) fn resolve(&self, frames: Selection) -> Result<Vec<usize>> {
         about(&self.path, || frames.resolve(self.times().len()))
     }
@@ -204,7 +223,7 @@ impl Reader {
         let ([a, b, c], len) = (format.shape(), format.len());
         let shape = [indices.len(), a, b, c];
         about(&self.path, || {
-            let mut samples = memory::zeroed(&shape)?;
+            let mut samples = zeroed(&shape)?;
             let (mut firsts, mut repeats) = (BTreeMap::new(), Vec::new());
             for (slot, (&index, samples)) in indices.iter().zip(samples.chunks_exact_mut(len)).enumerate() {
                 let (first, _) = firsts.entry(index).or_insert_with(|| (slot, Canvas::new(samples, format)));

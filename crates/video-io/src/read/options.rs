@@ -1,6 +1,7 @@
 //! How frames are to be read.
 
-use crate::frame::check_size;
+use fatwood_images::internal::check_size;
+
 use crate::write::check_fps;
 use crate::{Channels, DEFAULT_FPS, Result};
 
@@ -15,6 +16,7 @@ pub struct ReadOptions {
     pub(crate) fps: f64,
     pub(crate) threads: usize,
     pub(crate) allow_network: bool,
+    pub(crate) tone_map: Option<bool>,
 }
 
 impl Default for ReadOptions {
@@ -26,6 +28,7 @@ impl Default for ReadOptions {
             fps: DEFAULT_FPS,
             threads: 0,
             allow_network: false,
+            tone_map: None,
         }
     }
 }
@@ -67,6 +70,13 @@ impl ReadOptions {
     /// By default only local files are opened.
     pub fn allow_network(self, allow_network: bool) -> Self {
         Self { allow_network, ..self }
+    }
+
+    /// Whether a video in HDR or a wide gamut is converted to ordinary colours. Its own values look pale.
+    ///
+    /// By default arrays and frames keep those, and copies as videos or folders are converted.
+    pub fn tone_map(self, tone_map: bool) -> Self {
+        Self { tone_map: Some(tone_map), ..self }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -19,6 +19,14 @@ pub(super) enum Source {
     Video(Box<VideoFile>),
 }
 
+/// What only a video file states.
+#[derive(Clone, Copy)]
+pub(crate) struct VideoFacts {
+    pub(crate) codec: &'static str,
+    pub(crate) pixel_aspect: f64,
+    pub(crate) hdr: Option<&'static str>,
+}
+
 /// When each frame is shown, in seconds from the first.
 #[derive(Clone)]
 pub(crate) struct Timeline {
@@ -83,12 +91,11 @@ impl Source {
         }
     }
 
-    /// The codec of a video file.
-    pub(super) fn codec(&self) -> Option<&'static str> {
+    pub(super) fn video_facts(&self) -> Option<VideoFacts> {
         match self {
             Self::Images(_) | Self::Array(_) => None,
             #[cfg(feature = "video")]
-            Self::Video(video) => Some(video.codec()),
+            Self::Video(video) => Some(video.facts()),
         }
     }
 

@@ -5,12 +5,13 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use fatwood_images::internal::Orientation;
 use ffmpeg_next::format::context::{Input, StreamIo};
 use ffmpeg_next::format::stream::Disposition;
 use ffmpeg_next::{Dictionary, Packet, Stream, ffi, format, media};
 
 use super::index::{Entry, Index};
-use super::{container, failure};
+use super::{container, failure, side_data};
 use crate::{Error, Result};
 
 /// Where a video's bytes come from. Any number of demuxers can read them at once.
@@ -31,7 +32,7 @@ impl Origin {
                 Ok(Self { url: address.into(), file: None, protocols: "crypto,http,https,tcp,tls" })
             }
             None => {
-                let file = File::open(path).map_err(Error::io)?;
+                let file = fatwood_files::open(path).map_err(Error::io)?;
                 let len = file.metadata().map_err(Error::io)?.len();
                 let file = SharedFile { file: Arc::new(Mutex::new(file)), len, position: 0 };
                 let path = std::path::absolute(path).map_err(Error::io)?;
@@ -119,8 +120,11 @@ impl Demuxer {
         self.input.stream(self.stream).expect("streams are never removed")
     }
 
-    /// Lists every packet of a file that was just opened, and refuses a file that is cut off.
-    pub(super) fn scan(&mut self) -> Result<Vec<Entry>> {
+    /// Lists every packet of a file that was just opened, and refuses a file that is cut off. Also gives the
+    /// orientation that the container states, or else the first key frame.
+    pub(super) fn scan(&mut self) -> Result<(Vec<Entry>, Orientation)> {
+        let mut orientation = side_data::display_matrix(&self.stream());
+        let mut palette = None;
         let format = self.input.format().name().to_owned();
         let checked = self.origin.check_structure(&format)?;
         let (mut entries, mut end, mut longest_gap) = (Vec::new(), 0.0, 0.0);
@@ -137,7 +141,12 @@ impl Demuxer {
                 if packet.is_corrupt() && !matches!(&*format, "mpegts" | "hls") {
                     return Err(Error::data("the file is damaged or cut off"));
                 }
-                entries.push(Entry::of(&packet));
+                if orientation.is_none() && packet.is_key() {
+                    orientation =
+                        Some(side_data::orientation_message(&self.stream(), &packet).unwrap_or_default());
+                }
+                palette = side_data::palette(&packet).or(palette);
+                entries.push(Entry::of(&packet).with_palette(palette.clone()));
             }
         }
         let short =
@@ -145,7 +154,7 @@ impl Demuxer {
         if short || self.lacks_data(&format, &entries) {
             return Err(container::cut_off());
         }
-        Ok(entries)
+        Ok((entries, orientation.unwrap_or_default()))
     }
 
     /// The duration in the file's header, as opposed to one that FFmpeg guessed.
@@ -184,8 +193,11 @@ impl Demuxer {
             self.count_from_start(number)?
         };
         let packet = packet.filter(|packet| packet.size() == entry.size);
-        let packet =
+        let mut packet =
             packet.ok_or_else(|| Error::data("the file reads differently than when it was opened"))?;
+        if let Some(palette) = &entry.palette {
+            side_data::set_palette(&mut packet, palette)?;
+        }
         self.next = Some(number + 1);
         Ok(packet)
     }

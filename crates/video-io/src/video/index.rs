@@ -2,10 +2,13 @@
 //!
 //! Packets are numbered in the file's order, and frames in the order that they are shown.
 
+use std::sync::Arc;
+
 use ffmpeg_next::codec::Id;
 use ffmpeg_next::packet::Ref;
 use ffmpeg_next::{Packet, Stream, ffi};
 
+use super::side_data::Palette;
 use crate::read::Timeline;
 use crate::{DEFAULT_FPS, Error, Result};
 
@@ -23,6 +26,8 @@ pub(super) struct Entry {
     suspect: bool,
     /// The frame that it shows.
     pub(super) frame: Option<usize>,
+    /// The palette in force. A demuxer tells of it only once, so after a seek the decoder would have none.
+    pub(super) palette: Option<Arc<Palette>>,
 }
 
 impl Entry {
@@ -39,7 +44,12 @@ impl Entry {
             hidden: flags & ffi::AV_PKT_FLAG_DISCARD != 0,
             suspect: packet.is_corrupt(),
             frame: None,
+            palette: None,
         }
+    }
+
+    pub(super) fn with_palette(self, palette: Option<Arc<Palette>>) -> Self {
+        Self { palette, ..self }
     }
 }
 

@@ -12,13 +12,18 @@ mod log;
 mod read;
 mod scaler;
 mod session;
+mod settings;
+mod side_data;
+mod tone;
 mod write;
 
 use std::sync::Once;
 
+use fatwood_images::internal::catch_panic;
+
 pub(crate) use self::read::VideoFile;
 pub(crate) use self::write::VideoWriter;
-use crate::Error;
+use crate::{Error, Result};
 
 /// Readies FFmpeg's error texts and its log, both of which belong to the whole process.
 fn init() {
@@ -47,6 +52,12 @@ fn failure(what: &str, error: ffmpeg_next::Error) -> Error {
         _ => crate::ErrorKind::InvalidData,
     };
     Error::new(kind, format_args!("{what}: {error}"))
+}
+
+/// Looks at one of FFmpeg's enumerations. The bindings panic at a value that is newer than they are.
+fn known<T>(what: &str, look: impl FnOnce() -> T) -> Result<T> {
+    catch_panic(look)
+        .map_err(|_| Error::unsupported(format_args!("the {what} is newer than this program knows")))
 }
 
 /// Whether a codec has no more to give until it is given more.

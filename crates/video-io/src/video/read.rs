@@ -3,15 +3,15 @@
 use std::path::Path;
 use std::{panic, thread};
 
-use ffmpeg_next::codec::Id;
+use fatwood_images::internal::check_size;
 
-use super::colour::{Converter, Orientation};
+use super::colour::{Converter, Treatment};
 use super::decoder::Decoder;
 use super::demux::{Demuxer, Origin};
 use super::index::Index;
-use crate::frame::check_size;
+use super::{known, side_data, tone};
 use crate::pixels::{Canvas, Picture};
-use crate::read::Timeline;
+use crate::read::{Timeline, VideoFacts};
 use crate::{Error, ErrorKind, ReadOptions, Result};
 
 /// How many frames ahead a decoder is told about. It reads fewer packets ahead than this.
@@ -27,8 +27,8 @@ const MIN_PACKETS_PER_DECODER: usize = 32;
 pub(crate) struct VideoFile {
     origin: Origin,
     index: Index,
-    codec: Id,
-    orientation: Orientation,
+    facts: VideoFacts,
+    treatment: Treatment,
     size: [usize; 2],
     cores: usize,
     worker: Worker,
@@ -44,37 +44,46 @@ impl VideoFile {
         super::init();
         let origin = Origin::new(path, address, options.allow_network)?;
         let mut demuxer = Demuxer::open(&origin)?;
-        let packets = demuxer.scan()?;
+        let codec = known("codec", || demuxer.stream().parameters().id())?;
+        let (packets, orientation) = demuxer.scan()?;
 
         let stream = demuxer.stream();
-        let (parameters, orientation) = (stream.parameters(), Orientation::of(&stream));
+        let parameters = stream.parameters();
         // SAFETY: the stream owns its parameters, and only plain fields are read.
-        let size = unsafe { [(*parameters.as_ptr()).height, (*parameters.as_ptr()).width] };
+        let raw = unsafe { &*parameters.as_ptr() };
+        let size = [raw.height, raw.width];
         if size.iter().any(|&side| side <= 0) {
             return Err(Error::data("the video has no pictures that can be decoded"));
         }
         let size = orientation.size(size.map(|side| side as usize));
         check_size(size)?;
 
-        let codec = parameters.id();
+        let [down, across] = orientation.size(side_data::pixel_shape(&stream));
+        let facts = VideoFacts {
+            codec: codec.name(),
+            pixel_aspect: across / down,
+            hdr: tone::hdr_name(raw.color_trc),
+        };
+        let treatment = Treatment { orientation, tone_map: options.tone_map == Some(true) };
+
         let mut index = Index::new(packets, codec);
         let ordered = index.order_by_stamps(&stream);
         let cores = if options.threads == 0 { rayon::current_num_threads() } else { options.threads };
-        let mut worker = Worker::new(demuxer, cores, orientation);
+        let mut worker = Worker::new(demuxer, cores, treatment);
         if !ordered {
             let sightings = worker.decoder.survey(&index)?;
             index.order_as_seen(&sightings);
         }
         index.require_frames()?;
-        Ok(Self { origin, index, codec, orientation, size, cores, worker })
+        Ok(Self { origin, index, facts, treatment, size, cores, worker })
     }
 
     pub(crate) fn size(&self) -> [usize; 2] {
         self.size
     }
 
-    pub(crate) fn codec(&self) -> &'static str {
-        self.codec.name()
+    pub(crate) fn facts(&self) -> VideoFacts {
+        self.facts
     }
 
     pub(crate) fn timeline(&self) -> Timeline {
@@ -101,13 +110,13 @@ impl VideoFile {
         if cuts.is_empty() {
             return self.worker.fill(&self.index, frames);
         }
-        let (origin, index, orientation) = (&self.origin, &self.index, self.orientation);
+        let (origin, index, treatment) = (&self.origin, &self.index, self.treatment);
         let cores = self.cores / (cuts.len() + 1);
         thread::scope(|scope| {
             let mut threads = Vec::new();
             for &cut in [0].iter().chain(&cuts).rev() {
                 let part = frames.split_off(cut);
-                let work = move || Worker::new(Demuxer::open(origin)?, cores, orientation).fill(index, part);
+                let work = move || Worker::new(Demuxer::open(origin)?, cores, treatment).fill(index, part);
                 threads.push(thread::Builder::new().spawn_scoped(scope, work).map_err(Error::io)?);
             }
             threads
@@ -119,8 +128,8 @@ impl VideoFile {
 }
 
 impl Worker {
-    fn new(demuxer: Demuxer, cores: usize, orientation: Orientation) -> Self {
-        Self { decoder: Decoder::new(demuxer, cores), converter: Converter::new(orientation) }
+    fn new(demuxer: Demuxer, cores: usize, treatment: Treatment) -> Self {
+        Self { decoder: Decoder::new(demuxer, cores), converter: Converter::new(treatment) }
     }
 
     fn fill(&mut self, index: &Index, frames: Vec<(usize, Canvas<'_>)>) -> Result<()> {

@@ -61,6 +61,7 @@ impl Coding {
 pub(super) struct Scaler {
     context: Context,
     from: Coding,
+    to: Coding,
     size: [u32; 2],
 }
 
@@ -110,11 +111,11 @@ impl Scaler {
                 saturation,
             );
         }
-        Ok(Self { context, from, size })
+        Ok(Self { context, from, to, size })
     }
 
-    pub(super) fn accepts(&self, picture: &frame::Video) -> bool {
-        self.from == Coding::of(picture) && self.size == [picture.height(), picture.width()]
+    pub(super) fn converts(&self, picture: &frame::Video, to: Coding) -> bool {
+        self.from == Coding::of(picture) && self.to == to && self.size == [picture.height(), picture.width()]
     }
 
     /// Converts one picture.

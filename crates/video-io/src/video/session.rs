@@ -7,7 +7,8 @@ use ffmpeg_next::{Discard, Stream, ffi, frame};
 
 use super::demux::Demuxer;
 use super::index::Index;
-use super::{failure, is_starved};
+use super::scaler::Coding;
+use super::{failure, is_starved, known};
 use crate::{Error, MAX_PIXELS, Result};
 
 /// FFmpeg's own ceiling for frame threads. Each one holds a picture.
@@ -80,7 +81,7 @@ impl Session {
                 Ok(()) if picture.is_corrupt() || picture.has_decode_errors() => {
                     return Err(Error::data("the video data is damaged"));
                 }
-                Ok(()) => return Ok(Some(picture)),
+                Ok(()) => return known("pixel format", || Coding::of(&picture)).map(|_| Some(picture)),
                 Err(ffmpeg_next::Error::Eof) => return Ok(None),
                 Err(error) if is_starved(error) && !self.drained => {}
                 Err(error) => return Err(damaged(error)),

@@ -1,21 +1,21 @@
 //! Encodes frames into a video file.
 
-use std::ffi::CString;
 use std::path::Path;
 
+use fatwood_files::NewFile;
+use fatwood_images::internal::{has_extension, zeroed};
 use ffmpeg_next::codec::{self, threading};
-use ffmpeg_next::color::{Primaries, Range, Space, TransferCharacteristic};
+use ffmpeg_next::color::{Primaries, TransferCharacteristic};
 use ffmpeg_next::format::context::{Output, StreamIo};
 use ffmpeg_next::format::{self, Pixel};
 use ffmpeg_next::software::scaling::Flags;
 use ffmpeg_next::{Codec, Packet, Rational, encoder, ffi, frame};
 
 use super::scaler::{BLOCK_PIXELS, Coding, Planes, Scaler};
-use super::{failure, is_starved};
-use crate::folder::has_extension;
+use super::settings::{choose_coding, find_encoder, set_options};
+use super::{failure, is_starved, known};
 use crate::pixels::{Canvas, Format, Picture};
-use crate::staged::StagedFile;
-use crate::{Channels, DEFAULT_FPS, Error, ErrorKind, Result, WriteOptions, memory};
+use crate::{Channels, DEFAULT_FPS, Error, ErrorKind, Result, WriteOptions};
 
 /// Extensions, with FFmpeg's names for their container and default codec.
 const CONTAINERS: [(&str, &str, &str); 7] = [
@@ -28,16 +28,11 @@ const CONTAINERS: [(&str, &str, &str); 7] = [
     ("ts", "mpegts", "h264"),
 ];
 
-const DEFAULT_CRF: u8 = 23;
-
-/// The quantizer for codecs that have no rate factor. It looks about as good.
-const DEFAULT_QUANTIZER: i32 = 3;
-
 pub(crate) struct VideoWriter {
     /// Made at the first frame, which gives the size.
     track: Option<Box<Track>>,
     output: Output,
-    file: StagedFile,
+    file: NewFile,
     codec: Codec,
     options: WriteOptions,
 }
@@ -63,8 +58,10 @@ impl VideoWriter {
                 "videos are written as {known}; end the name with / for a folder of frames"
             )));
         };
-        let codec = find_encoder(options.codec.as_deref().unwrap_or(codec))?;
-        let file = StagedFile::new(path)?;
+        let codec = known("codec", || {
+            find_encoder(options.codec.as_deref().unwrap_or(codec)).inspect(|codec| _ = codec.id())
+        })??;
+        let file = NewFile::create(path).map_err(Error::io)?;
         let output = StreamIo::from_write_seek(file.file().try_clone().map_err(Error::io)?)
             .and_then(|io| format::output_to_stream(io, None, Some(container)))
             .map_err(unwritable)?;
@@ -93,22 +90,25 @@ impl VideoWriter {
             self.output.write_trailer().map_err(unwritable)?;
         }
         drop(self.output);
-        self.file.commit()
+        self.file.commit().map_err(Error::io)
     }
 }
 
 impl Track {
     fn start(output: &mut Output, codec: Codec, size: [usize; 2], options: &WriteOptions) -> Result<Self> {
         let [height, width] = size.map(|side| side as u32);
-        let coding = choose_coding(codec, size);
+        let coding = known("encoder's pixel format", || choose_coding(codec, size))?;
         // SAFETY: plain arithmetic. MPEG-4 allows no larger terms.
         let rate = Rational::from(unsafe { ffi::av_d2q(options.fps.unwrap_or(DEFAULT_FPS), 65_535) });
+        // SAFETY: plain arithmetic. MPEG-4 allows no larger terms here either, and 0 means unknown.
+        let aspect = unsafe { ffi::av_d2q(options.pixel_aspect.unwrap_or(0.0), 255) };
 
         let mut setup = codec::Context::new_with_codec(codec).encoder().video().map_err(unwritable)?;
         setup.set_height(height);
         setup.set_width(width);
         setup.set_time_base(rate.invert());
         setup.set_frame_rate(Some(rate));
+        setup.set_aspect_ratio(aspect);
         setup.set_format(coding.pixel);
         setup.set_colorspace(coding.space);
         setup.set_color_range(coding.range);
@@ -129,9 +129,19 @@ impl Track {
             ))
         };
         let encoder = setup.open_as(codec).map_err(|error| refused("the encoder", error))?;
+        let is_quicktime = matches!(output.format().name(), "mp4" | "mov");
         let mut stream = output.add_stream_with(&encoder).map_err(unwritable)?;
         stream.set_time_base(rate.invert());
         stream.set_avg_frame_rate(rate);
+        // SAFETY: the stream is ours and its header is not yet written; these are plain fields.
+        unsafe {
+            let stream = &mut *stream.as_mut_ptr();
+            stream.sample_aspect_ratio = aspect;
+            // Apple's players refuse FFmpeg's default, `hev1`.
+            if is_quicktime && codec.id() == codec::Id::HEVC {
+                (*stream.codecpar).codec_tag = u32::from_le_bytes(*b"hvc1");
+            }
+        }
         output.write_header().map_err(|error| refused("the container", error))?;
 
         let format = Format { size, channels: Channels::Last, resize: false };
@@ -147,12 +157,13 @@ impl Track {
         picture.set_width(width);
         picture.set_color_space(coding.space);
         picture.set_color_range(coding.range);
-        // SAFETY: the frame is ours and has no buffer yet; `quality` is a plain field.
+        // SAFETY: the frame is ours and has no buffer yet; these are plain fields.
         allocated(unsafe {
             (*picture.as_mut_ptr()).quality = quality;
+            (*picture.as_mut_ptr()).sample_aspect_ratio = aspect;
             ffi::av_frame_get_buffer(picture.as_mut_ptr(), BLOCK_PIXELS as i32)
         })?;
-        let rgb = memory::zeroed(&[format.len() + BLOCK_PIXELS * 3])?;
+        let rgb = zeroed(&[format.len() + BLOCK_PIXELS * 3])?;
         Ok(Self { encoder, scaler, format, rgb, picture, frames: 0 })
     }
 
@@ -191,81 +202,4 @@ fn unwritable(error: ffmpeg_next::Error) -> Error {
 
 fn allocated(status: i32) -> Result<()> {
     if status < 0 { Err(Error::new(ErrorKind::TooLarge, "a frame cannot be allocated")) } else { Ok(()) }
-}
-
-/// By an encoder's name, or else by a codec's.
-fn find_encoder(name: &str) -> Result<Codec> {
-    let found = CString::new(name).ok().and_then(|c_name| {
-        // SAFETY: the name ends in a NUL; descriptors are static, and an unknown name gives a null pointer.
-        let descriptor = unsafe { ffi::avcodec_descriptor_get_by_name(c_name.as_ptr()).as_ref() };
-        encoder::find_by_name(name).or_else(|| encoder::find(descriptor?.id.into()))
-    });
-    found
-        .filter(Codec::is_video)
-        .ok_or_else(|| Error::unsupported(format_args!("this FFmpeg has no video encoder for {name:?}")))
-}
-
-/// 4:2:0, which every player shows, unless the size is odd. The matrix is BT.601, which is also what
-/// readers assume that ignore the tags, and what containers without tags imply.
-fn choose_coding(codec: Codec, size: [usize; 2]) -> Coding {
-    let offered: Vec<Pixel> =
-        codec.video().ok().and_then(|video| video.formats()).into_iter().flatten().collect();
-    let mut liked = match codec.id() {
-        codec::Id::MJPEG => [Pixel::YUVJ420P, Pixel::YUV420P, Pixel::YUVJ444P, Pixel::YUV444P],
-        _ => [Pixel::YUV420P, Pixel::YUVJ420P, Pixel::YUV444P, Pixel::YUVJ444P],
-    };
-    if size.iter().any(|side| side % 2 == 1) {
-        liked.rotate_left(2);
-    }
-    match liked
-        .into_iter()
-        .find(|pixel| offered.contains(pixel))
-        .or(offered.first().copied())
-        .unwrap_or(liked[0])
-    {
-        pixel if Coding::describe(pixel).1 => Coding::rgb(pixel),
-        pixel @ (Pixel::YUVJ420P | Pixel::YUVJ444P) => {
-            Coding { pixel, space: Space::BT470BG, range: Range::JPEG }
-        }
-        pixel => Coding { pixel, space: Space::SMPTE170M, range: Range::MPEG },
-    }
-}
-
-/// Sets the quality and the caller's own options, and returns the quality that each frame must carry.
-fn set_options(setup: &mut codec::Context, codec: Codec, options: &WriteOptions) -> Result<i32> {
-    let mut set = |name: &str, value: &str| {
-        let status = match (CString::new(name), CString::new(value)) {
-            // SAFETY: the context is ours and not yet open, and both strings end in a NUL.
-            (Ok(name), Ok(value)) => unsafe {
-                ffi::av_opt_set(
-                    setup.as_mut_ptr().cast(),
-                    name.as_ptr(),
-                    value.as_ptr(),
-                    ffi::AV_OPT_SEARCH_CHILDREN,
-                )
-            },
-            _ => ffi::AVERROR_INVALIDDATA,
-        };
-        let cause =
-            || format!("{} does not take {name}={value}: {}", codec.name(), ffmpeg_next::Error::from(status));
-        if status < 0 { Err(Error::input(cause())) } else { Ok(()) }
-    };
-    let mut quality = 0;
-    match set("crf", &options.crf.unwrap_or(DEFAULT_CRF).to_string()) {
-        // VP8 takes the bit rate as a ceiling, and has a low one by default.
-        Ok(()) => set("b", if codec.id() == codec::Id::VP8 { "50M" } else { "0" })?,
-        Err(error) if options.crf.is_some() => return Err(error),
-        Err(_) if options.encoder_options.iter().any(|(name, _)| name == "b") => {}
-        Err(_) => {
-            quality = DEFAULT_QUANTIZER * ffi::FF_QP2LAMBDA;
-            set("flags", "+qscale")?;
-            set("global_quality", &quality.to_string())?;
-        }
-    }
-    if codec.name() == "libx265" {
-        // It has a log of its own, on standard error.
-        set("x265-params", "log-level=none")?;
-    }
-    options.encoder_options.iter().try_for_each(|(name, value)| set(name, value))?;
-    Ok(quality)
 }

@@ -3,20 +3,18 @@
 mod options;
 
 use std::fmt;
-use std::io::Write;
 use std::path::{self, Path, PathBuf};
 
+use fatwood_images::internal::about;
 use ndarray::{ArrayRef3, ArrayRef4};
 
-pub(crate) use self::options::check_fps;
 pub use self::options::{DEFAULT_FPS, WriteOptions};
-use crate::error::about;
+pub(crate) use self::options::{PIXEL_ASPECTS, check_fps};
 use crate::folder::FolderWriter;
-use crate::frame::encode::Encoding;
 use crate::pixels::{Picture, with_rgb};
 #[cfg(feature = "video")]
 use crate::video::VideoWriter;
-use crate::{Channels, Error, ErrorKind, Result, Sample, staged};
+use crate::{Channels, Error, ErrorKind, Frame, Result, Sample};
 
 /// Writes a whole clip as a video file or a folder of frames.
 ///
@@ -44,10 +42,9 @@ pub fn write_frame<T: Sample>(
     channels: Channels,
 ) -> Result<()> {
     let path = path.as_ref();
-    staged::write_file(path, |file| {
-        let encoding = Encoding::for_extension(path.extension().unwrap_or_default())?;
-        let frame = with_rgb(frame.view(), channels, |rgb| T::picture(rgb).to_array(None, Channels::Last))?;
-        file.write_all(&encoding.encode(&frame)?).map_err(Error::io)
+    about(path, || {
+        let rgb = with_rgb(frame.view(), channels, |rgb| T::picture(rgb).to_array(None, Channels::Last))?;
+        Frame::from_array(rgb)?.save(path)
     })
 }
 
@@ -75,10 +72,11 @@ impl Writer {
     /// A file that exists is replaced at the end. Parent folders are created at the end.
     ///
     /// # Errors
-    /// If the extension or codec is unknown, the place is not writable, or the folder holds images already.
+    /// If the extension or codec is unknown, the place is not writable, or the folder holds images that
+    /// may not be [overwritten](WriteOptions::overwrite).
     pub fn create(path: impl AsRef<Path>, options: &WriteOptions) -> Result<Self> {
         let path = path.as_ref();
-        options.fps.map_or(Ok(()), check_fps)?;
+        options.check()?;
         let sink = about(path, || Sink::create(path, options))?;
         Ok(Self { path: path.to_owned(), channels: options.channels, size: None, sink: Some(sink) })
     }
@@ -119,14 +117,17 @@ impl Writer {
     }
 }
 
+pub(crate) fn names_folder(path: &Path) -> bool {
+    path.is_dir() || path.extension().is_none() || path.to_string_lossy().ends_with(path::is_separator)
+}
+
 fn discarded() -> Error {
     Error::input("the clip was discarded after an earlier error")
 }
 
 impl Sink {
     fn create(path: &Path, options: &WriteOptions) -> Result<Self> {
-        if path.is_dir() || path.extension().is_none() || path.to_string_lossy().ends_with(path::is_separator)
-        {
+        if names_folder(path) {
             return FolderWriter::create(path, options).map(Self::Folder);
         }
         #[cfg(feature = "video")]

@@ -1,9 +1,13 @@
 //! How frames are to be written.
 
+use std::ops::RangeInclusive;
+
 use crate::{Channels, Error, Result};
 
 /// The rate of a written video, and of a folder or array that is read, unless another is given.
 pub const DEFAULT_FPS: f64 = 24.0;
+
+pub(crate) const PIXEL_ASPECTS: RangeInclusive<f64> = 0.01..=100.0;
 
 /// How frames are written. By default their channels come first; a video is H.264 at CRF 23 and 24 frames
 /// per second; a folder gets zero-padded PNG files.
@@ -18,6 +22,8 @@ pub struct WriteOptions {
     pub(crate) encoder_options: Vec<(String, String)>,
     pub(crate) extension: String,
     pub(crate) zero_padded: bool,
+    pub(crate) overwrite: bool,
+    pub(crate) pixel_aspect: Option<f64>,
 }
 
 impl Default for WriteOptions {
@@ -30,6 +36,8 @@ impl Default for WriteOptions {
             encoder_options: Vec::new(),
             extension: "png".into(),
             zero_padded: true,
+            overwrite: false,
+            pixel_aspect: None,
         }
     }
 }
@@ -75,6 +83,26 @@ impl WriteOptions {
     /// Whether a folder's frame numbers get as many digits as the number of frames has.
     pub fn zero_padded(self, zero_padded: bool) -> Self {
         Self { zero_padded, ..self }
+    }
+
+    /// Whether the numbered frames that a folder holds are replaced, all of them, once the new ones are
+    /// complete. By default such a folder is refused, and one with other images always is.
+    pub fn overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
+    }
+
+    /// How many times wider than high a player shows each pixel of a video, from 0.01 to 100. The default is 1.
+    pub fn pixel_aspect(self, pixel_aspect: f64) -> Self {
+        Self { pixel_aspect: Some(pixel_aspect), ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if let Some(aspect) = self.pixel_aspect.filter(|aspect| !PIXEL_ASPECTS.contains(aspect)) {
+            return Err(Error::input(format_args!(
+                "the pixel aspect must be between 0.01 and 100, not {aspect}"
+            )));
+        }
+        self.fps.map_or(Ok(()), check_fps)
     }
 }
 

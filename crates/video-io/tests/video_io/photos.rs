@@ -60,10 +60,10 @@ fn all_eight_orientations_are_applied() {
 }
 
 #[test]
-fn a_jpeg_may_have_a_tail_but_must_have_its_end() {
+fn a_jpeg_may_have_a_tail_but_must_have_all_its_data() {
     let bytes = jpeg_with_exif(1);
     assert_eq!(open(&[&bytes[..], b"\xff\xd8 a motion photo"].concat()).unwrap(), open(&bytes).unwrap());
-    for len in (3..bytes.len()).rev().step_by(13) {
+    for len in (3..bytes.len() - 2).rev().step_by(13) {
         assert_fails(open(&bytes[..len]), ErrorKind::InvalidData, &["the JPEG is cut off"]);
     }
 }
@@ -87,8 +87,7 @@ fn what_is_no_photo_is_named() {
     for (bytes, kind, word) in [
         (&b""[..], ErrorKind::InvalidData, "empty"),
         (b"\n<!DOCTYPE html>", ErrorKind::InvalidData, "web page"),
-        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", ErrorKind::Unsupported, "HEIC"),
-        (b"\0\0\0\x18ftypavif\0\0\0\0mif1avif", ErrorKind::Unsupported, "AVIF"),
+        (b"\xff\x0a", ErrorKind::Unsupported, "JPEG XL"),
         (&huge, ErrorKind::TooLarge, "limit"),
     ] {
         assert_fails(open(bytes), kind, &["photo.jpg", word]);

@@ -3,11 +3,12 @@
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use ndarray::{Array4, ArrayView3, Axis};
+use fatwood_files::npy::{self, Kind, Number};
+use fatwood_images::internal::zeroed;
+use ndarray::{Array4, ArrayD, ArrayView3, Axis, IxDyn, ShapeBuilder};
 
-use super::{NpyFile, Number};
 use crate::pixels::{Picture, frame_size, with_rgb};
-use crate::{Channels, Error, Result, memory};
+use crate::{Channels, Error, Result};
 
 /// Floats beyond this are on another scale, such as 0..255 or -1..1, and not just a filter's overshoot.
 const PLAUSIBLE: RangeInclusive<f32> = -0.5..=1.5;
@@ -29,26 +30,27 @@ enum AnyFrames {
 
 enum Frames<T> {
     /// In row order a frame is one stretch of the file.
-    InFile { file: NpyFile, shape: [usize; 3], frame: Vec<T> },
+    InFile { file: npy::Reader, shape: [usize; 3], frame: Vec<T> },
     /// In column order every frame is spread over all of it.
     Held(Array4<T>),
 }
 
 impl ArrayClip {
     pub(crate) fn open(path: &Path, channels: Channels) -> Result<Self> {
-        let file = NpyFile::open(path)?;
-        let [len @ (1..), a, b, c] = file.shape[..] else {
+        let file = npy::Reader::open(path).map_err(Error::io)?;
+        let [len @ (1..), a, b, c] = file.header().shape[..] else {
             return Err(Error::data(format_args!(
                 "a clip is T,C,H,W or T,H,W,C with at least one frame, but the shape is {:?}",
-                file.shape
+                file.header().shape
             )));
         };
         let shape = [a, b, c];
         let size = frame_size(shape, channels)?;
-        let frames = match (file.element.kind, file.element.bytes()) {
-            (b'u', 1) => AnyFrames::U8(Frames::new(file, shape)?),
-            (b'u', 2) => AnyFrames::U16(Frames::new(file, shape)?),
-            (b'f' | b'b', _) => AnyFrames::F32(Frames::new(file, shape)?),
+        let element = file.header().element;
+        let frames = match (element.kind(), element.bytes()) {
+            (Kind::Unsigned, 1) => AnyFrames::U8(Frames::new(file, shape)?),
+            (Kind::Unsigned, 2) => AnyFrames::U16(Frames::new(file, shape)?),
+            (Kind::Float | Kind::Bool, _) => AnyFrames::F32(Frames::new(file, shape)?),
             _ => return Err(Error::unsupported("pixels must be uint8, uint16, or floats in 0..1")),
         };
         Ok(Self { len, size, channels, frames, unwarned: Some(path.into()) })
@@ -82,20 +84,29 @@ fn is_off_scale(frame: ArrayView3<'_, f32>) -> bool {
 }
 
 impl<T: Number> Frames<T> {
-    fn new(mut file: NpyFile, shape: [usize; 3]) -> Result<Self> {
-        if file.fortran_order {
-            return file.read_all()?.into_dimensionality().map(Self::Held).map_err(Error::data);
+    fn new(mut file: npy::Reader, shape: [usize; 3]) -> Result<Self> {
+        if file.header().fortran_order {
+            return read_all(&mut file)?.into_dimensionality().map(Self::Held).map_err(Error::data);
         }
-        Ok(Self::InFile { file, shape, frame: memory::zeroed(&shape)? })
+        Ok(Self::InFile { file, shape, frame: zeroed(&shape)? })
     }
 
     fn get(&mut self, index: usize) -> Result<ArrayView3<'_, T>> {
         match self {
             Self::Held(clip) => Ok(clip.index_axis(Axis(0), index)),
             Self::InFile { file, shape, frame } => {
-                file.read(index * frame.len(), frame)?;
+                file.read(index * frame.len(), frame).map_err(Error::io)?;
                 ArrayView3::from_shape(*shape, frame).map_err(Error::data)
             }
         }
     }
+}
+
+/// The whole array, if the memory that is available holds it.
+pub(crate) fn read_all<T: Number>(file: &mut npy::Reader) -> Result<ArrayD<T>> {
+    let header = file.header();
+    let shape = IxDyn(&header.shape).set_f(header.fortran_order);
+    let mut values = zeroed(&header.shape)?;
+    file.read(0, &mut values).map_err(Error::io)?;
+    ArrayD::from_shape_vec(shape, values).map_err(Error::data)
 }

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Filter, Preprocess};
-use crate::{Error, Result};
+use crate::{Error, Filter, Preprocess, Result};
 
 /// The longest side that a picture may be resized or cropped to, before the aspect ratio.
 const MAX_SIDE: usize = 4096;
@@ -21,7 +20,7 @@ pub enum Resize {
 
 impl Resize {
     /// The height and width that every result has at least.
-    pub(super) fn least(self) -> [usize; 2] {
+    pub(crate) fn least(self) -> [usize; 2] {
         match self {
             Self::ShortSide(short) => [short; 2],
             Self::Exact(size) => size,
@@ -45,17 +44,17 @@ pub enum Rounding {
 #[serde(deny_unknown_fields)]
 #[must_use]
 pub struct PreprocessBuilder {
-    pub(super) resize: Resize,
-    pub(super) filter: Filter,
-    pub(super) crop: [usize; 2],
-    pub(super) rounding: Rounding,
-    pub(super) scale: f32,
-    pub(super) mean: Vec<f32>,
-    pub(super) std: Vec<f32>,
+    pub(crate) resize: Resize,
+    pub(crate) filter: Filter,
+    pub(crate) crop: [usize; 2],
+    pub(crate) rounding: Rounding,
+    pub(crate) scale: f32,
+    pub(crate) mean: Vec<f32>,
+    pub(crate) std: Vec<f32>,
 }
 
 impl PreprocessBuilder {
-    pub(super) fn new(resize: Resize) -> Self {
+    pub(crate) fn new(resize: Resize) -> Self {
         Self {
             resize,
             filter: Filter::Bilinear,

@@ -1,22 +1,11 @@
-//! Single pictures, without FFmpeg.
-
-pub(crate) mod decode;
-pub(crate) mod encode;
-mod preprocess;
-mod resize;
-mod settings;
-pub(crate) mod signature;
+//! A picture in memory.
 
 use std::fmt;
 use std::path::Path;
 
-use image::DynamicImage;
-use ndarray::{Array3, ArrayView3};
+use ndarray::{Array3, ArrayView3, ArrayViewMut3};
 
-pub use self::preprocess::Preprocess;
-pub use self::resize::Filter;
-pub use self::settings::{PreprocessBuilder, Resize, Rounding};
-use crate::{Error, ErrorKind, Result};
+use crate::{Decoder, Error, ErrorKind, Filter, Result, resize};
 
 /// The most pixels that one picture may have, read or resized: 2<sup>28</sup>, about 268 million.
 pub const MAX_PIXELS: usize = 1 << 28;
@@ -30,29 +19,28 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Decodes a JPEG, PNG, WebP, BMP, TIFF or GIF file, whatever its extension says.
+    /// Decodes a JPEG, PNG, WebP, BMP, TIFF, GIF, Netpbm, HEIC or AVIF file, whatever its extension says.
     ///
-    /// The EXIF orientation is applied, 16-bit samples are scaled, alpha is dropped and colour profiles
-    /// are ignored. An animation or a TIFF of several pages gives its first picture.
+    /// The orientation is applied, 16-bit samples are scaled, alpha is dropped and colour profiles are
+    /// ignored. An animation or a TIFF of several pages gives its first picture. [`Decoder`] has options.
     ///
     /// # Errors
-    /// If the file is unreadable, cut off, in another format, or has more than [`MAX_PIXELS`].
+    /// If the file is unreadable, cut off, in another format, has more than [`MAX_PIXELS`], or does not fit
+    /// in memory. HEIC and AVIF need the system's libheif.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_image(decode::open(path.as_ref())?)
+        Decoder::new().open(path)
     }
 
     /// As [`open`](Self::open), for the `bytes` of a file.
     ///
     /// # Errors
-    /// If they are cut off, in another format, or have more than [`MAX_PIXELS`].
+    /// As [`open`](Self::open).
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        Self::from_image(decode::from_bytes(bytes)?)
+        Decoder::new().decode(bytes)
     }
 
-    fn from_image(image: DynamicImage) -> Result<Self> {
-        let (stored_grey, image) = (!image.color().has_color(), image.into_rgb8());
-        let frame = Self::from_pixels([image.height() as usize, image.width() as usize], image.into_raw())?;
-        Ok(Self { stored_grey, ..frame })
+    pub(crate) fn decoded(pixels: Array3<u8>, stored_grey: bool) -> Self {
+        Self { pixels, stored_grey }
     }
 
     /// Takes an H,W,3 array in any memory order.
@@ -93,6 +81,11 @@ impl Frame {
         self.pixels.view()
     }
 
+    /// The pixels as H,W,3, in row order, to draw on.
+    pub fn view_mut(&mut self) -> ArrayViewMut3<'_, u8> {
+        self.pixels.view_mut()
+    }
+
     /// The pixels as H,W,3, in row order, without a copy.
     pub fn into_array(self) -> Array3<u8> {
         self.pixels
@@ -115,7 +108,7 @@ impl Frame {
         resize::resize_and_crop(self, size, filter, origin, crop)
     }
 
-    fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         self.pixels.as_slice().expect("a frame is in row order")
     }
 }
@@ -132,14 +125,18 @@ impl fmt::Debug for Frame {
     }
 }
 
-/// Refuses a picture with no pixels or too many.
-pub(crate) fn check_size([height, width]: [usize; 2]) -> Result<()> {
+/// Refuses a picture with no pixels, or more than [`MAX_PIXELS`].
+pub fn check_size(size: [usize; 2]) -> Result<()> {
+    check_size_within(size, MAX_PIXELS)
+}
+
+pub(crate) fn check_size_within([height, width]: [usize; 2], limit: usize) -> Result<()> {
     match height.checked_mul(width) {
         Some(0) => Err(Error::input(format_args!("a picture of {height}x{width} has no pixels"))),
-        Some(..=MAX_PIXELS) => Ok(()),
+        Some(pixels) if pixels <= limit => Ok(()),
         _ => Err(Error::new(
             ErrorKind::TooLarge,
-            format_args!("a picture of {height}x{width} is past the limit of {MAX_PIXELS} pixels"),
+            format_args!("a picture of {height}x{width} is past the limit of {limit} pixels"),
         )),
     }
 }

@@ -7,8 +7,8 @@ use fast_image_resize::pixels::U8x3;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use serde::{Deserialize, Serialize};
 
-use super::{Frame, MAX_PIXELS, check_size};
-use crate::{Error, Result};
+use crate::frame::check_size;
+use crate::{Error, Frame, MAX_PIXELS, Result, memory};
 
 /// How [`Frame::resize_and_crop`] weighs pixels. The names and kernels are Pillow's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -71,7 +71,7 @@ impl Span {
     }
 }
 
-pub(super) fn resize_and_crop(
+pub(crate) fn resize_and_crop(
     frame: &Frame,
     size: [usize; 2],
     filter: Filter,
@@ -106,7 +106,7 @@ fn resample(source: &[u8], width: usize, rows: Span, columns: Span, filter: Filt
     let height = source.len() / (width * 3);
     let source =
         TypedImageRef::<U8x3>::from_buffer(width as u32, height as u32, source).map_err(Error::input)?;
-    let mut pixels = vec![0; rows.pixels * columns.pixels * 3];
+    let mut pixels = memory::picture([rows.pixels, columns.pixels], 3)?;
     let mut target = TypedImage::from_buffer(columns.pixels as u32, rows.pixels as u32, &mut pixels)
         .map_err(Error::input)?;
     let options = ResizeOptions::new().resize_alg(filter.algorithm());

@@ -1,7 +1,9 @@
-//! The crate's one error type.
+//! The one error type, which `fatwood-video-io` shares.
 
 use std::path::Path;
 use std::{fmt, io};
+
+use fatwood_files::printable;
 
 /// The result of this crate's calls.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -26,13 +28,13 @@ pub enum ErrorKind {
     AlreadyExists,
     /// The content is cut off, damaged, or not what the call reads.
     InvalidData,
-    /// The format is known, but this build does not read or write it.
+    /// The format is known, but this build or this machine does not read or write it.
     Unsupported,
     /// An index, range or time lies outside the clip.
     OutOfRange,
     /// The frames differ in size, and no resolution was given.
     MixedSizes,
-    /// A picture is past [`MAX_PIXELS`](crate::MAX_PIXELS), or an array would not fit in memory.
+    /// A picture is past the limit of pixels, or it or an array would not fit in memory.
     TooLarge,
     /// The operating system refused or failed.
     Io,
@@ -43,45 +45,59 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
+}
 
-    pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
+/// For `fatwood-video-io`. These may change in any version.
+#[doc(hidden)]
+impl Error {
+    pub fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
         // Other libraries' messages may hold line breaks.
         let message = cause.to_string().trim_end().replace('\n', " ");
         Self { kind, message, names_file: false }
     }
 
-    pub(crate) fn input(cause: impl fmt::Display) -> Self {
+    pub fn input(cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::InvalidInput, cause)
     }
 
-    pub(crate) fn data(cause: impl fmt::Display) -> Self {
+    pub fn data(cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::InvalidData, cause)
     }
 
-    pub(crate) fn unsupported(cause: impl fmt::Display) -> Self {
+    pub fn unsupported(cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Unsupported, cause)
     }
 
-    pub(crate) fn io(error: io::Error) -> Self {
+    pub fn io(error: io::Error) -> Self {
         let kind = match error.kind() {
             io::ErrorKind::NotFound => ErrorKind::NotFound,
             io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
+            io::ErrorKind::InvalidData => ErrorKind::InvalidData,
+            io::ErrorKind::InvalidInput => ErrorKind::InvalidInput,
+            io::ErrorKind::Unsupported => ErrorKind::Unsupported,
+            io::ErrorKind::OutOfMemory => ErrorKind::TooLarge,
+            // From the system it means that a write went past a quota.
+            io::ErrorKind::FileTooLarge if error.raw_os_error().is_none() => ErrorKind::TooLarge,
             _ => ErrorKind::Io,
         };
         Self::new(kind, error)
     }
 
     /// Names the file, unless one is named already: the innermost is the one at fault.
-    pub(crate) fn at(self, path: &Path) -> Self {
+    pub fn at(self, path: &Path) -> Self {
         if self.names_file {
             return self;
         }
-        Self { kind: self.kind, message: format!("{}: {}", path.display(), self.message), names_file: true }
+        Self {
+            kind: self.kind,
+            message: format!("{}: {}", printable(path.display()), self.message),
+            names_file: true,
+        }
     }
 }
 
 /// Runs `work`, and names `path` in its error.
-pub(crate) fn about<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn about<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
     work().map_err(|error| error.at(path))
 }
 

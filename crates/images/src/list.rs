@@ -6,25 +6,26 @@ use std::path::{Path, PathBuf};
 use crate::error::about;
 use crate::{Error, Result};
 
-/// HEIC and AVIF are not decoded. They are listed so that they are refused by name, not passed over.
-const IMAGE_EXTENSIONS: [&str; 13] =
-    ["avif", "bmp", "gif", "heic", "heif", "jfif", "jpe", "jpeg", "jpg", "png", "tif", "tiff", "webp"];
+/// The extensions of the formats that [`Frame::open`](crate::Frame::open) reads, in lower case.
+pub const EXTENSIONS: &[&str] = &[
+    "avif", "bmp", "gif", "heic", "heif", "hif", "jfif", "jpe", "jpeg", "jpg", "pam", "pbm", "pgm", "png",
+    "pnm", "ppm", "tif", "tiff", "webp",
+];
 
-/// Whether `path` has an image's extension, in any case. The file is not looked at.
-///
-/// HEIC and AVIF count, although [`Frame::open`](crate::Frame::open) refuses them.
+/// Whether `path` has one of the [`EXTENSIONS`], in any case. The file is not looked at.
 pub fn is_image_path(path: &Path) -> bool {
-    has_extension(path, &IMAGE_EXTENSIONS)
+    has_extension(path, EXTENSIONS)
 }
 
 /// The image files directly in `folder`, in natural order: `2.png` comes before `10.png`.
 ///
 /// Files are chosen by [`is_image_path`]. Hidden files and sub-folders are skipped. The list may be empty.
 pub fn list_frames(folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
-    list(folder.as_ref(), &IMAGE_EXTENSIONS)
+    list(folder.as_ref(), EXTENSIONS)
 }
 
-pub(crate) fn list(folder: &Path, extensions: &[impl AsRef<str>]) -> Result<Vec<PathBuf>> {
+/// As [`list_frames`], for files with one of `extensions`.
+pub fn list(folder: &Path, extensions: &[impl AsRef<str>]) -> Result<Vec<PathBuf>> {
     about(folder, || {
         let mut paths = Vec::new();
         for entry in fs::read_dir(folder).map_err(Error::io)? {
@@ -41,7 +42,8 @@ pub(crate) fn list(folder: &Path, extensions: &[impl AsRef<str>]) -> Result<Vec<
     })
 }
 
-pub(crate) fn has_extension(path: &Path, extensions: &[impl AsRef<str>]) -> bool {
+/// In any case, and with or without a dot in `extensions`.
+pub fn has_extension(path: &Path, extensions: &[impl AsRef<str>]) -> bool {
     path.extension().is_some_and(|found| {
         extensions.iter().any(|wanted| found.eq_ignore_ascii_case(wanted.as_ref().trim_start_matches('.')))
     })

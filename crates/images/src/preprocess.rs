@@ -3,8 +3,7 @@
 use ndarray::Array3;
 use serde::{Deserialize, Serialize};
 
-use super::{Filter, Frame, PreprocessBuilder, Resize, Rounding};
-use crate::{Error, Result};
+use crate::{Error, Filter, Frame, PreprocessBuilder, Resize, Result, Rounding, memory};
 
 /// What a model expects to be done to a picture: an antialiased resize, a crop from the centre, and a
 /// normalization of each channel.
@@ -12,7 +11,7 @@ use crate::{Error, Result};
 /// It is stored with serde, and checked again when it is read back.
 ///
 /// ```
-/// use fatwood_video_io::{Preprocess, Resize};
+/// use fatwood_images::{Preprocess, Resize};
 ///
 /// let imagenet = Preprocess::builder(Resize::ShortSide(256))
 ///     .center_crop([224, 224])
@@ -20,11 +19,11 @@ use crate::{Error, Result};
 ///     .build()?;
 /// assert_eq!(imagenet.shape(), [3, 224, 224]);
 /// assert_eq!(imagenet.with_size([112, 112])?.resize(), Resize::ShortSide(128));
-/// # Ok::<(), fatwood_video_io::Error>(())
+/// # Ok::<(), fatwood_images::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "PreprocessBuilder", into = "PreprocessBuilder")]
-pub struct Preprocess(pub(super) PreprocessBuilder);
+pub struct Preprocess(pub(crate) PreprocessBuilder);
 
 impl Preprocess {
     /// The mean of ImageNet's red, green and blue, in 0..1.
@@ -96,9 +95,9 @@ impl Preprocess {
     /// # Errors
     /// As for [`Frame::resize_and_crop`].
     pub fn apply(&self, frame: &Frame) -> Result<Array3<f32>> {
-        let mut values = Array3::zeros(self.shape());
-        self.apply_into(frame, values.as_slice_mut().expect("a new array is in row order"))?;
-        Ok(values)
+        let mut values = memory::zeroed(&self.shape())?;
+        self.apply_into(frame, &mut values)?;
+        Array3::from_shape_vec(self.shape(), values).map_err(Error::input)
     }
 
     /// As [`apply`](Self::apply), into C,H,W `values` of the caller's.

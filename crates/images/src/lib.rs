@@ -1,0 +1,36 @@
+#![doc = include_str!("../README.md")]
+
+mod decode;
+mod draw;
+mod encode;
+mod error;
+mod format;
+mod frame;
+mod list;
+mod memory;
+mod orientation;
+mod preprocess;
+mod resize;
+mod settings;
+
+pub use decode::{Decoder, Pixels, libheif_version, quiet_decoder_panics};
+pub use draw::{distinct_colour, draw_dot};
+pub use error::{Error, ErrorKind, Result};
+pub use format::Format;
+pub use frame::{Frame, MAX_PIXELS};
+pub use list::{EXTENSIONS, is_image_path, list_frames};
+pub use ndarray;
+pub use preprocess::Preprocess;
+pub use resize::Filter;
+pub use settings::{PreprocessBuilder, Resize, Rounding};
+
+/// What `fatwood-video-io` builds on. It may change in any version.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::decode::catch_panic;
+    pub use crate::error::about;
+    pub use crate::frame::check_size;
+    pub use crate::list::{has_extension, list};
+    pub use crate::memory::zeroed;
+    pub use crate::orientation::Orientation;
+}
