@@ -17,7 +17,6 @@ mod layout;
 mod loader;
 mod named;
 mod normalize;
-mod pages;
 mod split;
 
 pub use array::AnyArray;

@@ -9,7 +9,7 @@ use ndarray::{Array, ArrayView, ArrayViewD, Axis, Dimension, Slice};
 use pulp::Arch;
 use rayon::prelude::*;
 
-use crate::{Error, Result, pages};
+use crate::{Error, Result};
 
 /// Fewer values than this are not worth sharing between threads.
 const SHARED: usize = 1 << 16;
@@ -101,7 +101,7 @@ fn normalize_cells<T: Copy + Into<f64> + Sync, D: Dimension>(
     let mut reduced = reduced_axes(values.shape(), axes)?;
     let dim = values.raw_dim();
     let mut output = vec![0.0; values.len()];
-    pages::prefer_huge(&mut output);
+    fatwood_pages::prefer_huge(&mut output);
     if !values.is_empty() {
         // An axis of length 1 changes no sum, but would cut the runs short.
         let mut values = values.into_dyn();

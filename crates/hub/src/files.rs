@@ -46,9 +46,7 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
 
 /// Has `make` create a file or link under a temporary name, then renames it to `path`.
 pub(crate) fn replace(path: &Path, make: impl FnMut(&Path) -> io::Result<()>) -> Result<()> {
-    let folder = create_parent(path)?;
-    let made = tempfile::Builder::new().make_in(folder, make);
-    made.and_then(|made| Ok(made.persist(path)?)).map_err(Error::io("write", path))
+    fatwood_files::replace_entry(path, make).map_err(Error::io("write", path))
 }
 
 pub(crate) fn create_parent(path: &Path) -> Result<&Path> {

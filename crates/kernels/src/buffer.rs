@@ -8,7 +8,7 @@ use crate::block::{BLOCK, Block};
 use crate::shortage::out_of_memory;
 
 /// Floats in a huge page.
-pub(crate) const HUGE_PAGE: usize = 1 << 19;
+pub(crate) const HUGE_PAGE: usize = fatwood_pages::HUGE_PAGE / size_of::<f32>();
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -44,10 +44,9 @@ impl Buffer {
             self.small.resize(lines, CacheLine::zeroed());
             return Ok(());
         }
-        let map = MmapMut::map_anon((lines + HUGE_PAGE / BLOCK).saturating_mul(size_of::<CacheLine>()))?;
-        // Only advice: a kernel without huge pages refuses it, and all is well.
-        #[cfg(target_os = "linux")]
-        let _ = map.advise_range(memmap2::Advice::HugePage, inside(&map).start, inside(&map).len());
+        let mut map = MmapMut::map_anon((lines + HUGE_PAGE / BLOCK).saturating_mul(size_of::<CacheLine>()))?;
+        let values = inside(&map);
+        fatwood_pages::prefer_huge(&mut map[values]);
         let old = std::mem::replace(self, Self { small: Vec::new(), large: Some(map) });
         self[..old.len()].copy_from_slice(&old);
         Ok(())

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use atomic_write_file::AtomicWriteFile;
+use fatwood_files::{NewFile, check_extension, npy};
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -13,7 +13,7 @@ use super::folder::{Candidates, list};
 use super::{Content, Data, Format, Part, Stored};
 use crate::error::in_file;
 use crate::io::content::{self, Size};
-use crate::io::npy;
+use crate::io::values::read_npy;
 use crate::{AnyArray, Dataset, Error, ErrorKind, Images, Result, Split};
 
 /// The names of the images and labels in a file that has no splits.
@@ -128,7 +128,7 @@ impl<'a> Archive<'a> {
             _ => Size::deflated(stored_len),
         };
         let size = size.capped(member.size());
-        npy::read(&mut member, size)
+        read_npy(&mut member, size)
     }
 }
 
@@ -145,12 +145,8 @@ fn zip_error(error: ZipError) -> Error {
 /// Replaces `path` with the dataset's arrays, or leaves it as it was.
 pub(crate) fn write(dataset: &Dataset, path: &Path) -> Result<()> {
     let attempt = || {
-        // A `commit` that fails leaves its temporary file behind, so what would fail it is met earlier:
-        // a folder in the way here, and a full disk at `sync_all`.
-        if path.exists() && !path.is_file() {
-            return Err(io::Error::other("it exists and is not a regular file"));
-        }
-        let mut file = AtomicWriteFile::open(path)?;
+        check_extension(path, &["npz"])?;
+        let mut file = NewFile::create(path)?;
         let mut zip = ZipWriter::new(&mut file);
         if let Err(error) = write_members(&mut zip, dataset) {
             // Dropped unfinished, the writer would try again and print its failure.
@@ -158,7 +154,6 @@ pub(crate) fn write(dataset: &Dataset, path: &Path) -> Result<()> {
             return Err(error);
         }
         zip.finish()?;
-        file.sync_all()?;
         file.commit()
     };
     attempt().map_err(|error| {
@@ -172,9 +167,9 @@ fn write_members(zip: &mut ZipWriter<impl Write + Seek>, dataset: &Dataset) -> i
     let [images, labels] = UNSPLIT.map(|name| format!("{name}.npy"));
     zip.start_file(images, options)?;
     match &dataset.images {
-        Images::U8(images) => npy::write(zip, images.view())?,
-        Images::F32(images) => npy::write(zip, images.view())?,
+        Images::U8(images) => npy::write(zip, images)?,
+        Images::F32(images) => npy::write(zip, images)?,
     }
     zip.start_file(labels, options)?;
-    npy::write(zip, dataset.labels.mapv(i64::from).into_dyn().view())
+    npy::write(zip, &dataset.labels.mapv(i64::from))
 }

@@ -1,7 +1,7 @@
 //! A file's bytes, inflated if they are gzip.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
@@ -42,12 +42,12 @@ impl Size {
 
 /// Opens a regular file, and gives its length.
 pub(crate) fn open(path: &Path) -> Result<(File, u64)> {
-    // Asked first, because opening a pipe blocks.
-    let metadata = path.metadata().map_err(Error::io)?;
-    if !metadata.is_file() {
-        return Err(Error::invalid_argument("not a regular file"));
-    }
-    Ok((File::open(path).map_err(Error::io)?, metadata.len()))
+    let file = fatwood_files::open(path).map_err(|error| match error.kind() {
+        ErrorKind::IsADirectory | ErrorKind::Unsupported => Error::invalid_argument(error),
+        _ => Error::io(error),
+    })?;
+    let len = file.metadata().map_err(Error::io)?.len();
+    Ok((file, len))
 }
 
 /// The content of `stored`, which is `len` bytes long. Gzip is recognised by its first bytes.

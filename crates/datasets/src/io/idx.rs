@@ -4,8 +4,10 @@
 use std::io::Read;
 use std::path::Path;
 
+use fatwood_files::npy::{Element, Header};
+
 use super::content::{self, Size};
-use super::values::{Claim, Element};
+use super::values;
 use crate::error::in_file;
 use crate::{AnyArray, Error, Result};
 
@@ -40,7 +42,7 @@ pub(crate) fn read(reader: &mut dyn Read, size: Size) -> Result<AnyArray> {
     let mut lengths = vec![[0; 4]; rank];
     reader.read_exact(lengths.as_flattened_mut()).map_err(Error::io)?;
     let shape = lengths.into_iter().map(|len| u32::from_be_bytes(len) as usize).collect();
-    Claim { element, shape, big_endian: true, fortran_order: false }.read(reader, size)
+    values::read(&Header::new(element, shape), reader, size)
 }
 
 /// Whether content that starts with `head` is IDX.
@@ -52,13 +54,13 @@ pub(crate) fn starts(head: &[u8]) -> bool {
 fn magic(head: &[u8]) -> Option<(Element, usize)> {
     let &[0, 0, code, rank, ..] = head else { return None };
     let element = match code {
-        0x08 => Element::U8,
-        0x09 => Element::I8,
-        0x0b => Element::I16,
-        0x0c => Element::I32,
-        0x0d => Element::F32,
-        0x0e => Element::F64,
+        0x08 => ">u1",
+        0x09 => ">i1",
+        0x0b => ">i2",
+        0x0c => ">i4",
+        0x0d => ">f4",
+        0x0e => ">f8",
         _ => return None,
     };
-    Some((element, rank.into()))
+    Some((element.parse().ok()?, rank.into()))
 }

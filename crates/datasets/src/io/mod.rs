@@ -2,5 +2,4 @@
 
 pub(crate) mod content;
 pub(crate) mod idx;
-pub(crate) mod npy;
-mod values;
+pub(crate) mod values;

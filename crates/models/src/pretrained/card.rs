@@ -1,9 +1,7 @@
 //! A model's configuration files as they were published, so that a tuned model is saved in the form it came in.
 
-use std::io::Write;
 use std::path::Path;
 
-use atomic_write_file::AtomicWriteFile;
 use fatwood_nn::Sequential;
 use fatwood_video_io::{Filter, Resize};
 use serde_json::{Map, Value, json};
@@ -174,11 +172,6 @@ fn scale(size: &mut Value, times: usize, over: usize) {
 }
 
 fn write(path: &Path, json: &Value) -> Result<(), Error> {
-    let write = || {
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        let mut file = AtomicWriteFile::open(path)?;
-        file.write_all(format!("{json:#}\n").as_bytes())?;
-        file.commit()
-    };
-    write().map_err(|error| Error::new(ErrorKind::Files, error).at(path.display()))
+    fatwood_files::write(path, format!("{json:#}\n"))
+        .map_err(|error| Error::new(ErrorKind::Files, error).at(path.display()))
 }

@@ -138,6 +138,18 @@ fn recipe(files: &Files, own: Option<Architecture>) -> Result<Recipe, Error> {
     }
 }
 
+/// What to do about a run that has no weights yet.
+fn unfinished(folder: &Path) -> String {
+    let typed = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+    let mut advice =
+        format!("the run is not finished; go on with `fatwood train --resume --out {}`", typed(folder));
+    let replaced = folder.join("replaced");
+    if replaced.join("model.safetensors").exists() {
+        advice += &format!(", or take the model that it is to replace, {}", typed(&replaced));
+    }
+    advice
+}
+
 /// If `folder` is a training run that cannot label pictures, says why.
 fn check_run(folder: &Path) -> Result<(), Error> {
     let has = |name| folder.join(name).exists();
@@ -150,7 +162,7 @@ fn check_run(folder: &Path) -> Result<(), Error> {
         Some(newer) if newer > RUN_FORMAT => {
             format!("the run has the format {newer}, and this version of fatwood reads up to {RUN_FORMAT}")
         }
-        _ if !has("model.safetensors") => "the run is not finished; go on with `fatwood train --resume`".into(),
+        _ if !has("model.safetensors") => unfinished(folder),
         _ if !has("config.json") => {
             "the run has no config.json: it was trained on floats or rows, which no picture is known to map to".into()
         }

@@ -6,10 +6,9 @@ mod shapes;
 mod walk;
 
 use std::collections::BTreeMap;
-use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use atomic_write_file::AtomicWriteFile;
+use fatwood_files::{NewFile, check_extension};
 use fatwood_nn::Network;
 use rten_onnx::onnx::{GraphProto, ModelProto, OperatorSetIdProto, StringStringEntryProto};
 use rten_onnx::protobuf::{EncodeMessage, MessageWriter, ProtobufError, ValueWriter, WriteValue};
@@ -83,12 +82,10 @@ impl Model {
             let fault = format!("the network needs {len} bytes, and one ONNX file holds at most 2 GiB");
             return Err(Error::new(ErrorKind::Unsupported, fault));
         }
-        let mut file = AtomicWriteFile::open(path).map_err(Error::io)?;
-        let mut buffered = BufWriter::new(&mut file);
+        check_extension(path, &["onnx", "pb"]).map_err(Error::io)?;
+        let mut file = NewFile::create(path).map_err(Error::io)?;
         // The error's own text starts with an empty place in the message.
-        self.encode(ValueWriter::new(&mut buffered)).map_err(|error| Error::io(error.kind()))?;
-        buffered.flush().map_err(Error::io)?;
-        drop(buffered);
+        self.encode(ValueWriter::new(&mut file)).map_err(|error| Error::io(error.kind()))?;
         file.commit().map_err(Error::io)
     }
 }

@@ -1,7 +1,6 @@
 //! Finds the operator that makes an output, which the runtime does not tell. This pass skips over the weights.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::path::Path;
 
 use rten_onnx::onnx::NodeProto;
@@ -20,7 +19,7 @@ struct Model(Makers);
 
 impl Makers {
     pub(super) fn read(path: &Path) -> Result<Self, Error> {
-        let reader = ValueReader::from_file(File::open(path).map_err(Error::io)?);
+        let reader = ValueReader::from_file(fatwood_files::open(path).map_err(Error::io)?);
         Ok(Model::decode(reader).map_err(|error| Error::new(ErrorKind::Malformed, error))?.0)
     }
 

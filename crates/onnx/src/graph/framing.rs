@@ -51,7 +51,7 @@ impl Message {
 }
 
 pub(super) fn check(path: &Path) -> Result<(), Error> {
-    let file = File::open(path).map_err(Error::io)?;
+    let file = fatwood_files::open(path).map_err(Error::io)?;
     let len = file.metadata().map_err(Error::io)?.len();
     walk(&mut BufReader::new(file), Message::Model, len, 0)
         .map_err(|why| Error::new(ErrorKind::Malformed, format_args!("this is not a whole ONNX file: {why}")))

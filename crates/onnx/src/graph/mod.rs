@@ -134,7 +134,7 @@ fn load(path: &Path) -> Result<Model, Error> {
     let model = if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx")) {
         guarded(ErrorKind::Malformed, || Model::load_file(path))
     } else {
-        let bytes = std::fs::read(path).map_err(Error::io)?;
+        let bytes = fatwood_files::read(path, u64::MAX).map_err(Error::io)?;
         guarded(ErrorKind::Malformed, || Model::load(bytes))
     };
     let model = model?.map_err(|error| match error.kind() {
