@@ -169,7 +169,7 @@ fn a_run_is_replaced_only_on_request_and_first_weights_set_the_classes() {
     (again.init, again.lr) = (None, Some(1e30));
     assert_eq!(again.run().unwrap_err().kind(), ErrorKind::Diverged);
     let (kept, moved) =
-        (first.with_file_name("replaced.safetensors"), folder.path().join("first.safetensors"));
+        (first.with_file_name("replaced/model.safetensors"), folder.path().join("first.safetensors"));
     assert_eq!(fs::read(&kept).unwrap(), bytes, "a failed run must not cost the earlier weights");
 
     fs::copy(&kept, &moved).unwrap();

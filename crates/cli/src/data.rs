@@ -1,9 +1,13 @@
 use std::io::{Write, stdout};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use anyhow::ensure;
 use fatwood::datasets::{Layout, Loader, Source, Split};
 
-use crate::terminal;
+use crate::{output, terminal};
+
+/// The formats in which a contact sheet can be written.
+const SHEETS: [&str; 7] = ["png", "jpg", "jpeg", "bmp", "tif", "tiff", "webp"];
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -74,6 +78,11 @@ impl LoaderArgs {
     }
 }
 
+/// Whether the file exists, and lies in `folder` or further down.
+fn is_below(file: &Path, folder: &Path) -> bool {
+    matches!((file.canonicalize(), folder.canonicalize()), (Ok(file), Ok(folder)) if file.starts_with(&folder))
+}
+
 pub(crate) fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Fetch { name, options } => {
@@ -82,13 +91,20 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
             }
         }
         Command::Info { data, sheet, options } => {
+            let _reserved =
+                sheet.as_ref().map(|sheet| output::prepare(sheet, &SHEETS, &[&data])).transpose()?;
             let info = options.loader().info(data)?;
-            writeln!(stdout(), "{info}")?;
+            // A closed pipe ends the command quietly, so it must not come between it and the sheet.
+            let printed = writeln!(stdout(), "{info}");
             if let Some(path) = sheet {
                 info.write_contact_sheet(path)?;
             }
+            printed?;
         }
         Command::Export { data, split, out, normalize, layout, options } => {
+            let _reserved = output::prepare(&out, &["npz"], &[&data])?;
+            // It may be another split, which this command would not open.
+            ensure!(!is_below(&out, &data), "{}: it is part of the data; choose another name", out.display());
             let mut dataset = options.loader().load(data, split)?;
             if let Some(axes) = normalize {
                 dataset = dataset.normalize(&axes)?;

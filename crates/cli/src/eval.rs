@@ -8,6 +8,7 @@ use fatwood::hub::Hub;
 use fatwood::runs::{Evaluation, Scoring};
 
 use crate::data::LoaderArgs;
+use crate::output;
 use crate::progress::Display;
 use crate::terminal::{self, printable};
 
@@ -39,6 +40,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let _reserved = args.report.as_ref().map(|report| output::reserve(report, &[&args.data])).transpose()?;
     let mut scoring = Scoring::new(args.model, args.data);
     (scoring.split, scoring.report) = (args.split, args.report);
     [scoring.frames, scoring.threads] = [args.frames, args.threads].map(|count| count.map(NonZeroUsize::get));

@@ -1,9 +1,10 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
+use fatwood::files::printable;
 use fatwood::hub::Hub;
 
-use crate::terminal;
+use crate::{output, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -16,6 +17,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let _reserved = output::reserve(&args.out, &[&args.model])?;
     fatwood::runs::export(args.model, &args.out, &Hub::new().on_progress(terminal::downloads()))?;
-    Ok(writeln!(stdout(), "{}", args.out.display())?)
+    Ok(writeln!(stdout(), "{}", printable(args.out.display()))?)
 }

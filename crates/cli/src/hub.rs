@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use fatwood::hub::{Download, Hub};
 
-use crate::terminal;
+use crate::terminal::{self, printable};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -74,7 +74,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
             if json {
                 writeln!(stdout(), "{}", serde_json::to_string(&entries)?)?;
             } else {
-                entries.iter().try_for_each(|entry| writeln!(stdout(), "{entry}"))?;
+                entries.iter().try_for_each(|entry| writeln!(stdout(), "{}", printable(entry)))?;
             }
         }
         #[cfg(feature = "onnx")]
@@ -82,8 +82,8 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
             writeln!(stdout(), "{}", call.load().hub(options.hub()).graph()?.path().display())?;
         }
         Command::Help { repo, entry, options } => match options.hub().help(repo, &entry)? {
-            Some(doc) => writeln!(stdout(), "{doc}")?,
-            None => terminal::note(format_args!("`{entry}` has no docstring")),
+            Some(doc) => doc.split('\n').try_for_each(|line| writeln!(stdout(), "{}", printable(line)))?,
+            None => terminal::note(format_args!("`{}` has no docstring", printable(&entry))),
         },
         Command::Download { url, sha256, model_dir, options } => {
             let download = sha256.into_iter().fold(Download::new(url), Download::sha256);

@@ -11,10 +11,12 @@ mod export;
 mod hub;
 #[cfg(feature = "onnx")]
 mod hub_load;
+mod output;
 mod predict;
 #[cfg(feature = "onnx")]
 mod preprocess;
 mod progress;
+mod signals;
 mod terminal;
 mod train;
 mod video;
@@ -73,7 +75,8 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
 
 fn main() -> ExitCode {
     terminal::show_log();
-    let command = Command::parse();
+    let command = Command::try_parse().unwrap_or_else(|error| terminal::exit_with(&error));
+    signals::watch();
     if let Err(error) = fatwood::nn::Isa::from_env() {
         terminal::error(error);
         return ExitCode::FAILURE;

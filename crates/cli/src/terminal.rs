@@ -1,8 +1,10 @@
 //! What goes to standard error: notes, the log and progress bars. Bars are drawn only on a terminal.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{Write, stderr};
 use std::sync::{Mutex, PoisonError};
+use std::{env, process};
 
 use fatwood::fetch::Progress;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -14,16 +16,31 @@ pub(crate) fn note(line: impl Display) {
 
 /// Writes an error, which may quote a file's name or contents.
 pub(crate) fn error(error: impl Display) {
-    let lines: Vec<_> = error.to_string().lines().map(printable).collect();
-    note(format_args!("error: {}", lines.join("\n")));
+    note(format_args!("error: {}", one_line(error)));
+}
+
+/// Prints the help or a wrong flag's error, and ends. The error quotes arguments, which may be names from a wildcard.
+pub(crate) fn exit_with(error: &clap::Error) -> ! {
+    let steers = |argument: OsString| printable(&argument.to_string_lossy()) != argument.to_string_lossy();
+    if error.use_stderr() && env::args_os().any(steers) {
+        note(printable(error.render().to_string().split("\n\n").next().unwrap_or_default()));
+        process::exit(error.exit_code());
+    }
+    error.exit()
+}
+
+/// Nothing tells a message's own line breaks from those in a name that it quotes, so none may pass. The items of an
+/// indented list are strung together.
+fn one_line(message: impl Display) -> String {
+    printable(&message.to_string().replace(":\n  ", ": ").replace("\n  ", "; "))
 }
 
 /// Shows our own crates' notices and warnings, or what `FATWOOD_LOG` asks for.
 pub(crate) fn show_log() {
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("FATWOOD_LOG", "fatwood=info"))
         .format(|out, record| match record.level() {
-            log::Level::Warn | log::Level::Error => writeln!(out, "warning: {}", record.args()),
-            _ => writeln!(out, "{}", record.args()),
+            log::Level::Warn | log::Level::Error => writeln!(out, "warning: {}", one_line(record.args())),
+            _ => writeln!(out, "{}", one_line(record.args())),
         })
         .init();
 }
@@ -40,7 +57,7 @@ pub(crate) fn downloads() -> impl Fn(&Progress) + Send + Sync + 'static {
     move |progress| {
         let mut current = current.lock().unwrap_or_else(PoisonError::into_inner);
         let template = "{prefix} [{wide_bar}] {bytes}/{total_bytes} {bytes_per_sec} {eta}";
-        let bar = current.get_or_insert_with(|| bar(template).with_prefix(progress.name.clone()));
+        let bar = current.get_or_insert_with(|| bar(template).with_prefix(printable(&progress.name)));
         bar.set_length(progress.total.unwrap_or(progress.done));
         bar.set_position(progress.done);
         if progress.finished {
@@ -51,7 +68,5 @@ pub(crate) fn downloads() -> impl Fn(&Progress) + Send + Sync + 'static {
 
 /// Text from a file's name or contents, with control characters spelt out so that they cannot steer a terminal.
 pub(crate) fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
+    fatwood::files::printable(text).to_string()
 }

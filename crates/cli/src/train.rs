@@ -1,22 +1,19 @@
 use std::io::{Write, stdout};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use fatwood::files::{check_apart, printable};
 use fatwood::hub::Hub;
 use fatwood::runs::{
     Augmentation, ClassWeights, ErrorKind, Event, Freeze, OptimizerKind, Outcome, ScheduleKind, Training,
 };
 use fatwood::trainer::Ranks;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 
 use crate::compute::ComputeArgs;
 use crate::data::LoaderArgs;
 use crate::progress::Display;
-use crate::terminal;
+use crate::{output, signals, terminal};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -36,7 +33,7 @@ pub(crate) struct Args {
     /// Go on with the run in --out, to the result that it would have had
     #[arg(long, conflicts_with = "overwrite")]
     resume: bool,
-    /// Replace a run that is already in the folder
+    /// Replace a run that is already in the folder; a finished one waits in its replaced/ until this one ends well
     #[arg(long)]
     overwrite: bool,
     /// Start an architecture from these weights (.safetensors or .pth)
@@ -163,6 +160,11 @@ impl Args {
         overrule!(training, self.samples; image_size, frames, augment, batch_size, validation, validate_every, patience);
         overrule!(training, self.learning; optimizer, lr, head_lr_factor, schedule, period, warmup, momentum);
         overrule!(training, self.learning; weight_decay, label_smoothing, class_weights, clip_norm, accumulate);
+        if let (Some(file), Some(out)) = (&self.config, &training.out) {
+            // A run's own run.json may repeat it, but settings under the name of the model's file would be lost.
+            let replaced = out.join("config.json");
+            check_apart(&replaced, [file]).map_err(output::about(&replaced))?;
+        }
         training.shuffle &= !self.samples.no_shuffle;
         training.nesterov |= self.learning.nesterov;
         (training.resume, training.overwrite) = (self.resume, self.overwrite);
@@ -173,16 +175,6 @@ impl Args {
         training.loader = self.loader.loader();
         training.hub = Hub::new().on_progress(terminal::downloads());
         Ok(training)
-    }
-}
-
-/// Lets the first Ctrl-C or SIGTERM set `stop`. A second ends the process at once, which is safe too.
-fn catch_signals(stop: &Arc<AtomicBool>) {
-    for signal in [SIGINT, SIGTERM] {
-        let caught = flag::register_conditional_default(signal, stop.clone());
-        if let Err(error) = caught.and_then(|_| flag::register(signal, stop.clone())) {
-            log::warn!("a stop will lose the steps since the last checkpoint: {error}");
-        }
     }
 }
 
@@ -203,15 +195,14 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn train(training: &Training) -> Result<Outcome, fatwood::runs::Error> {
-    let (stop, mut display) =
-        (Arc::new(AtomicBool::new(false)), training.ranks.is_first().then(Display::new));
+    let mut display = training.ranks.is_first().then(Display::new);
     training.run_with(|event| {
         // Until now there was nothing to save, and a download could not have looked at the flag.
         if let Event::Start(_) = event {
-            catch_signals(&stop);
+            signals::ask_first();
         }
         display.iter_mut().for_each(|display| display.show(event));
-        if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if signals::asked_to_stop() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })
 }
 
@@ -230,6 +221,6 @@ fn print(outcome: &Outcome, profile: bool) -> anyhow::Result<()> {
     if let Some(score) = outcome.test {
         writeln!(out, "test accuracy: {:.2}% of {} samples", 100.0 * score.accuracy, score.samples)?;
     }
-    writeln!(out, "report: {}", outcome.report.display())?;
-    Ok(writeln!(out, "weights: {}", outcome.weights.display())?)
+    writeln!(out, "report: {}", printable(outcome.report.display()))?;
+    Ok(writeln!(out, "weights: {}", printable(outcome.weights.display()))?)
 }

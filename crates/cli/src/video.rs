@@ -3,10 +3,13 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use fatwood::files::printable;
 use fatwood::video_io::{
     Channels, ConvertOptions, DrawOptions, Dtype, ReadOptions, Reader, Selection, WriteOptions, convert,
     draw_tracks,
 };
+
+use crate::output::reserve;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -127,6 +130,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
             }
         }
         Command::Convert { from, to, frames, size, dtype, input, output } => {
+            let _reserved = reserve(&to, &[&from])?;
             let read = size.into_iter().fold(input.options(), ReadOptions::resolution);
             let dtype = match dtype {
                 Element::F32 => Dtype::F32,
@@ -134,13 +138,14 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
             };
             let options = ConvertOptions::new().frames(frames.selection()).dtype(dtype);
             let count = convert(from, &to, &options.read(read).write(output.options()))?;
-            writeln!(io::stdout(), "{}: {}", to.display(), count_frames(count))?;
+            writeln!(io::stdout(), "{}: {}", printable(to.display()), count_frames(count))?;
         }
         Command::Draw { video, tracks, to, radius, input, output } => {
+            let _reserved = reserve(&to, &[&video, &tracks])?;
             let options = DrawOptions::new().read(input.options()).write(output.options());
             let count =
                 draw_tracks(video, tracks, &to, &radius.into_iter().fold(options, DrawOptions::radius))?;
-            writeln!(io::stdout(), "{}: {}", to.display(), count_frames(count))?;
+            writeln!(io::stdout(), "{}: {}", printable(to.display()), count_frames(count))?;
         }
     }
     Ok(())

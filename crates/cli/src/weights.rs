@@ -3,6 +3,8 @@ use std::path::PathBuf;
 
 use fatwood::weights;
 
+use crate::output::reserve;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// List a file's tensors, without running anything in it
@@ -26,7 +28,10 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Info { file, json: true } => writeln!(stdout(), "{}", weights::info(file)?.to_json())?,
         Command::Info { file, .. } => writeln!(stdout(), "{}", weights::info(file)?)?,
-        Command::Convert { input, output } => weights::convert(input, output)?,
+        Command::Convert { input, output } => {
+            let _reserved = reserve(&output, &[&input])?;
+            weights::convert(input, output)?;
+        }
     }
     Ok(())
 }

@@ -1,5 +1,8 @@
 //! The command's contract: results on standard output, one message on standard error, and the exit status.
 
+#[cfg(unix)]
+mod outputs;
+
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};

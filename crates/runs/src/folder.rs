@@ -7,22 +7,24 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use atomic_write_file::AtomicWriteFile;
+use fatwood_files::{check_apart, check_writable, is_unfinished};
 
 use crate::Training;
 use crate::error::{Error, ErrorKind};
 use crate::metrics::Line;
 use crate::record::Record;
+use crate::replaced::{self, REPLACED, REPLACED_WEIGHTS};
 
 pub(crate) const RECORD: &str = "run.json";
 pub(crate) const METRICS: &str = "metrics.jsonl";
 pub(crate) const CHECKPOINT: &str = "checkpoint.safetensors";
 pub(crate) const MODEL: &str = "model.safetensors";
 pub(crate) const REPORT: &str = "report.html";
-/// The weights of an overwritten run, which stay until this one has ended well.
-const REPLACED: &str = "replaced.safetensors";
-const FILES: [&str; 7] =
-    [CHECKPOINT, MODEL, REPORT, "config.json", "preprocessor_config.json", METRICS, RECORD];
+pub(crate) const CONFIG: &str = "config.json";
+pub(crate) const FILES: [&str; 7] =
+    [CHECKPOINT, MODEL, REPORT, CONFIG, "preprocessor_config.json", METRICS, RECORD];
+/// Where a run goes if no folder is named.
+const RUNS: &str = "runs";
 
 /// The right to write a run's files. It lasts as long as the lock on the open `metrics.jsonl`, so it cannot go stale.
 pub(crate) struct Folder {
@@ -34,7 +36,10 @@ impl Folder {
     /// Takes `out` if it holds a run that may be resumed or replaced, and refuses it if it holds any other. Only the
     /// first rank takes it.
     pub(crate) fn reopen(settings: &Training) -> Result<Option<Self>, Error> {
-        let Some(out) = settings.out.as_ref().filter(|_| settings.ranks.is_first()) else { return Ok(None) };
+        if !settings.ranks.is_first() {
+            return Ok(None);
+        }
+        let Some(out) = &settings.out else { return check_room(Path::new(RUNS)).map(|()| None) };
         if out.exists() && !out.is_dir() {
             return Err(ErrorKind::Folder.at(out, "is a file, not a folder"));
         }
@@ -42,6 +47,7 @@ impl Folder {
         if !(settings.resume && out.join(RECORD).exists()) {
             check_free(out, settings)?;
         }
+        check_room(out)?;
         Ok(folder)
     }
 
@@ -61,14 +67,8 @@ impl Folder {
             }
             (None, None) => Self::lock(&fresh_folder(settings)?)?,
         };
-        for name in FILES.into_iter().filter(|&name| settings.overwrite && ![METRICS, RECORD].contains(&name))
-        {
-            let old = folder.file(name);
-            let is_weights = [MODEL, CHECKPOINT].contains(&name);
-            if old.exists() {
-                if is_weights { fs::rename(&old, folder.file(REPLACED)) } else { fs::remove_file(&old) }
-                    .map_err(failed(&old))?;
-            }
+        if settings.overwrite {
+            replaced::set_aside(&folder.path)?;
         }
         folder.rewind(0)?;
         let json = serde_json::to_string_pretty(record).expect("a record is plain values");
@@ -123,15 +123,7 @@ impl Folder {
             self.metrics.seek(io::SeekFrom::Start(length))
         };
         cut().map_err(|error| self.metrics_failed(error))?;
-        // The names that `fatwood_weights` and `AtomicWriteFile` give their temporary files.
-        let temporary = |name: &str| {
-            name.starts_with(".weights-") && name.ends_with(".tmp")
-                || name
-                    .strip_prefix('.')
-                    .and_then(|name| name.rsplit_once('.'))
-                    .is_some_and(|(of, end)| FILES.contains(&of) && end.len() == 6)
-        };
-        self.remove(temporary);
+        self.remove(|name| is_unfinished(name) || was_temporary(name));
         Ok(())
     }
 
@@ -142,9 +134,7 @@ impl Folder {
 
     /// Removes the [`Folder::best`] files of all other epochs.
     pub(crate) fn keep_best(&self, epochs: &[Option<usize>]) {
-        let epoch =
-            |name: &str| name.strip_prefix("checkpoint-best-")?.strip_suffix(".safetensors")?.parse().ok();
-        self.remove(|name| epoch(name).is_some() && !epochs.contains(&epoch(name)));
+        self.remove(|name| best_epoch(name).is_some() && !epochs.contains(&best_epoch(name)));
     }
 
     /// A file that cannot be removed does no harm.
@@ -159,7 +149,8 @@ impl Folder {
     /// Removes what a finished run has no use for.
     pub(crate) fn tidy(&self) {
         self.keep_best(&[]);
-        self.remove(|name| [CHECKPOINT, REPLACED].contains(&name));
+        self.remove(|name| name == CHECKPOINT);
+        replaced::discard(&self.path);
     }
 
     fn metrics_failed(&self, error: io::Error) -> Error {
@@ -170,16 +161,7 @@ impl Folder {
 /// Refuses a folder in which a new run would replace files that it was not asked to, or its own first weights.
 fn check_free(out: &Path, settings: &Training) -> Result<(), Error> {
     if settings.overwrite {
-        // A resume would need them again, and they would be gone.
-        let own = ["", MODEL, CHECKPOINT, REPLACED].map(|name| out.join(name).canonicalize().ok());
-        let inside = |path: &PathBuf| path.canonicalize().is_ok_and(|path| own.contains(&Some(path)));
-        let sources =
-            [settings.init.as_ref(), Some(&settings.model).filter(|_| settings.architecture().is_none())];
-        return match sources.into_iter().flatten().any(inside) {
-            true => Err(ErrorKind::Folder
-                .at(out, "holds the weights that this run starts from; choose another folder")),
-            false => Ok(()),
-        };
+        return check_start_is_elsewhere(out, settings);
     }
     // A run that died before it wrote its settings leaves empty metrics.
     let taken = |name: &&str| out.join(name).metadata().is_ok_and(|file| file.len() > 0 || *name != METRICS);
@@ -195,19 +177,48 @@ fn check_free(out: &Path, settings: &Training) -> Result<(), Error> {
     Err(ErrorKind::Folder.at(out, format!("{fault} choose another folder, or --overwrite")))
 }
 
-pub(crate) fn write(path: &Path, text: &str) -> Result<(), Error> {
-    let written = AtomicWriteFile::open(path)
-        .and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.commit()));
-    written.map_err(failed(path))
+/// A resume would need the first weights again, and they would be gone.
+fn check_start_is_elsewhere(out: &Path, settings: &Training) -> Result<(), Error> {
+    let model = Some(&settings.model).filter(|_| settings.architecture().is_none());
+    let sources: Vec<_> = [settings.init.as_ref(), model].into_iter().flatten().collect();
+    let entries = fs::read_dir(out).into_iter().flatten().flatten();
+    let best = entries.filter(|entry| entry.file_name().to_str().and_then(best_epoch).is_some());
+    let mut own = ["", MODEL, CHECKPOINT, REPLACED, REPLACED_WEIGHTS].map(|name| out.join(name)).to_vec();
+    own.push(out.join(REPLACED).join(MODEL));
+    own.extend(best.map(|entry| entry.path()));
+    own.iter().try_for_each(|own| check_apart(own, &sources)).map_err(|_| {
+        ErrorKind::Folder.at(out, "holds the weights that this run starts from; choose another folder")
+    })
 }
 
-fn failed(path: &Path) -> impl Fn(io::Error) -> Error {
+/// The folder is started only after the first step, which may be hours of reading and features away.
+fn check_room(folder: &Path) -> Result<(), Error> {
+    check_writable(folder.join(CHECKPOINT)).map_err(failed(folder))
+}
+
+/// The epoch in the name of a [`Folder::best`] file.
+fn best_epoch(name: &str) -> Option<usize> {
+    name.strip_prefix("checkpoint-best-")?.strip_suffix(".safetensors")?.parse().ok()
+}
+
+/// Whether version 0.1.0 gave this name to a file that it was writing.
+fn was_temporary(name: &str) -> bool {
+    let parts = name.strip_prefix('.').and_then(|name| name.rsplit_once('.'));
+    name.starts_with(".weights-") && name.ends_with(".tmp")
+        || parts.is_some_and(|(of, end)| FILES.contains(&of) && end.len() == 6)
+}
+
+pub(crate) fn write(path: &Path, text: &str) -> Result<(), Error> {
+    fatwood_files::write(path, text).map_err(failed(path))
+}
+
+pub(crate) fn failed(path: &Path) -> impl Fn(io::Error) -> Error {
     move |error| ErrorKind::Folder.at(path, error)
 }
 
 /// Creates `runs/MODEL-DATA`, or `runs/MODEL-DATA-2` if that exists, and so on.
 fn fresh_folder(settings: &Training) -> Result<PathBuf, Error> {
-    let runs = Path::new("runs");
+    let runs = Path::new(RUNS);
     fs::create_dir_all(runs).map_err(failed(runs))?;
     let [model, data] =
         [&settings.model, &settings.data].map(|path| path.file_stem().unwrap_or("data".as_ref()).display());

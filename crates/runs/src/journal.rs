@@ -34,7 +34,7 @@ pub(crate) struct Journal {
 
 impl Journal {
     /// Checks that a run which is `reopened` to be resumed is the one that `record` describes.
-    pub(crate) fn new(record: Record, reopened: Option<Folder>) -> Result<Self, Error> {
+    pub(crate) fn new(mut record: Record, reopened: Option<Folder>) -> Result<Self, Error> {
         let Training { out, resume, ranks, .. } = &record.settings;
         let resumed = out.clone().filter(|out| *resume && out.join(RECORD).exists());
         record.check_ranks()?;
@@ -43,7 +43,12 @@ impl Journal {
             resumed.is_some(),
         )?;
         if let Some(folder) = &resumed {
-            record.check_resumes(&Record::read(&folder.join(RECORD))?, folder)?;
+            let saved = Record::read(&folder.join(RECORD))?;
+            record.check_resumes(&saved, folder)?;
+            // The report names them as the run's record does, wherever they are now.
+            record.settings.model = saved.settings.model;
+            record.settings.init = saved.settings.init;
+            record.settings.data = saved.settings.data;
         }
         let (started, saved) = (resumed.is_some(), (Instant::now(), Duration::ZERO));
         Ok(Self {
@@ -163,9 +168,10 @@ impl Journal {
     /// Tells one who stopped the run how to go on.
     pub(crate) fn explain(&self, error: Error) -> Error {
         match self.folder.as_ref().filter(|_| self.started && error.kind() == ErrorKind::Stopped) {
-            Some(folder) => {
-                ErrorKind::Stopped.at(folder.path(), "the run was stopped; --resume goes on with it")
-            }
+            Some(folder) => ErrorKind::Stopped.at(
+                folder.path(),
+                "the run was stopped; --resume, with this folder as --out, goes on with it",
+            ),
             None => error,
         }
     }

@@ -1,6 +1,5 @@
 //! The lines of `metrics.jsonl`. They hold no times, so the same run always writes the same bytes.
 
-use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
@@ -111,7 +110,7 @@ pub(crate) struct History {
 impl History {
     /// Reads the first `length` bytes.
     pub(crate) fn read(path: &Path, length: u64) -> Result<Self, Error> {
-        let file = File::open(path).map_err(|error| ErrorKind::Folder.at(path, error))?;
+        let file = fatwood_files::open(path).map_err(|error| ErrorKind::Folder.at(path, error))?;
         let mut history = Self::default();
         for line in serde_json::Deserializer::from_reader(BufReader::new(file.take(length))).into_iter() {
             history.add(line.map_err(|error| ErrorKind::Folder.at(path, error))?);

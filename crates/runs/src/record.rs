@@ -1,7 +1,7 @@
 //! `run.json`: what a run was started with.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fatwood_video_io::{Preprocess, read_config};
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,12 @@ pub(crate) const FORMAT: u64 = 1;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Record {
     pub format: u64,
+    /// The version that started the run. 0.1.0 as it was released wrote neither this nor the next two.
+    pub fatwood: Option<String>,
+    /// The working folder at the start, from which the settings' paths count.
+    pub started_in: Option<String>,
+    /// Of the pretrained model or the file that the run starts from, so that it is known at another place.
+    pub first_weights: Option<String>,
     /// With every default filled in.
     pub settings: Training,
     /// Of each split's samples, and of a frozen backbone: what a resumed run needs and the checkpoint lacks.
@@ -43,6 +49,20 @@ impl Record {
         }
     }
 
+    /// The settings, in which a path that leads nowhere from the working folder counts from where the run was started.
+    pub(crate) fn into_located_settings(self) -> Training {
+        let mut settings = self.settings;
+        let Some(origin) = self.started_in.map(PathBuf::from) else { return settings };
+        let model = settings.architecture().is_none().then_some(&mut settings.model);
+        for path in [model, Some(&mut settings.data), settings.init.as_mut()].into_iter().flatten() {
+            let there = origin.join(&*path);
+            if !path.exists() && there.exists() {
+                *path = there;
+            }
+        }
+        settings
+    }
+
     pub(crate) fn settings(&self) -> Map<String, Value> {
         match serde_json::to_value(&self.settings) {
             Ok(Value::Object(settings)) => settings,
@@ -66,8 +86,16 @@ impl Record {
         let parts = saved.fingerprints.keys().chain(self.fingerprints.keys());
         let mut parts = parts.filter(|part| saved.fingerprints.get(*part) != self.fingerprints.get(*part));
         let (before, now) = (saved.settings(), self.settings());
-        // Data is known by its fingerprints, so it may move.
-        let changed = before.iter().filter(|&(key, value)| key != "data" && now[key] != *value);
+        // Data and first weights are known by their fingerprints, so they may move.
+        let same_start = saved.first_weights.is_some()
+            && saved.first_weights == self.first_weights
+            && saved.preprocess == self.preprocess;
+        let may_move = |key: &str| match key {
+            "model" => same_start && saved.settings.init.is_none() && self.settings.init.is_none(),
+            "init" => same_start,
+            _ => key == "data",
+        };
+        let changed = before.iter().filter(|&(key, value)| !may_move(key) && now[key] != *value);
         let mut faults: Vec<_> =
             changed.map(|(key, value)| format!("{key} was {value}, not {}", now[key])).collect();
         if faults.is_empty() {

@@ -15,6 +15,7 @@ use crate::event::Watcher;
 use crate::feed::Feed;
 use crate::folder::{self, MODEL, RECORD};
 use crate::metrics::History;
+use crate::output::check_output;
 use crate::record::Record;
 use crate::report::Report;
 use crate::subject::{Subject, open_classifier};
@@ -73,6 +74,9 @@ impl Scoring {
         &self,
         mut on_event: impl FnMut(Event<'_>) -> ControlFlow<()>,
     ) -> Result<Evaluation, Error> {
+        if let Some(report) = &self.report {
+            check_output(report, &["html", "htm"], &[&self.model, &self.data])?;
+        }
         let (record, ranks) = (read_record(&self.model)?, &Ranks::default());
         let watcher = &mut Watcher { on_event: &mut on_event, ranks };
         let (subject, classes) = match record.as_ref().filter(|record| record.preprocess.is_none()) {

@@ -35,6 +35,12 @@ impl Setup {
     /// Opens the model and the data, and settles every setting.
     pub(crate) fn new(asked: &Training) -> Result<(Self, Record), Error> {
         let start = Start::open(asked)?;
+        let first_weights = start.fingerprint()?;
+        if asked.freeze == Freeze::Backbone && first_weights.is_none() {
+            log::warn!(
+                "the frozen backbone has random weights, so little can be learnt; tune a pretrained model, or give --init"
+            );
+        }
         let mut data = Data::open(asked, start.classes())?;
         let (mut subject, source) = start.fit(asked, &data.train)?;
         let glyphs = !Augment::suited_to(&data.train).flips();
@@ -60,6 +66,9 @@ impl Setup {
         let preprocess = subject.preprocess().filter(|_| stored.is_none()).cloned();
         let record = Record {
             format: FORMAT,
+            fatwood: Some(env!("CARGO_PKG_VERSION").into()),
+            started_in: std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into_owned()),
+            first_weights,
             settings,
             fingerprints: data.fingerprints.clone(),
             input_shape: preprocess

@@ -1,5 +1,6 @@
 //! The model that a run trains: where it comes from, and how it is fitted to the data.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use fatwood_datasets::Collection;
@@ -47,6 +48,21 @@ impl Start {
             return Err(ErrorKind::Setting.at(model, fault));
         }
         Ok(Self::Pretrained(open_classifier(model, settings.own_architecture, &settings.hub)?.into()))
+    }
+
+    /// A checksum of the first weights, unless they are random. It does not depend on their order.
+    pub(crate) fn fingerprint(&self) -> Result<Option<String>, Error> {
+        let tensors: BTreeMap<_, _> = match self {
+            Self::Fresh(_, None) => return Ok(None),
+            Self::Fresh(_, Some(init)) => init.iter().map(|(key, tensor)| (key.to_owned(), tensor)).collect(),
+            Self::Pretrained(model) => model.network()?.tensors()?.into_iter().collect(),
+        };
+        let mut hasher = crc32fast::Hasher::new();
+        for (key, tensor) in tensors {
+            hasher.update(key.as_bytes());
+            hasher.update(&tensor.to_bytes()?);
+        }
+        Ok(Some(format!("{:08x}", hasher.finalize())))
     }
 
     /// The number of classes that a file of first weights has.

@@ -51,6 +51,7 @@ impl Training {
         let positive = |value: Option<f64>| value.is_none_or(|value| value > 0.0 && value.is_finite());
         let has_momentum = matches!(self.optimizer, OptimizerKind::Sgd | OptimizerKind::RmsProp);
         let rules = [
+            (!self.resume || self.out.is_some(), "to resume, name the run's folder with --out"),
             (self.model != *"", "no model was given"),
             (self.data != *"", "no data was given"),
             (
@@ -77,7 +78,6 @@ impl Training {
             (positive(self.period), "the period must be a number above 0"),
             (positive(self.head_lr_factor), "the factor of the head's rate must be a number above 0"),
             (self.warmup == 0.0 || positive(Some(self.warmup)), "the warm-up must be 0 or more epochs"),
-            (!self.resume || self.out.is_some(), "to resume, name the run's folder"),
             (!(self.resume && self.overwrite), "a run cannot be both resumed and overwritten"),
         ];
         rules

@@ -196,7 +196,7 @@ impl Training {
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         let config = read_config(path.as_ref()).map_err(|error| ErrorKind::Setting.because(error))?;
         if config.keys().any(|key| key == "format") {
-            return Ok(Record::read(path.as_ref())?.settings);
+            return Ok(Record::read(path.as_ref())?.into_located_settings());
         }
         config.parse().map_err(|error| ErrorKind::Setting.because(error))
     }
@@ -216,7 +216,7 @@ impl Training {
             return Err(ErrorKind::Folder
                 .at(&folder, "holds no run to resume; give the model and the data to start one"));
         }
-        let settings = Record::read(&folder.join(RECORD))?.settings;
+        let settings = Record::read(&folder.join(RECORD))?.into_located_settings();
         Ok(Self { out: Some(folder), resume: true, ..settings })
     }
 }
