@@ -75,6 +75,7 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
 
 fn main() -> ExitCode {
     terminal::show_log();
+    fatwood::images::quiet_decoder_panics();
     let command = Command::try_parse().unwrap_or_else(|error| terminal::exit_with(&error));
     signals::watch();
     if let Err(error) = fatwood::nn::Isa::from_env() {
