@@ -2,6 +2,7 @@
 // Not `forbid`, which ndarray's `s!` cannot be used under.
 #![deny(unsafe_code)]
 
+mod account;
 mod array;
 #[cfg(feature = "images")]
 mod batches;
@@ -16,9 +17,11 @@ mod io;
 mod layout;
 mod loader;
 mod named;
+mod names;
 mod normalize;
 mod split;
 
+pub use account::{Account, Reason, Skipped, Unit};
 pub use array::AnyArray;
 #[cfg(feature = "images")]
 pub use batches::{Augment, Batch, Batches, Epoch};

@@ -17,18 +17,6 @@ pub enum Split {
     Test,
 }
 
-impl Split {
-    /// The split that a word of a file's or folder's name stands for, as in `t10k-images`.
-    pub(crate) fn mentioned_in(name: &str) -> Option<Self> {
-        name.to_ascii_lowercase().rsplit(|c: char| !c.is_ascii_alphanumeric()).find_map(|word| match word {
-            "train" | "training" => Some(Self::Train),
-            "val" | "valid" | "validation" => Some(Self::Val),
-            "test" | "testing" | "t10k" => Some(Self::Test),
-            _ => None,
-        })
-    }
-}
-
 impl FromStr for Split {
     type Err = Error;
 

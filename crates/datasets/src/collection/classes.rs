@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Collection, name_some};
+use super::Collection;
+use crate::names::{composed, lossy, name_some};
 use crate::{Error, Result};
 
 /// Words that mark a class as a digit or a letter: English, and KMNIST's syllables.
@@ -43,7 +44,7 @@ const HANDED_WORDS: [&str; 4] = ["left", "right", "clockwise", "counterclockwise
 impl Collection {
     /// The same samples, labelled by where their class's name is in `classes`, such as a trained model's.
     ///
-    /// Letter case is ignored where no name matches exactly. If the data has no names, and its labels are not
+    /// Unicode forms, and then letter case, are ignored where no name matches exactly. If the data has no names, and its labels are not
     /// all among `classes`, they are kept as indices.
     ///
     /// # Errors
@@ -79,12 +80,19 @@ impl Collection {
             return (0..).take(classes.len()).map(Some).collect();
         }
         let exact: HashMap<_, _> = classes.iter().zip(0..).collect();
-        let mut folded = HashMap::new();
-        for (name, label) in classes.iter().zip(0..) {
-            folded.entry(name.to_lowercase()).and_modify(|twice| *twice = None).or_insert(Some(label));
+        let mut places: Vec<_> = self.classes.iter().map(|name| exact.get(name).copied()).collect();
+        let keys: [fn(&str) -> String; 2] = [composed, |name| composed(name).to_lowercase()];
+        for key in keys {
+            let mut keyed = HashMap::new();
+            for (name, label) in classes.iter().zip(0..) {
+                keyed.entry(key(name)).and_modify(|twice| *twice = None).or_insert(Some(label));
+            }
+            for (place, name) in places.iter_mut().zip(&*self.classes).filter(|(place, _)| place.is_none()) {
+                // A model of version 0.1.0 has U+FFFD for the bytes of a name that are not UTF-8.
+                *place = keyed.get(&key(name)).or_else(|| keyed.get(&key(&lossy(name)))).copied().flatten();
+            }
         }
-        let place = |name: &String| exact.get(name).copied().or_else(|| *folded.get(&name.to_lowercase())?);
-        self.classes.iter().map(place).collect()
+        places
     }
 
     /// The classes that have samples and no place.

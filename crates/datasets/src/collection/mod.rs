@@ -4,26 +4,28 @@ mod classes;
 mod fingerprint;
 mod gather;
 mod holdout;
+mod overlap;
 #[cfg(feature = "parquet")]
 mod packed;
 mod splits;
 mod store;
 mod survey;
 
-use std::fmt::{self, Display};
+use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use ndarray::{ArrayD, Axis};
 
+pub(crate) use self::overlap::note_overlap;
 #[cfg(feature = "parquet")]
 pub(crate) use self::packed::Packer;
 pub use self::splits::Splits;
 pub(crate) use self::store::{Sample, Store, is_clip_path};
 pub use self::survey::Survey;
 pub(crate) use self::survey::workers;
-use crate::{Dataset, Error, Frame, Images, Layout, Result};
+use crate::{Account, Dataset, Error, Frame, Images, Layout, Result};
 
 /// The most classes that labels alone may imply. A larger label is far more likely an id or a damaged value.
 const MAX_CLASSES: usize = 100_000;
@@ -40,6 +42,7 @@ pub struct Collection {
     classes: Arc<[String]>,
     /// Whether `classes` came with the data, and are not just the labels written out.
     named: bool,
+    pub(crate) account: Arc<Account>,
 }
 
 impl Collection {
@@ -77,12 +80,22 @@ impl Collection {
 
     /// One sample for each item of `store`.
     pub(crate) fn new(store: Store, labels: Vec<u32>, classes: Vec<String>) -> Self {
+        Self::of_items(store, 0..labels.len(), labels, classes)
+    }
+
+    /// One sample for each of these `items` of `store`.
+    pub(crate) fn of_items(
+        store: Store,
+        items: impl Iterator<Item = usize>,
+        labels: Vec<u32>,
+        classes: Vec<String>,
+    ) -> Self {
         let named = !classes.is_empty();
         let implied = labels.iter().max().map_or(0, |&label| (label as usize).min(MAX_CLASSES - 1) + 1);
         let classes =
             if named { classes.into() } else { (0..implied).map(|label| label.to_string()).collect() };
-        let samples = (0..labels.len()).map(Sample::whole).collect();
-        Self { store: store.into(), samples, labels: labels.into(), classes, named }
+        let samples = items.map(Sample::whole).collect();
+        Self { store: store.into(), samples, labels: labels.into(), classes, named, account: Arc::default() }
     }
 
     pub(crate) fn checked(self) -> Result<Self> {
@@ -132,6 +145,11 @@ impl Collection {
     /// Whether the names of the classes came with the data.
     pub fn has_class_names(&self) -> bool {
         self.named
+    }
+
+    /// What the [`Loader`](crate::Loader) left out of the whole dataset, and what it guessed.
+    pub fn account(&self) -> &Account {
+        &self.account
     }
 
     /// The samples of each item, in order: one for a picture, several for a clip.
@@ -218,14 +236,4 @@ impl fmt::Debug for Collection {
 /// The values of one item of a collection's arrays.
 pub(crate) fn row<T>(images: &ArrayD<T>, item: usize) -> &[T] {
     images.index_axis(Axis(0), item).to_slice().expect("a collection's arrays are in row order")
-}
-
-/// The first few of `names`, for a message.
-pub(crate) fn name_some(names: impl IntoIterator<Item = impl Display>) -> String {
-    let mut names = names.into_iter();
-    let shown = names.by_ref().take(8).map(|name| name.to_string()).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
 }

@@ -1,7 +1,9 @@
 //! The splits of one dataset.
 
-use super::{Collection, name_some};
-use crate::{Error, Result, Split};
+use super::Collection;
+use crate::formats::Reading;
+use crate::names::name_some;
+use crate::{Error, Reason, Result, Split, Unit};
 
 /// What [`Loader::open`](crate::Loader::open) gives. All have the same classes, in the same order.
 #[derive(Clone, Debug)]
@@ -20,6 +22,7 @@ impl Splits {
         mut train: Collection,
         val: Option<Collection>,
         test: Option<Collection>,
+        reading: &Reading,
     ) -> Result<Self> {
         if !train.named {
             // Any split may hold the highest label.
@@ -35,7 +38,8 @@ impl Splits {
                 && split == Split::Test
                 && other.labels.iter().all(|&label| label == other.labels[0])
             {
-                log::warn!("the test split is skipped: its one class, {only:?}, is not in train");
+                let place = format_args!("the test split, whose one class, {only:?}, is not in train");
+                reading.skip(Reason::Unlabelled, Unit::Sample, other.items().count(), place);
                 return Ok(None);
             }
             let missing = other.missing(&other.places_in(&train.classes));

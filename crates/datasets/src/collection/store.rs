@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use fatwood_video_io::{ReadOptions, Reader};
 use ndarray::{ArrayViewD, Axis, Ix3};
 
+use crate::names::text_of;
 use crate::{Error, ErrorKind, Frame, Images, Result};
 
 const CLIP_EXTENSIONS: [&str; 14] =
@@ -52,7 +53,7 @@ impl Store {
     pub(crate) fn name(&self, item: usize) -> String {
         match self {
             Self::Arrays(_) => format!("sample {item}"),
-            Self::Files(paths) => paths[item].display().to_string(),
+            Self::Files(paths) => text_of(&paths[item]),
             #[cfg(feature = "parquet")]
             Self::Packed(packed) => packed.name(item),
         }
@@ -61,6 +62,10 @@ impl Store {
     /// Reads `samples`, which are all of one item, and at least one.
     pub(crate) fn read(&self, samples: &[Sample], visit: &mut dyn FnMut(Frame) -> Result<()>) -> Result<()> {
         let item = samples[0].item;
+        if let Self::Files(paths) = self {
+            // A decoder would wait for ever on a pipe.
+            fatwood_files::open(&paths[item]).map_err(|error| Error::io(error).at(self.name(item)))?;
+        }
         let frame = match self {
             Self::Files(paths) if self.is_clip(item) => return clip(&paths[item], samples, visit),
             Self::Files(paths) => Frame::open(&paths[item]).map_err(Error::picture)?,

@@ -25,6 +25,8 @@ pub struct Survey {
     pub clips: usize,
     /// Why each of the others cannot be used, in order. Each error names its file.
     pub unreadable: Vec<Error>,
+    /// The samples of each of those.
+    faulty: Vec<Range<usize>>,
 }
 
 impl Survey {
@@ -56,6 +58,7 @@ impl Survey {
     fn joined(mut self, later: Self) -> Self {
         later.sizes.into_iter().for_each(|(size, count)| *self.sizes.entry(size).or_default() += count);
         self.unreadable.extend(later.unreadable);
+        self.faulty.extend(later.faulty);
         Self { grey: self.grey + later.grey, clips: self.clips + later.clips, ..self }
     }
 }
@@ -64,6 +67,14 @@ impl Collection {
     /// Decodes every sample, on the current rayon pool. An array that holds a NaN or an infinity is unreadable.
     pub fn survey(&self) -> Survey {
         self.survey_with(self.items().collect(), |_, _| Ok(()))
+    }
+
+    /// The items that can be read, and the fault of each other.
+    pub(crate) fn readable(&self) -> (Self, Vec<Error>) {
+        let survey = self.survey();
+        let mut is_readable = vec![true; self.len()];
+        survey.faulty.into_iter().for_each(|samples| is_readable[samples].fill(false));
+        (self.select((0..self.len()).filter(|&index| is_readable[index])), survey.unreadable)
     }
 
     /// Looks at `items` alone, and hands `keep` each sample that is in a file, with its index.
@@ -86,13 +97,16 @@ impl Collection {
         };
         let add = |mut survey: Survey, samples: Range<usize>| {
             let is_clip = self.store.is_clip(self.samples[samples.start].item);
-            match look(samples) {
+            match look(samples.clone()) {
                 Ok((size, grey)) => {
                     *survey.sizes.entry(size).or_default() += 1;
                     survey.grey += usize::from(grey);
                     survey.clips += usize::from(is_clip);
                 }
-                Err(error) => survey.unreadable.push(error),
+                Err(error) => {
+                    survey.unreadable.push(error);
+                    survey.faulty.push(samples);
+                }
             }
             survey
         };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use ndarray::Array4;
 
 use super::folder::{list, name_of};
-use super::{Content, Data, Format, Found, Part, Stored};
+use super::{Content, Data, Files, Format, Found, Part, Stored};
 use crate::error::in_file;
 use crate::io::content;
 use crate::{Error, ErrorKind, Result, Split};
@@ -65,7 +65,11 @@ impl Variant {
     }
 }
 
-pub(super) const FORMAT: Format = Format { description: "CIFAR's binary files or their .tar.gz", open };
+pub(super) const FORMAT: Format = Format {
+    description: "CIFAR's binary files or their .tar.gz",
+    has_columns: false,
+    open: |path, _| open(path),
+};
 
 fn open(path: &Path) -> Result<Found> {
     let cifar = if path.is_dir() { in_folder(path)? } else { in_file(path, || of_file(path))? };
@@ -194,7 +198,7 @@ impl Cifar {
             let mut archive = archive(&self.path)?;
             for member in archive.entries().map_err(Error::io)? {
                 let mut member = member.map_err(Error::io)?;
-                let (name, len) = (name_of(&member.path().map_err(Error::io)?).into_owned(), member.size());
+                let (name, len) = (name_of(&member.path().map_err(Error::io)?), member.size());
                 if wanted.contains(&&*name) {
                     let bytes = whole(&mut member, len).map_err(|error| error.at(&name))?;
                     contents.insert(name, bytes);
@@ -222,6 +226,15 @@ impl Cifar {
 }
 
 impl Data for Cifar {
+    fn used(&self) -> Files {
+        let Variant { train, test, names, .. } = *self.variant;
+        let members = [train, test, &[names, "coarse_label_names.txt"]].concat();
+        match self.packing {
+            Packing::Folder => Files::containers(members.into_iter().map(|file| self.place(file))),
+            Packing::File | Packing::Archive => Files::containers([self.path.clone()]),
+        }
+    }
+
     fn has(&self, split: Split) -> Result<bool> {
         let is_there = |file: &&str| self.packing == Packing::Archive || self.place(file).exists();
         Ok(self.packing != Packing::File && self.variant.files(split).iter().any(is_there))

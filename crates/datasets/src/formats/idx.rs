@@ -1,10 +1,12 @@
 //! A pair of IDX files, named as MNIST's are.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::folder::{Candidates, list, name_of};
-use super::{Content, Data, Format, Part, Stored, emnist};
+use super::{Content, Data, Files, Format, Part, Reading, Stored, emnist};
 use crate::io::{content, idx};
+use crate::names::folder_of;
 use crate::{Error, ErrorKind, Result, Split, read_idx};
 
 const IMAGES: &str = "images";
@@ -12,7 +14,10 @@ const LABELS: &str = "labels";
 
 pub(super) const FORMAT: Format = Format {
     description: "IDX files like train-images-idx3-ubyte[.gz]",
-    open: |path| Ok(recognises(path)?.then(|| Box::new(Idx(path.into())) as _)),
+    has_columns: false,
+    open: |path, reading| {
+        Ok(recognises(path)?.then(|| Box::new(Idx { path: path.into(), reading: reading.clone() }) as _))
+    },
 };
 
 fn recognises(path: &Path) -> Result<bool> {
@@ -26,16 +31,19 @@ fn recognises(path: &Path) -> Result<bool> {
     })
 }
 
-struct Idx(PathBuf);
+struct Idx {
+    path: PathBuf,
+    reading: Rc<Reading>,
+}
 
 impl Data for Idx {
     fn has(&self, split: Split) -> Result<bool> {
-        let path = &self.0;
+        let path = &self.path;
         Ok(path.is_dir() && Candidates::find(path, images_in)?.has(split))
     }
 
     fn read(&self, split: Split) -> Result<Content> {
-        let path = &self.0;
+        let path = &self.path;
         let images = if path.is_dir() {
             Candidates::find(path, images_in)?.choose(split)?.into()
         } else {
@@ -45,6 +53,16 @@ impl Data for Idx {
         let read = |path: &Path| Ok(Part { array: read_idx(path)?, origin: path.display().to_string() });
         let stored = Stored { images: read(&images)?, labels: read(&labels)?, classes: Vec::new() };
         Ok(emnist::correct(stored, &images)?.into())
+    }
+
+    fn used(&self) -> Files {
+        let images = Candidates::find(&self.path, images_in).map(|found| found.used(&self.reading));
+        let pairs = images
+            .into_iter()
+            .flatten()
+            .flat_map(|images| labels_beside(&images).into_iter().chain([images]));
+        // torchvision keeps each download beside its unpacked copy.
+        Files::containers(pairs.flat_map(|file| [file.with_added_extension("gz"), file]))
     }
 }
 
@@ -77,7 +95,7 @@ fn labels_beside(images: &Path) -> Result<PathBuf> {
     let wanted = prefix(images, IMAGES).ok_or_else(|| {
         refuse("give the images file of a pair named like X-images-idx3-ubyte and X-labels-idx1-ubyte")
     })?;
-    let folder = images.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = folder_of(images);
     let found = files_in(folder, LABELS)?.into_iter().find(|(prefix, _)| *prefix == wanted);
     found
         .map(|(_, path)| path)

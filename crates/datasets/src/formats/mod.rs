@@ -1,5 +1,6 @@
 //! Datasets at a path. A new format is a module that implements [`Data`], and a line in [`FORMATS`].
 
+mod array_names;
 pub(crate) mod cifar;
 #[cfg(feature = "images")]
 mod class_folders;
@@ -11,12 +12,17 @@ mod idx;
 pub(crate) mod npz;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod reading;
+mod split_names;
 mod stored;
 
 use std::path::Path;
+use std::rc::Rc;
 
+pub(crate) use reading::Reading;
 pub(crate) use stored::{Part, Stored};
 
+pub(crate) use crate::account::census::Files;
 use crate::error::in_file;
 use crate::io::content;
 use crate::{Error, ErrorKind, Result, Split};
@@ -37,8 +43,10 @@ const FORMATS: &[Format] = &[
 struct Format {
     /// How the format is listed when a path holds none.
     description: &'static str,
+    /// Whether the caller may name the column of labels.
+    has_columns: bool,
     /// The data, if the path is meant to be in this format. A damaged file counts, so that its fault is reported.
-    open: fn(&Path) -> Result<Found>,
+    open: fn(&Path, &Rc<Reading>) -> Result<Found>,
 }
 
 type Found = Option<Box<dyn Data>>;
@@ -50,6 +58,9 @@ pub(crate) trait Data {
 
     /// Reads `split`, or everything if the data has no splits.
     fn read(&self, split: Split) -> Result<Content>;
+
+    /// The files that all splits read, so that any others can be counted.
+    fn used(&self) -> Files;
 }
 
 /// One split.
@@ -67,12 +78,13 @@ impl From<Stored> for Content {
 }
 
 /// What is at `path`.
-pub(crate) fn detect(path: &Path) -> Result<Box<dyn Data>> {
-    for format in FORMATS {
-        if let Some(data) = (format.open)(path)? {
+pub(crate) fn detect(path: &Path, reading: &Rc<Reading>) -> Result<Box<dyn Data>> {
+    for format in FORMATS.iter().filter(|format| format.has_columns || reading.label_column.is_none()) {
+        if let Some(data) = (format.open)(path, reading)? {
             return Ok(data);
         }
     }
+    reading.require_no_column(path)?;
     in_file(path, || {
         if path.is_file()
             && let Some(cause) = content::stand_in(&content::peek(path)?)

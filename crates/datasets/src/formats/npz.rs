@@ -3,34 +3,30 @@
 use std::fs::File;
 use std::io::{self, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use fatwood_files::{NewFile, check_extension, npy};
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
+use super::array_names::ArrayNames;
 use super::folder::{Candidates, list};
-use super::{Content, Data, Format, Part, Stored};
+use super::{Content, Data, Files, Format, Part, Reading, Stored};
 use crate::error::in_file;
 use crate::io::content::{self, Size};
 use crate::io::values::read_npy;
-use crate::{AnyArray, Dataset, Error, ErrorKind, Images, Result, Split};
+use crate::{AnyArray, Dataset, Error, ErrorKind, Images, Result, Split, Unit};
 
-/// The names of the images and labels in a file that has no splits.
+/// The names under which the images and labels are written.
 const UNSPLIT: [&str; 2] = ["images", "labels"];
 
-/// The names that Keras gives to a split's images and labels.
-fn keras_names(split: Split) -> [&'static str; 2] {
-    match split {
-        Split::Train => ["x_train", "y_train"],
-        Split::Val => ["x_val", "y_val"],
-        Split::Test => ["x_test", "y_test"],
-    }
-}
-
 pub(super) const FORMAT: Format = Format {
-    description: ".npz (arrays images and labels, or x_train, y_train, x_test and y_test)",
-    open: |path| Ok(recognises(path)?.then(|| Box::new(Npz(path.into())) as _)),
+    description: ".npz (arrays images and labels, or for each split such as x_train and y_train)",
+    has_columns: false,
+    open: |path, reading| {
+        Ok(recognises(path)?.then(|| Box::new(Npz { path: path.into(), reading: reading.clone() }) as _))
+    },
 };
 
 fn recognises(path: &Path) -> Result<bool> {
@@ -40,31 +36,49 @@ fn recognises(path: &Path) -> Result<bool> {
     Ok(is_named_npz(path) || content::peek(path).is_ok_and(|head| head.starts_with(b"PK\x03\x04")))
 }
 
-struct Npz(PathBuf);
+struct Npz {
+    path: PathBuf,
+    reading: Rc<Reading>,
+}
 
 impl Data for Npz {
     fn has(&self, split: Split) -> Result<bool> {
-        let path = &self.0;
-        if !path.is_dir() {
-            return Ok(Archive::open(path)?.has(keras_names(split)[0]));
+        if !self.path.is_dir() {
+            return Ok(Archive::open(&self.path)?.names.has(split));
         }
-        let candidates = Candidates::find(path, archives_in)?;
+        let candidates = Candidates::find(&self.path, archives_in)?;
         match candidates.choose(split) {
-            Ok(file) => Ok(candidates.has(split) || Self(file.into()).has(split)?),
+            Ok(file) => Ok(candidates.has(split) || Archive::open(file)?.names.has(split)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             Err(error) => Err(error),
         }
     }
 
     fn read(&self, split: Split) -> Result<Content> {
-        let path = &self.0;
-        if path.is_dir() {
-            return Self(Candidates::find(path, archives_in)?.choose(split)?.into()).read(split);
-        }
-        let mut archive = Archive::open(path)?;
-        let [images, labels] = archive.names_for(split)?;
-        Ok(Stored { images: archive.part(images)?, labels: archive.part(labels)?, classes: Vec::new() }
+        let path = match self.path.is_dir() {
+            true => Candidates::find(&self.path, archives_in)?.choose(split)?.to_owned(),
+            false => self.path.clone(),
+        };
+        let mut archive = Archive::open(&path)?;
+        let [images, labels] = in_file(&path, || archive.names.pair(split))?;
+        Ok(Stored { images: archive.part(&images)?, labels: archive.part(&labels)?, classes: Vec::new() }
             .into())
+    }
+
+    /// Also counts the arrays that no split reads.
+    fn used(&self) -> Files {
+        let files = match self.path.is_dir() {
+            true => Candidates::find(&self.path, archives_in)
+                .map(|found| found.used(&self.reading))
+                .unwrap_or_default(),
+            false => vec![self.path.clone()],
+        };
+        for archive in files.iter().flat_map(|file| Archive::open(file)) {
+            for (name, reason) in archive.names.unused() {
+                self.reading.skip(reason, Unit::Array, 1, format_args!("{}[{name}]", archive.path.display()));
+            }
+        }
+        Files::containers(files)
     }
 }
 
@@ -80,6 +94,7 @@ struct Archive<'a> {
     path: &'a Path,
     zip: ZipArchive<BufReader<File>>,
     file_len: u64,
+    names: ArrayNames,
 }
 
 impl<'a> Archive<'a> {
@@ -90,27 +105,11 @@ impl<'a> Archive<'a> {
             }
             let (file, file_len) = content::open(path)?;
             let zip = ZipArchive::new(BufReader::new(file)).map_err(zip_error)?;
-            Ok(Self { path, zip, file_len })
+            let members: Vec<_> = zip.file_names().flatten().map(String::from).collect();
+            refuse_other_archives(&members)?;
+            let names = members.iter().map(|name| name.trim_end_matches(".npy").to_owned()).collect();
+            Ok(Self { path, zip, file_len, names: ArrayNames::new(names) })
         })
-    }
-
-    fn has(&self, name: &str) -> bool {
-        self.zip.index_for_name(&format!("{name}.npy")).is_some()
-    }
-
-    /// The arrays that hold the images and labels of `split`.
-    fn names_for(&self, split: Split) -> Result<[&'static str; 2]> {
-        let keras @ [x, y] = keras_names(split);
-        let names = if self.has(x) { keras } else { UNSPLIT };
-        if names.iter().all(|name| self.has(name)) {
-            return Ok(names);
-        }
-        let held = self.zip.file_names().flatten().take(8);
-        let held: Vec<_> = held.map(|name| name.trim_end_matches(".npy").to_owned()).collect();
-        let cause = format!(
-            "the {split} split needs the arrays {x} and {y}, or images and labels, but the file has {held:?}"
-        );
-        Err(Error::new(ErrorKind::NotFound, cause).at(self.path.display()))
     }
 
     fn part(&mut self, name: &str) -> Result<Part> {
@@ -130,6 +129,18 @@ impl<'a> Archive<'a> {
         let size = size.capped(member.size());
         read_npy(&mut member, size)
     }
+}
+
+/// Spreadsheets and archives of pictures are zip files too.
+fn refuse_other_archives(members: &[String]) -> Result<()> {
+    let cause = if members.is_empty() || members.iter().any(|name| name.ends_with(".npy")) {
+        return Ok(());
+    } else if members.iter().any(|name| name.starts_with("xl/") || name == "content.xml") {
+        "this is a spreadsheet; save it as \"CSV UTF-8\""
+    } else {
+        "this zip archive holds no NumPy arrays; unpack it, and give the folder"
+    };
+    Err(Error::new(ErrorKind::Unsupported, cause))
 }
 
 fn zip_error(error: ZipError) -> Error {

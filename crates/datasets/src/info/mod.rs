@@ -9,7 +9,7 @@ use std::path::Path;
 
 use fatwood_video_io::{Channels, write_frame};
 
-use crate::{Collection, Error, Frame, Result, Split, Survey};
+use crate::{Account, Collection, Error, Frame, Result, Split, Survey};
 
 /// How many sizes are listed one by one.
 const SIZES: usize = 3;
@@ -20,6 +20,8 @@ const SIZES: usize = 3;
 pub struct Info {
     /// Each split that the data has, or only `None` if it has no splits.
     pub splits: BTreeMap<Option<Split>, (Collection, Survey)>,
+    /// What was left out, and what was guessed.
+    pub account: Account,
 }
 
 impl Info {
@@ -71,6 +73,9 @@ impl fmt::Display for Info {
         writeln!(f)?;
         for (split, (_, survey)) in &self.splits {
             writeln!(f, "{}: {}", name(split), describe(survey))?;
+        }
+        for skipped in self.account.skipped().iter().filter(|skipped| skipped.may_be_samples()) {
+            writeln!(f, "skipped: {}", skipped.summary())?;
         }
         let faults: Vec<_> = self.splits.values().flat_map(|(_, survey)| &survey.unreadable).collect();
         write!(f, "unreadable: {}", faults.len())?;

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
-use super::Loader;
-use crate::formats::{Content, Data};
+use super::{Loader, Opened};
+use crate::collection::note_overlap;
+use crate::formats::Content;
 use crate::{Collection, Error, Info, Result, Split, Splits};
 
 const DEFAULT_FRAMES_PER_CLIP: usize = 8;
 const MAX_FRAMES_PER_CLIP: usize = 1024;
+/// Among fewer items, many classes are no sign of anything.
+const LEAST_TO_DOUBT: usize = 10;
 
 impl Loader {
     /// How many evenly spaced frames stand for a video clip, from 1 to 1024. The default is 8.
@@ -26,11 +30,22 @@ impl Loader {
     /// As for [`load`](Self::load), or if a held-out split has a class that `train` lacks.
     pub fn open(&self, name_or_path: impl AsRef<Path>) -> Result<Splits> {
         let path = name_or_path.as_ref();
-        let data = self.find(path)?;
-        let held_out = |split| data.has(split)?.then(|| self.collect(&*data, split)).transpose();
-        let train = self.collect(&*data, Split::Train)?;
-        Splits::new(train, held_out(Split::Val)?, held_out(Split::Test)?)
-            .map_err(|error| error.at(path.display()))
+        let opened = self.find(path)?;
+        let held_out = |split| opened.data.has(split)?.then(|| self.collect(&opened, split)).transpose();
+        let train = self.collect(&opened, Split::Train)?;
+        let splits = Splits::new(train, held_out(Split::Val)?, held_out(Split::Test)?, &opened.reading);
+        if let Ok(Splits { train, val, test }) = &splits {
+            let all = [(Split::Train, Some(train)), (Split::Val, val.as_ref()), (Split::Test, test.as_ref())];
+            let all: Vec<_> = all.into_iter().filter_map(|(split, own)| Some((split, own?))).collect();
+            note_overlap(&all, &opened.reading);
+        }
+        // The account may say why `train` lacks a class.
+        let account = Arc::new(opened.close());
+        let mut splits = splits.map_err(|error| error.at(path.display()))?;
+        for collection in [&mut splits.train].into_iter().chain(&mut splits.val).chain(&mut splits.test) {
+            collection.account = account.clone();
+        }
+        Ok(splits)
     }
 
     /// Opens `split`, or all of the data if it has no splits. No picture is decoded yet.
@@ -39,7 +54,10 @@ impl Loader {
     ///
     /// As for [`load`](Self::load).
     pub fn open_split(&self, name_or_path: impl AsRef<Path>, split: Split) -> Result<Collection> {
-        self.collect(&*self.find(name_or_path.as_ref())?, split)
+        let opened = self.find(name_or_path.as_ref())?;
+        let mut collection = self.collect(&opened, split)?;
+        collection.account = opened.close().into();
+        Ok(collection)
     }
 
     /// Reads every sample of every split once, and says what is there and what is unreadable.
@@ -48,30 +66,44 @@ impl Loader {
     ///
     /// As for [`load`](Self::load), but not for a bad picture or clip.
     pub fn info(&self, name_or_path: impl AsRef<Path>) -> Result<Info> {
-        let data = self.find(name_or_path.as_ref())?;
-        let surveyed =
-            |split| self.collect(&*data, split).map(|collection| (collection.clone(), collection.survey()));
+        let opened = self.find(name_or_path.as_ref())?;
         let mut splits = BTreeMap::new();
         for split in [Split::Train, Split::Val, Split::Test] {
-            if data.has(split)? {
-                splits.insert(Some(split), surveyed(split)?);
+            if opened.data.has(split)? {
+                splits.insert(Some(split), self.collect(&opened, split)?);
             }
         }
         if splits.is_empty() {
-            splits.insert(None, surveyed(Split::Train)?);
+            splits.insert(None, self.collect(&opened, Split::Train)?);
         }
-        Ok(Info { splits })
+        let named: Vec<_> = splits.iter().filter_map(|(split, own)| Some(((*split)?, own))).collect();
+        note_overlap(&named, &opened.reading);
+        let account = opened.close();
+        let surveyed = |(split, mut collection): (_, Collection)| {
+            collection.account = account.clone().into();
+            let survey = collection.survey();
+            (split, (collection, survey))
+        };
+        Ok(Info { splits: splits.into_iter().map(surveyed).collect(), account })
     }
 
-    fn collect(&self, data: &dyn Data, split: Split) -> Result<Collection> {
-        match data.read(split)? {
+    fn collect(&self, opened: &Opened, split: Split) -> Result<Collection> {
+        let all = match opened.data.read(split)? {
             Content::Arrays(stored) => {
                 let origin = stored.labels.origin.clone();
                 Collection::from_dataset(stored.into_dataset(self.stored_layout)?)
-                    .map_err(|error| error.at(origin))
+                    .map_err(|error| error.at(origin))?
             }
-            Content::Pictures(pictures) => self.sampled(pictures),
+            Content::Pictures(pictures) => self.sampled(pictures)?,
+        };
+        let items = all.items().count();
+        let classes = all.counts().into_iter().filter(|&count| count > 0).count();
+        if split == Split::Train && items >= LEAST_TO_DOUBT && classes * 2 > items {
+            opened.reading.note(format_args!(
+                "{items} samples have {classes} different labels; are those measurements or ids, and not classes?"
+            ));
         }
+        Ok(opened.readable(all))
     }
 
     pub(super) fn sampled(&self, pictures: Collection) -> Result<Collection> {

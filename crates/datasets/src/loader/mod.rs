@@ -2,11 +2,14 @@
 
 #[cfg(feature = "images")]
 mod lazy;
+mod opened;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use crate::formats::{self, Content, Data};
+use self::opened::Opened;
+use crate::formats::{self, Content, Reading};
 use crate::named::catalogue::{self, Entry};
 use crate::named::{Named, Places, cached, config, default_data_dir};
 use crate::{Cached, Dataset, Error, ErrorKind, Fetcher, Layout, Progress, Result, Source, Split};
@@ -28,6 +31,8 @@ pub struct Loader {
     sources: Vec<Source>,
     config: Option<PathBuf>,
     stored_layout: Option<Layout>,
+    skip_bad: bool,
+    label_column: Option<String>,
     #[cfg(feature = "images")]
     frames_per_clip: Option<usize>,
     fetcher: Fetcher,
@@ -71,6 +76,24 @@ impl Loader {
         self
     }
 
+    /// Whether faulty rows and unreadable samples are left out and [counted](crate::Account). By default they are errors.
+    ///
+    /// Every picture is then decoded once when the data is opened.
+    pub fn skip_bad(mut self, skip: bool) -> Self {
+        self.skip_bad = skip;
+        self
+    }
+
+    /// The column of a table that holds the labels: its heading, or in CSV its number from 1.
+    ///
+    /// By default it is the one with a usual heading, such as `label`, or else the only one that is left. The values
+    /// of a column that is named here are classes even if they look like measurements. Data without that column is
+    /// refused with [`ErrorKind::InvalidArgument`].
+    pub fn label_column(mut self, column: impl Into<String>) -> Self {
+        self.label_column = Some(column.into());
+        self
+    }
+
     /// Calls `callback` as downloads advance.
     pub fn on_progress(mut self, callback: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
         self.fetcher = self.fetcher.on_progress(callback);
@@ -87,17 +110,21 @@ impl Loader {
     /// Loads `split`, or all of the data if it has no splits.
     ///
     /// One of the [`names`](crate::names), in any letter case, always means that dataset: write `./mnist`
-    /// for a folder. Anything else is a path, whose format is recognised by what it holds.
+    /// for a folder. Anything else is a path, whose format is recognised by what it holds. The
+    /// [`Account`](crate::Account) of what was left out goes to the log.
     ///
     /// # Errors
     ///
     /// If the data cannot be found, downloaded or read, is damaged, or has only the other split.
     pub fn load(&self, name_or_path: impl AsRef<Path>, split: Split) -> Result<Dataset> {
-        match self.find(name_or_path.as_ref())?.read(split)? {
-            Content::Arrays(stored) => stored.into_dataset(self.stored_layout),
+        let opened = self.find(name_or_path.as_ref())?;
+        let dataset = match opened.data.read(split)? {
+            Content::Arrays(stored) => opened.finite(stored.into_dataset(self.stored_layout)?),
             #[cfg(feature = "images")]
-            Content::Pictures(pictures) => self.sampled(pictures)?.to_dataset(),
-        }
+            Content::Pictures(pictures) => opened.readable(self.sampled(pictures)?).to_dataset()?,
+        };
+        opened.close();
+        Ok(dataset)
     }
 
     /// Whether the data has samples of its own for `split`. Downloads nothing and reads no images.
@@ -108,7 +135,7 @@ impl Loader {
     ///
     /// If there is no such dataset or path, or its format is not known.
     pub fn has_split(&self, name_or_path: impl AsRef<Path>, split: Split) -> Result<bool> {
-        self.find(name_or_path.as_ref())?.has(split)
+        self.find(name_or_path.as_ref())?.data.has(split)
     }
 
     /// Makes both splits of a named dataset available without a network, and returns their verified files:
@@ -146,12 +173,18 @@ impl Loader {
         entries.into_iter().map(|entry| cached(entry, &data_dir)).collect()
     }
 
-    fn find(&self, name_or_path: &Path) -> Result<Box<dyn Data + '_>> {
+    fn find(&self, name_or_path: &Path) -> Result<Opened<'_>> {
+        let reading = Rc::new(Reading::new(self.skip_bad, self.label_column.clone()));
         if let Some(entry) = name_or_path.to_str().and_then(catalogue::find) {
-            return Ok(Box::new(self.named(entry)?));
+            reading.require_no_column(name_or_path)?;
+            return Ok(Opened { data: Box::new(self.named(entry)?), path: None, reading });
         }
         match name_or_path.metadata() {
-            Ok(_) => formats::detect(name_or_path),
+            Ok(_) => Ok(Opened {
+                data: formats::detect(name_or_path, &reading)?,
+                path: Some(name_or_path.into()),
+                reading,
+            }),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err(unknown(name_or_path, "no such dataset, file or folder"))
             }

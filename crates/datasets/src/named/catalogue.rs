@@ -205,7 +205,10 @@ static CATALOGUE: [Entry; 11] = [
         name: "kmnist",
         folder: "kmnist",
         torchvision: "KMNIST",
-        sources: &["http://codh.rois.ac.jp/kmnist/dataset/kmnist"],
+        sources: &[
+            "https://codh.rois.ac.jp/kmnist/dataset/kmnist",
+            "http://codh.rois.ac.jp/kmnist/dataset/kmnist",
+        ],
         bucket_folder: None,
         files: Files::Idx {
             classes: &["o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"],

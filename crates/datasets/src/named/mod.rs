@@ -27,6 +27,10 @@ pub(crate) struct Named<'a> {
 }
 
 impl Data for Named<'_> {
+    fn used(&self) -> crate::formats::Files {
+        Default::default()
+    }
+
     fn has(&self, split: Split) -> Result<bool> {
         Ok(split != Split::Val)
     }

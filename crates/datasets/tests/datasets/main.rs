@@ -1,6 +1,8 @@
 //! The crate as its users call it.
 
 #[cfg(feature = "images")]
+mod account;
+#[cfg(feature = "images")]
 mod batches;
 mod cifar;
 mod csv;

@@ -23,6 +23,42 @@ fn load_pair(images: &[u8], labels: &[u8]) -> Result<Dataset> {
 }
 
 #[test]
+fn other_names_of_arrays_are_splits_too() {
+    let other = npy("|u1", &[2], &[1, 2]);
+    for names in [
+        "train_images train_labels val_images val_labels",
+        "X_train Y_train x_dev y_dev",
+        "trainX trainY validX validY",
+    ] {
+        let arrays: Vec<_> = names.split(' ').zip([images(), labels(), images(), other.clone()]).collect();
+        let arrays: Vec<_> = arrays.iter().map(|(name, bytes)| (*name, &bytes[..])).collect();
+        let folder = folder(&[("x.npz", &npz(Stored, &arrays))]);
+        assert_eq!(load(&folder, Split::Train).unwrap().labels, array![7, 0], "{names}");
+        assert_eq!(load(&folder, Split::Val).unwrap().labels, array![1, 2], "{names}");
+    }
+}
+
+#[test]
+fn another_zip_archive_is_told_apart() {
+    for (member, advice) in [("cat/a.png", "unpack"), ("xl/workbook.xml", "CSV")] {
+        let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+        zip.start_file(member, zip::write::SimpleFileOptions::default().compression_method(Stored)).unwrap();
+        assert_refused(
+            load_bytes(&Loader::new(), &zip.finish().unwrap().into_inner()),
+            Unsupported,
+            &[advice],
+        );
+    }
+}
+
+#[test]
+fn samples_that_are_not_finite_can_be_skipped() {
+    let values = [1.0, f32::NAN].map(f32::to_le_bytes).concat();
+    let bytes = npz(Stored, &[("images", &npy("<f4", &[2, 1], &values)), ("labels", &labels())]);
+    assert_eq!(load_bytes(&Loader::new().skip_bad(true), &bytes).unwrap().labels, array![7]);
+}
+
+#[test]
 fn keras_names_are_splits_and_plain_names_are_not() {
     let (x_test, y_test) = (npy("|u1", &[1, 1, 1], &[9]), npy("<i8", &[1, 1], &3i64.to_le_bytes()));
     let keras =

@@ -1,6 +1,6 @@
 use std::fs;
 
-use fatwood_datasets::{ErrorKind, Loader, Split, load};
+use fatwood_datasets::{ErrorKind, Loader, Reason, Split, load};
 use proptest::prelude::*;
 
 use crate::support::{assert_refused, folder, seeded};
@@ -31,6 +31,47 @@ fn a_missing_or_cut_off_shard_is_named() {
     );
     let cut = folder(&[("all.parquet", &bytes[..bytes.len() - 9])]);
     assert_refused(load(cut, Split::Train), ErrorKind::InvalidData, &["all.parquet", "cut off"]);
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    fs::read(format!("{FIXTURES}/../{name}.parquet")).unwrap()
+}
+
+#[test]
+fn splits_are_named_as_hugging_face_names_them() {
+    let (rows, nulls) = (first_shard(), fixture("nulls"));
+    for pattern in ["data/*-00000-of-00001.parquet", "*.parquet", "default/*/0000.parquet"] {
+        for (splits, has_test, reasons) in [
+            ("train dev eval", true, &[][..]),
+            ("train validation test test_ood extra", true, &[(Reason::UnknownSplit, 2)]),
+            ("train val testing", false, &[(Reason::Unlabelled, 1)]),
+        ] {
+            let names: Vec<_> = splits.split(' ').map(|split| pattern.replace('*', split)).collect();
+            let bytes = |name: &str| if name.contains("testing") { &nulls[..] } else { &rows[..] };
+            let folder = folder(&names.iter().map(|name| (&**name, bytes(name))).collect::<Vec<_>>());
+            let opened = Loader::new().open(&folder).unwrap();
+            let sizes = [opened.val, opened.test].map(|split| split.map(|split| split.len()));
+            assert_eq!((opened.train.len(), sizes), (3, [Some(3), has_test.then_some(3)]), "{names:?}");
+            let skipped =
+                opened.train.account().skipped().iter().map(|skipped| (skipped.reason, skipped.count));
+            assert_eq!(skipped.collect::<Vec<_>>(), reasons, "{names:?}");
+        }
+    }
+}
+
+#[test]
+fn rows_without_a_label_are_refused_or_counted() {
+    let folder = folder(&[("all.parquet", &fixture("gaps"))]);
+    assert_refused(
+        load(&folder, Split::Train),
+        ErrorKind::InvalidData,
+        &["row 1 has no label", "--skip-bad"],
+    );
+    let rest = Loader::new().skip_bad(true).open(&folder).unwrap().train;
+    assert_eq!((rest.labels(), rest.account().skipped()[0].count), (&[1, 2][..], 2));
+    assert!(rest.name(1).ends_with("row 3") && rest.frame(1).unwrap().view()[[0, 0, 0]] == 102);
+    let by_path = Loader::new().label_column("image.path").load(&folder, Split::Train);
+    assert_refused(by_path, ErrorKind::InvalidData, &["row 0 has no label"]);
 }
 
 proptest! {

@@ -1,16 +1,12 @@
-//! A table of file names and their labels.
+//! Where the file names, labels and splits are in a table.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
-
-use fatwood_video_io::is_image_path;
-
-use super::LABEL_HEADINGS;
 use super::locate::Locator;
-use super::table::{Row, Table, number};
-use crate::collection::{is_clip_path, name_some};
-use crate::formats::class_names;
-use crate::{Collection, Error, ErrorKind, Result, Split};
+use super::rows::{Row, is_file_name};
+use super::table::{Table, column_called};
+use super::{LABEL_HEADINGS, SPLIT_HEADINGS};
+use crate::formats::split_names::{self, Mention};
+use crate::names::name_some;
+use crate::{Error, Result, Split};
 
 const FILE_HEADINGS: [&str; 19] = [
     "filepath",
@@ -33,175 +29,172 @@ const FILE_HEADINGS: [&str; 19] = [
     "id",
     "name",
 ];
-const SPLIT_HEADINGS: [&str; 6] = ["split", "subset", "set", "dataset", "usage", "isvalid"];
 
-/// Where the samples are in a [`Table`].
+/// Rows are counted among those that are not empty.
 pub(super) struct List {
-    /// Among the rows that are not empty.
-    first_row: usize,
-    file: usize,
+    pub(super) first_row: usize,
+    /// A header that has no known heading may be a title, and is counted as one.
+    pub(super) header: Option<usize>,
+    pub(super) file: usize,
     /// Or why there is none.
-    label: Result<usize, String>,
-    split: Option<usize>,
+    pub(super) label: Result<usize>,
+    /// Whether a heading or the caller says that this column holds the labels.
+    pub(super) is_label_named: bool,
+    pub(super) split: Option<usize>,
     /// The most cells that a row may have.
-    width: usize,
-}
-
-fn is_file_name(cell: &[u8]) -> bool {
-    let name = String::from_utf8_lossy(cell);
-    is_image_path(Path::new(&*name)) || is_clip_path(Path::new(&*name))
+    pub(super) width: usize,
 }
 
 impl List {
     /// `None` unless a column holds the names of pictures or clips.
-    pub(super) fn by_extensions(table: &Table) -> Option<Self> {
+    pub(super) fn by_extensions(table: &Table, asked: Option<&str>) -> Option<Self> {
         let file_in = |row: &Row| row.cells().position(is_file_name);
-        let (first_row, file) =
+        let (first_named, file) =
             table.head.iter().enumerate().find_map(|(at, row)| Some((at, file_in(row)?)))?;
-        let above = &table.head[..first_row];
-        // The names just below a header may lack their extensions.
-        match above.iter().rposition(|row| row.column(&LABEL_HEADINGS).is_some() && row.len() > 1) {
-            Some(header) => Some(Self::new(table, header + 1, file, Some(&above[header]))),
-            None => {
-                Some(Self::new(table, first_row, file, above.last().filter(|row| row.len() > file.max(1))))
-            }
+        if table.is_json() {
+            let file = table.head[0].column(&["filename"]).unwrap_or(file);
+            return Some(Self::new(table, 1, file, Some(0), asked));
         }
+        let above = &table.head[..first_named];
+        let is_wide = |row: &Row| row.len() > file.max(1);
+        if let Some(header) =
+            above.iter().rposition(|row| is_wide(row) && FILE_HEADINGS.contains(&&*row.heading(file)))
+        {
+            return Some(Self::new(table, header + 1, file, Some(header), asked));
+        }
+        let first_row = first_sample(table, first_named, file);
+        let above = &table.head[..first_row];
+        Some(match above.iter().rposition(|row| row.len() > 1 && has_label_heading(row, asked)) {
+            Some(header) => Self::new(table, header + 1, file, Some(header), asked),
+            None => {
+                let header = above.last().filter(|row| is_wide(row)).map(|_| first_row - 1);
+                Self { header: None, ..Self::new(table, first_row, file, header, asked) }
+            }
+        })
     }
 
     /// `None` unless a header says which column holds the files.
-    pub(super) fn by_header(table: &Table) -> Option<Self> {
+    pub(super) fn by_header(table: &Table, asked: Option<&str>) -> Option<Self> {
         let file_in = |row: &Row| row.column(&FILE_HEADINGS).filter(|_| row.len() > 1);
         let (at, file) = table.head.iter().enumerate().find_map(|(at, row)| Some((at, file_in(row)?)))?;
-        Some(Self::new(table, at + 1, file, Some(&table.head[at])))
+        Some(Self::new(table, at + 1, file, Some(at), asked))
     }
 
-    fn new(table: &Table, first_row: usize, file: usize, header: Option<&Row>) -> Self {
+    fn new(
+        table: &Table,
+        first_row: usize,
+        file: usize,
+        header_row: Option<usize>,
+        asked: Option<&str>,
+    ) -> Self {
+        let header = header_row.map(|at| &table.head[at]);
         let rows = &table.head[first_row..];
-        let is_split = |column: &usize| {
-            !rows.is_empty() && rows.iter().all(|row| split_named(row.cell(*column), false).is_some())
+        let width = header.map_or_else(|| usual_width(rows), Row::len);
+        let named = match asked {
+            Some(name) => Some(table.column_called(name, header, width)),
+            None => header.and_then(|row| row.column(&LABEL_HEADINGS)).map(Ok),
         };
-        let width = header.or(rows.first()).map_or(0, Row::len);
-        let named = header.and_then(|row| row.column(&LABEL_HEADINGS));
+        let is_label = |column: usize| matches!(named, Some(Ok(label)) if label == column);
         let is_used = |column: &usize| rows.iter().any(|row| !row.cell(*column).is_empty());
         let is_nameless = |column: &usize| header.is_some_and(|row| row.cell(*column).is_empty());
         let mut others: Vec<_> =
             (0..width).filter(|&at| at != file && is_used(&at) && !is_nameless(&at)).collect();
-        let split = header.and_then(|row| row.column(&SPLIT_HEADINGS)).or_else(|| {
-            others.iter().copied().filter(|&at| others.len() > 1 && Some(at) != named).find(is_split)
-        });
-        let split = split
-            .filter(|split| is_split(split) || header.is_some_and(|row| row.heading(*split) != "dataset"));
-        others.retain(|&column| Some(column) != split);
-        let label = match (named, &others[..]) {
-            (Some(label), _) | (None, &[label]) => Ok(label),
-            (None, []) => Err("there is no column of labels".into()),
-            (None, _) => {
-                Err(format!("{} columns could hold the labels; call one \"label\" in a header", others.len()))
-            }
+
+        // Some rows may name a split that is not known.
+        let is_split = |column: &usize| {
+            let mentions =
+                rows.iter().filter_map(|row| Mention::find(&String::from_utf8_lossy(row.cell(*column))));
+            let plain = mentions.clone().filter(|mention| mention.rest.is_empty()).count();
+            !rows.is_empty() && (plain * 2 > rows.len() || mentions.count() == rows.len())
         };
-        Self { first_row, file, label, split, width }
+        let headed = header.and_then(|row| row.column(&SPLIT_HEADINGS).map(|at| (at, row.heading(at))));
+        let headed = headed.filter(|(at, heading)| !is_label(*at) && (heading != "dataset" || is_split(at)));
+        let split = headed.map(|(at, _)| at).or_else(|| {
+            others.iter().copied().filter(|&at| others.len() > 1 && !is_label(at)).find(is_split)
+        });
+        others.retain(|&column| Some(column) != split);
+
+        let is_label_named = named.is_some();
+        let label = named
+            .unwrap_or_else(|| only_column(&others, header).map_err(|error| error.at(table.path.display())));
+        Self { first_row, header: header_row, file, label, is_label_named, split, width }
     }
 
     /// Whether any of the first rows has a label.
     pub(super) fn has_labels(&self, table: &Table) -> bool {
+        let is_label = |cell: &[u8]| !crate::formats::class_names::is_missing(&String::from_utf8_lossy(cell));
         let is_filled =
-            |&label: &usize| table.head[self.first_row..].iter().any(|row| !row.cell(label).is_empty());
+            |&label: &usize| table.head[self.first_row..].iter().any(|row| is_label(row.cell(label)));
         self.label.as_ref().is_ok_and(is_filled)
     }
 
-    /// The splits that a column names.
-    pub(super) fn splits(&self, table: &Table) -> Result<BTreeSet<Split>> {
-        let mut splits = BTreeSet::new();
-        if let (Some(_), Ok(label)) = (self.split, &self.label) {
-            for row in table.rows_from(self.first_row)? {
-                let row = row?;
-                splits.extend(self.split_of(table, &row)?.filter(|_| !row.cell(*label).is_empty()));
-            }
-        }
-        Ok(splits)
-    }
-
-    fn split_of(&self, table: &Table, row: &Row) -> Result<Option<Split>> {
+    /// The name of the row's split, if a column has those.
+    pub(super) fn split_name(&self, table: &Table, row: &Row) -> Result<Option<String>> {
         let Some(column) = self.split else { return Ok(None) };
-        let is_flag = self.first_row > 0 && table.head[self.first_row - 1].heading(column) == "isvalid";
-        split_named(row.cell(column), is_flag).map(Some).ok_or_else(|| {
-            let cell = String::from_utf8_lossy(row.cell(column));
-            table.fault(row, format_args!("the split is {cell:?}; use train, val or test"))
-        })
-    }
-
-    fn check(&self, row: &Row, file: &str, label: &str) -> Result<(), String> {
-        let (cells, width) = (row.len(), self.width);
-        match (file, label) {
-            ("", _) => Err("there is no file name".into()),
-            (_, "") => Err(format!("{file} has no label")),
-            _ if file.contains(['\r', '\n']) || label.contains(['\r', '\n']) => {
-                Err("a cell runs over several lines; is a quote left open?".into())
-            }
-            _ if cells > width => Err(format!(
-                "there are {cells} cells, not {width}; put text that holds the separator in quotes"
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    /// The rows of `split`, or all if no column names splits. The classes are those of all rows.
-    pub(super) fn read(&self, table: &Table, split: Split) -> Result<Collection> {
-        let refuse = |kind, cause: &str| Error::new(kind, cause).at(table.path.display());
-        let label = self.label.clone().map_err(|cause| refuse(ErrorKind::InvalidData, &cause))?;
-        let (mut files, mut names, mut wanted) = (Vec::new(), Vec::<String>::new(), Vec::new());
-        let (mut seen, mut repeats) = (HashSet::new(), 0);
-        for row in table.rows_from(self.first_row)? {
-            let row = row?;
-            let own_split = self.split_of(table, &row)?;
-            let is_wanted = own_split.is_none_or(|own| own == split);
-            let (file, name) = (table.text(&row, self.file)?.replace('\\', "/"), table.text(&row, label)?);
-            // Spreadsheets and pandas write a whole number in a column of floats as `3.0`.
-            let name =
-                name.strip_suffix(".0").filter(|rest| number(rest.as_bytes()).is_some()).unwrap_or(name);
-            if name.is_empty() && !is_wanted {
-                continue;
-            }
-            self.check(&row, &file, name).map_err(|cause| table.fault(&row, cause))?;
-            if !seen.insert((file.clone(), name.to_owned(), own_split)) {
-                repeats += 1;
-                continue;
-            }
-            wanted.extend(is_wanted.then_some(names.len()));
-            files.push(file);
-            names.push(name.into());
-        }
-        if wanted.is_empty() {
-            let cause =
-                if files.is_empty() { "lists no files".into() } else { format!("has no {split} split") };
-            return Err(refuse(ErrorKind::NotFound, &cause));
-        }
-        if repeats > 0 {
-            log::warn!("{}: rows that repeat an earlier one are skipped: {repeats}", table.path.display());
-        }
-
-        let listed: Vec<_> = wanted.iter().map(|&row| (&*files[row], &*names[row])).collect();
-        let locator = Locator::find(&table.path, &listed, split)?;
-        let paths: Vec<PathBuf> = listed.iter().map(|&(file, class)| locator.path(file, class)).collect();
-        let (labels, classes) = class_names::index(&names);
-        let labelled: Vec<_> = paths.into_iter().zip(wanted.iter().map(|&row| labels[row])).collect();
-        let mut firsts = HashMap::new();
-        let twice = labelled.iter().filter(|(path, label)| *firsts.entry(path).or_insert(label) != label);
-        match name_some(twice.map(|(path, _)| path.display())) {
-            none if none.is_empty() => Ok(Collection::of_files(labelled, classes)),
-            some => Err(refuse(
-                ErrorKind::InvalidData,
-                &format!("a file may have one label, but these have more: {some}"),
-            )),
+        // In fastai's lists the cell says whether the row is for validation.
+        let is_flag = self.header.is_some_and(|header| table.head[header].heading(column) == "isvalid");
+        let cell = table.text(row, column)?;
+        match (&*cell.to_lowercase(), is_flag) {
+            ("true" | "1", true) => Ok(Some("val".into())),
+            ("false" | "0", true) => Ok(Some("train".into())),
+            _ if split_names::mentioned_in(cell).is_some() => Ok(Some(cell.into())),
+            _ => Err(table.fault(row, format_args!("the split is {cell:?}; use train, val or test"))),
         }
     }
 }
 
-/// With `is_flag`, the cell says whether the row is for validation, as in fastai's lists.
-fn split_named(cell: &[u8], is_flag: bool) -> Option<Split> {
-    match (&*String::from_utf8_lossy(cell).to_lowercase(), is_flag) {
-        ("true" | "1", true) => Some(Split::Val),
-        ("false" | "0", true) => Some(Split::Train),
-        (name, _) => Split::mentioned_in(name),
+fn has_label_heading(row: &Row, asked: Option<&str>) -> bool {
+    let is_asked = |name: &str| name.parse::<usize>().is_err() && column_called(row, name).is_some();
+    row.column(&LABEL_HEADINGS).is_some() || asked.is_some_and(is_asked)
+}
+
+/// The first row that is a sample. Those above `first_named` lack an extension, so they are known by a label that
+/// the rows below have too, or by a file that is there.
+fn first_sample(table: &Table, first_named: usize, file: usize) -> usize {
+    let (above, below) = table.head.split_at(first_named);
+    if above.is_empty() {
+        return first_named;
+    }
+    let named: Vec<_> = below.iter().filter(|row| is_file_name(row.cell(file))).collect();
+    let shares_a_cell = |row: &Row| {
+        let is_shared =
+            |at: usize| !row.cell(at).is_empty() && named.iter().any(|it| it.cell(at) == row.cell(at));
+        row.len() > 1 && !row.cell(file).is_empty() && (0..row.len()).any(is_shared)
+    };
+    let name = |row: &Row| String::from_utf8_lossy(row.cell(file)).replace('\\', "/");
+    let names: Vec<_> = named.iter().map(|row| name(row)).collect();
+    let listed: Vec<_> = names.iter().map(|name| (&**name, "")).collect();
+    let locator = Locator::find(&table.path, &listed, Split::Train).ok();
+    let exists = |row: &Row| locator.as_ref().is_some_and(|it| it.existing(&name(row), "").is_some());
+    // A title may share a number with the rows, but then a header follows it.
+    let start =
+        above.iter().rposition(|row| has_label_heading(row, None) && !shares_a_cell(row) && !exists(row));
+    let start = start.map_or(0, |header| header + 1);
+    (start..first_named).find(|&at| shares_a_cell(&above[at]) || exists(&above[at])).unwrap_or(first_named)
+}
+
+/// The number of cells that most rows have, or the first of them if there is no telling.
+fn usual_width(rows: &[Row]) -> usize {
+    let widths = rows.iter().map(Row::len).filter(|&width| width > 1);
+    widths
+        .clone()
+        .rev()
+        .max_by_key(|&width| widths.clone().filter(|&other| other == width).count())
+        .unwrap_or(1)
+}
+
+fn only_column(columns: &[usize], header: Option<&Row>) -> Result<usize> {
+    let name = |&column: &usize| match header {
+        Some(header) => String::from_utf8_lossy(header.cell(column)).into_owned(),
+        None => (column + 1).to_string(),
+    };
+    match columns {
+        &[label] => Ok(label),
+        [] => Err(Error::invalid_data("there is no column of labels")),
+        _ => Err(Error::invalid_data(format_args!(
+            "{} columns could hold the labels ({}); choose one with --label-column (Loader::label_column)",
+            columns.len(),
+            name_some(columns.iter().map(name))
+        ))),
     }
 }

@@ -2,13 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::collection::name_some;
+use unicode_normalization::UnicodeNormalization;
+
 use crate::formats::folder::{list, name_of};
+use crate::formats::split_names::mentioned_in;
+use crate::names::name_some;
 use crate::{Error, ErrorKind, Result, Split};
 
 /// Tried after a name that is not found as it is.
-const EXTENSIONS: [&str; 13] =
-    ["jpg", "png", "jpeg", "JPG", "JPEG", "PNG", "tif", "tiff", "webp", "bmp", "mp4", "avi", "webm"];
+const EXTENSIONS: [&str; 19] = [
+    "jpg", "png", "jpeg", "JPG", "JPEG", "PNG", "tif", "tiff", "webp", "bmp", "mp4", "avi", "webm", "gif",
+    "heic", "HEIC", "avif", "ppm", "pgm",
+];
 
 /// How many of the listed files decide on the folder.
 const VOTERS: usize = 8;
@@ -25,7 +30,7 @@ impl Locator {
     /// one or two levels below it. Among equals, the one that is named for `split` wins.
     pub(super) fn find(table: &Path, listed: &[(&str, &str)], split: Split) -> Result<Self> {
         let voters: Vec<_> = listed.iter().step_by(listed.len().div_ceil(VOTERS)).collect();
-        let split = Split::mentioned_in(&name_of(table)).unwrap_or(split);
+        let split = mentioned_in(&name_of(table)).unwrap_or(split);
         let home = table.parent().unwrap_or(Path::new(""));
         let (mut level, mut ranked) = (vec![home.to_owned()], Vec::new());
         for depth in 0..3 {
@@ -33,8 +38,7 @@ impl Locator {
                 let locator = Self { folder: folder.clone() };
                 let found =
                     voters.iter().filter(|(file, class)| locator.existing(file, class).is_some()).count();
-                let named =
-                    Split::mentioned_in(&folder.strip_prefix(home).unwrap_or(folder).to_string_lossy());
+                let named = mentioned_in(&folder.strip_prefix(home).unwrap_or(folder).to_string_lossy());
                 let suits = named.map_or(1, |named| if named == split { 2 } else { 0 });
                 ranked.push(((found, -depth, suits), locator));
             }
@@ -63,17 +67,28 @@ impl Locator {
         Err(error.at(table.display()))
     }
 
-    /// Where `file` is, or else where it should be, so that it is reported with the other bad files.
-    pub(super) fn path(&self, file: &str, class: &str) -> PathBuf {
-        self.existing(file, class).unwrap_or_else(|| self.folder.join(file))
+    /// Where `file` should be.
+    pub(super) fn expected(&self, file: &str) -> PathBuf {
+        self.folder.join(file)
     }
 
-    fn existing(&self, file: &str, class: &str) -> Option<PathBuf> {
-        let spellings = |path: PathBuf| {
-            let extended = EXTENSIONS.map(|extension| path.with_added_extension(extension));
-            [path].into_iter().chain(extended)
+    /// Where `file` is: in the folder or in that of its `class`, with or without an extension, in any Unicode form.
+    pub(super) fn existing(&self, file: &str, class: &str) -> Option<PathBuf> {
+        let spelt = |file: &str, class: &str| {
+            let extended = |path: PathBuf| {
+                let bare = path.clone();
+                [path]
+                    .into_iter()
+                    .chain(EXTENSIONS.iter().map(move |extension| bare.with_added_extension(extension)))
+            };
+            let places = [self.folder.join(file), self.folder.join(class).join(file)];
+            places.into_iter().flat_map(extended).find(|path| path.is_file())
         };
-        let places = [self.folder.join(file), self.folder.join(class).join(file)];
-        places.into_iter().flat_map(spellings).find(|path| path.is_file())
+        let found = spelt(file, class);
+        if found.is_some() || (file.is_ascii() && class.is_ascii()) {
+            return found;
+        }
+        spelt(&file.nfc().collect::<String>(), &class.nfc().collect::<String>())
+            .or_else(|| spelt(&file.nfd().collect::<String>(), &class.nfd().collect::<String>()))
     }
 }

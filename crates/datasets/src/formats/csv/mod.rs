@@ -1,22 +1,27 @@
-//! CSV files: of pixels, or of file names.
+//! Tables in CSV or JSON lines: of pixels, or of file names.
 
 #[cfg(feature = "images")]
 mod list;
 #[cfg(feature = "images")]
+mod listing;
+#[cfg(feature = "images")]
 mod locate;
 mod pixel_columns;
 mod pixels;
+mod rows;
 mod table;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-#[cfg(feature = "images")]
-use self::list::List;
 use self::pixels::Pixels;
 use self::table::Table;
+#[cfg(feature = "images")]
+use self::{list::List, listing::Listing};
 use super::folder::{Candidates, list, name_of};
-use super::{Content, Data, Format, Found};
-use crate::{Error, ErrorKind, Result, Split};
+use super::{Content, Data, Files, Format, Found, Part, Reading, class_names, split_names};
+use crate::{Error, ErrorKind, Reason, Result, Split};
 
 /// What a column of labels is called, the surest first.
 const LABEL_HEADINGS: [&str; 14] = [
@@ -36,46 +41,59 @@ const LABEL_HEADINGS: [&str; 14] = [
     "y",
 ];
 
-pub(super) const FORMAT: Format = Format { description: "CSV of labels and pixels or file names", open };
+const SPLIT_HEADINGS: [&str; 6] = ["split", "subset", "set", "dataset", "usage", "isvalid"];
 
-fn open(path: &Path) -> Result<Found> {
+pub(super) const FORMAT: Format =
+    Format { description: "CSV of labels and pixels or file names; metadata.jsonl", has_columns: true, open };
+
+fn open(path: &Path, reading: &Rc<Reading>) -> Result<Found> {
     if !path.is_dir() {
-        let is_text =
-            is_table(path) || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("txt"));
-        return is_text.then(|| Ok(Box::new(Csv::open(path)?) as _)).transpose();
+        let is_text = has_extension(path, &[".csv", ".tsv", ".txt"]) || is_json_lines(path);
+        return is_text.then(|| Ok(Box::new(Csv::open(path, reading)?) as _)).transpose();
     }
-    let mut tables = Candidates::find(path, tables_in)?;
-    if tables.is_empty() {
+    let mut candidates = Candidates::find(path, tables_in)?;
+    if candidates.is_empty() {
         return Ok(None);
     }
     // Beside class folders, a table is a stray file unless its name and content say otherwise.
-    let beside_classes = has_class_folders(path);
+    let beside_classes = reading.label_column.is_none() && has_class_folders(path);
+    let mut tables = BTreeMap::new();
     let mut first_fault = None;
-    tables.retain(|split, file| match Csv::open(file) {
-        Ok(table) if table.has_labels() => !beside_classes || split.is_some() || is_named_for_labels(file),
-        _ if beside_classes => false,
-        Ok(_) if split == Some(Split::Test) => {
-            log::warn!("{} is skipped: it has no labels", file.display());
-            false
+    candidates.retain(|split, file| {
+        let table = Csv::open(file, reading);
+        let is_named = split.is_some() || is_named_for_labels(file);
+        let excuse = match &table {
+            Ok(table) if table.has_labels() && !beside_classes => None,
+            Ok(table) if table.has_labels() && is_named && table.may_overrule_folders() => None,
+            _ if beside_classes => Some(Reason::Unused),
+            Ok(_) if split == Some(Split::Test) => Some(Reason::Unlabelled),
+            // A split's fault is reported when it is read.
+            _ if split.is_some() => None,
+            _ => {
+                let fault = table.as_ref().map_or_else(|error| Some(error.clone()), Csv::why_unlabelled);
+                first_fault = first_fault.take().or(fault);
+                Some(Reason::Unused)
+            }
+        };
+        match excuse {
+            Some(reason) => reading.excuse(file, reason),
+            None => _ = tables.insert(file.to_owned(), table),
         }
-        // A split's fault is reported when it is read.
-        _ if split.is_some() => true,
-        outcome => {
-            first_fault = first_fault.take().or(outcome.and_then(|table| table.read(Split::Train)).err());
-            false
-        }
+        excuse.is_none()
     });
-    if tables.is_empty() {
+    let used = candidates.used(reading);
+    if used.is_empty() {
         return first_fault.map_or(Ok(None), Err);
     }
     if beside_classes {
-        log::warn!(
-            "{}: the labels are those of {}, not the names of the folders",
-            path.display(),
-            tables.all_names()
-        );
+        let names = candidates.names(&used);
+        reading.note(format_args!(
+            "{}: the labels are those of {names}, not the names of the folders",
+            path.display()
+        ));
     }
-    Ok(Some(Box::new(Folder(tables))))
+    tables.retain(|file, _| used.contains(file));
+    Ok(Some(Box::new(Folder { candidates, tables })))
 }
 
 fn has_class_folders(_folder: &Path) -> bool {
@@ -85,9 +103,13 @@ fn has_class_folders(_folder: &Path) -> bool {
     false
 }
 
-fn is_table(path: &Path) -> bool {
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     let name = name_of(path).to_lowercase();
-    [".csv", ".tsv"].iter().any(|extension| name.trim_end_matches(".gz").ends_with(extension))
+    extensions.iter().any(|extension| name.trim_end_matches(".gz").ends_with(extension))
+}
+
+fn is_json_lines(path: &Path) -> bool {
+    has_extension(path, &[".jsonl", ".ndjson"])
 }
 
 fn is_named_for_labels(path: &Path) -> bool {
@@ -95,90 +117,183 @@ fn is_named_for_labels(path: &Path) -> bool {
     ["label", "metadata", "annotation", "truth"].iter().any(|word| name.contains(word))
 }
 
-/// Without Kaggle's `sample_submission.csv`, whose labels are made up.
+/// Without Kaggle's `sample_submission.csv`, whose labels are made up, and without logs in JSON lines.
 fn tables_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let is_wanted = |path: &PathBuf| is_table(path) && !name_of(path).to_lowercase().contains("submission");
+    let is_wanted = |path: &PathBuf| {
+        let name = name_of(path);
+        if is_json_lines(path) {
+            return is_named_for_labels(path)
+                || split_names::Mention::find(&name).is_some_and(|it| it.rest.is_empty());
+        }
+        has_extension(path, &[".csv", ".tsv"]) && !name.to_lowercase().contains("submission")
+    };
     Ok(list(folder)?.into_iter().filter(|path| is_wanted(path) && path.is_file()).collect())
 }
 
-struct Folder(Candidates);
+struct Folder {
+    candidates: Candidates,
+    /// Those that some split reads.
+    tables: BTreeMap<PathBuf, Result<Csv>>,
+}
+
+impl Folder {
+    fn table(&self, split: Split) -> Result<&Csv> {
+        self.tables[self.candidates.choose(split)?].as_ref().map_err(Error::clone)
+    }
+}
 
 impl Data for Folder {
     fn has(&self, split: Split) -> Result<bool> {
-        match self.0.choose(split) {
-            Ok(file) => Ok(self.0.has(split) || Csv::open(file)?.has(split)?),
+        match self.candidates.choose(split) {
+            Ok(_) => Ok(self.candidates.has(split) || self.table(split)?.has(split)?),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             Err(error) => Err(error),
         }
     }
 
     fn read(&self, split: Split) -> Result<Content> {
-        let content = Csv::open(self.0.choose(split)?)?.read(split)?;
-        // A held-out table may lack a class, and must still number the others as `train` does.
-        #[cfg(feature = "images")]
-        if let Content::Pictures(pictures) = &content
-            && split != Split::Train
-            && self.0.has(Split::Train)
-            && let Content::Pictures(train) = self.read(Split::Train)?
-        {
-            return Ok(Content::Pictures(pictures.with_classes_first(train.classes())));
+        let content = self.table(split)?.read(split)?;
+        if split == Split::Train || !self.candidates.has(Split::Train) {
+            return Ok(content);
         }
-        Ok(content)
+        // A held-out table may lack a class, and must still number the others as `train` does.
+        let known = || self.table(Split::Train)?.classes();
+        match content {
+            Content::Arrays(stored) if stored.classes.is_empty() => Ok(Content::Arrays(stored)),
+            Content::Arrays(mut stored) => {
+                let mut labels = stored.labels.class_indices()?;
+                stored.classes = class_names::renumber(&mut labels, &stored.classes, known()?);
+                stored.labels = Part::labels(labels, &stored.labels.origin);
+                Ok(Content::Arrays(stored))
+            }
+            #[cfg(feature = "images")]
+            Content::Pictures(pictures) => Ok(Content::Pictures(pictures.with_classes_first(&known()?))),
+        }
+    }
+
+    fn used(&self) -> Files {
+        let mut all = Files::containers(self.tables.keys().cloned());
+        for files in self.tables.values().flatten().map(Csv::used) {
+            all.used.extend(files.used);
+            all.other_pictures = all.other_pictures.or(files.other_pictures);
+        }
+        all
     }
 }
 
-enum Csv {
-    Pixels(Table, Pixels),
+struct Csv {
+    table: Table,
+    kind: Kind,
+    reading: Rc<Reading>,
+}
+
+enum Kind {
+    Pixels(Pixels),
+    /// It is read once, for all splits.
     #[cfg(feature = "images")]
-    List(Table, List),
+    List(List, std::cell::OnceCell<Result<Listing>>),
 }
 
 impl Csv {
-    fn open(path: &Path) -> Result<Self> {
+    fn open(path: &Path, reading: &Rc<Reading>) -> Result<Self> {
         let table = Table::open(path)?;
-        #[cfg(feature = "images")]
-        if let Some(list) = List::by_extensions(&table) {
-            return Ok(Self::List(table, list));
-        }
-        if let Some(pixels) = Pixels::find(&table) {
-            return Ok(Self::Pixels(table, pixels));
-        }
-        #[cfg(feature = "images")]
-        if let Some(list) = List::by_header(&table) {
-            return Ok(Self::List(table, list));
+        if let Some(kind) = Self::kind_of(&table, reading.label_column.as_deref()) {
+            return Ok(Self { table, kind, reading: reading.clone() });
         }
         let lists = if cfg!(feature = "images") { "" } else { " (which need the feature `images`)" };
-        let cause = format_args!(
-            "has neither rows of a label and pixels, nor a column of file names{lists}; \
-             cells must be separated by commas, semicolons, tabs or bars"
-        );
+        let cause = if table.is_json() {
+            format!("has no JSON object on each line with a label and a file_name{lists}")
+        } else {
+            format!(
+                "has neither rows of a label and pixels, nor a column of file names{lists}; \
+                 cells must be separated by commas, semicolons, tabs or bars"
+            )
+        };
         Err(Error::invalid_data(cause).at(path.display()))
     }
 
-    fn has_labels(&self) -> bool {
-        match self {
-            Self::Pixels(_, pixels) => pixels.has_labels(),
-            #[cfg(feature = "images")]
-            Self::List(table, list) => list.has_labels(table),
+    fn kind_of(table: &Table, asked: Option<&str>) -> Option<Kind> {
+        let pixels = || Pixels::find(table, asked).filter(|_| !table.is_json()).map(Kind::Pixels);
+        #[cfg(feature = "images")]
+        {
+            let list = |list| Kind::List(list, Default::default());
+            List::by_extensions(table, asked)
+                .map(list)
+                .or_else(pixels)
+                .or_else(|| List::by_header(table, asked).map(list))
         }
+        #[cfg(not(feature = "images"))]
+        pixels()
+    }
+
+    fn has_labels(&self) -> bool {
+        match &self.kind {
+            Kind::Pixels(pixels) => pixels.has_labels(),
+            #[cfg(feature = "images")]
+            Kind::List(list, _) => list.has_labels(&self.table),
+        }
+    }
+
+    /// JSON lines often hold captions, so there a key must say that they are labels.
+    fn may_overrule_folders(&self) -> bool {
+        match &self.kind {
+            Kind::Pixels(_) => true,
+            #[cfg(feature = "images")]
+            Kind::List(list, _) => list.is_label_named || !self.table.is_json(),
+        }
+    }
+
+    /// Reads the table apart from the account, which it is not going to be part of.
+    fn why_unlabelled(&self) -> Option<Error> {
+        let apart = Rc::new(Reading::new(false, self.reading.label_column.clone()));
+        Self::open(&self.table.path, &apart).and_then(|table| table.read(Split::Train)).err()
+    }
+
+    /// Those of `train`. Its rows are not counted again.
+    fn classes(&self) -> Result<Vec<String>> {
+        match &self.kind {
+            Kind::Pixels(pixels) => {
+                let apart = Reading::new(self.reading.skip_bad, self.reading.label_column.clone());
+                Ok(pixels.read(&self.table, &apart)?.classes)
+            }
+            #[cfg(feature = "images")]
+            Kind::List(..) => Ok(self.listing()?.read(Split::Train)?.classes().into()),
+        }
+    }
+
+    #[cfg(feature = "images")]
+    fn listing(&self) -> Result<&Listing> {
+        let Kind::List(list, listing) = &self.kind else { unreachable!("only a list is asked") };
+        listing.get_or_init(|| Listing::new(list, &self.table, &self.reading)).as_ref().map_err(Error::clone)
     }
 }
 
 #[cfg_attr(not(feature = "images"), allow(unused_variables))]
 impl Data for Csv {
     fn has(&self, split: Split) -> Result<bool> {
-        match self {
-            Self::Pixels(..) => Ok(false),
+        match &self.kind {
             #[cfg(feature = "images")]
-            Self::List(table, list) => Ok(list.splits(table)?.contains(&split)),
+            Kind::List(list, _) if list.split.is_some() => Ok(self.listing()?.has(split)),
+            _ => Ok(false),
         }
     }
 
     fn read(&self, split: Split) -> Result<Content> {
-        match self {
-            Self::Pixels(table, pixels) => Ok(pixels.read(table)?.into()),
+        match &self.kind {
+            Kind::Pixels(pixels) => Ok(pixels.read(&self.table, &self.reading)?.into()),
             #[cfg(feature = "images")]
-            Self::List(table, list) => Ok(Content::Pictures(list.read(table, split)?)),
+            Kind::List(..) => Ok(Content::Pictures(self.listing()?.read(split)?)),
+        }
+    }
+
+    fn used(&self) -> Files {
+        match &self.kind {
+            Kind::Pixels(_) => Files::default(),
+            #[cfg(feature = "images")]
+            Kind::List(..) => Files {
+                used: self.listing().map(|listing| listing.named.clone()).unwrap_or_default(),
+                other_pictures: Some(Reason::Unlisted),
+            },
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Which columns of a table hold the label and the pixels, and in what order.
 
 use super::LABEL_HEADINGS;
-use super::table::Row;
+use super::rows::Row;
+use crate::names::name_some;
 
 /// Columns that only count the rows. pandas leaves its own without a name.
 const INDEX_HEADINGS: [&str; 5] = ["", "id", "index", "imageid", "unnamed0"];
@@ -9,7 +10,12 @@ const INDEX_HEADINGS: [&str; 5] = ["", "id", "index", "imageid", "unnamed0"];
 /// A picture has at least 2x2 pixels.
 pub(super) const LEAST_PIXELS: usize = 4;
 
+/// Fewer columns than the pixels of 8x8 are more likely a plain table's.
+const USUAL_PIXELS: usize = 64;
+
 pub(super) struct Columns {
+    /// Whether only their number says that the columns are pixels.
+    pub(super) is_guess: bool,
     pub(super) label: Option<usize>,
     /// From the picture's top left, row by row. Their number is a square.
     pub(super) pixels: Vec<usize>,
@@ -18,12 +24,13 @@ pub(super) struct Columns {
 impl Columns {
     /// # Errors
     /// The cause, if the columns make no picture or leave doubt.
-    pub(super) fn find(header: Option<&Row>, width: usize) -> Result<Self, String> {
+    pub(super) fn find(header: Option<&Row>, width: usize, asked: Option<usize>) -> Result<Self, String> {
         let is_index =
             |column: &usize| header.is_some_and(|row| INDEX_HEADINGS.contains(&&*row.heading(*column)));
         let columns: Vec<_> = (0..width).skip_while(is_index).collect();
-        let named = header.and_then(|row| row.column(&LABEL_HEADINGS));
-        let series = header.map(|row| series(row, &columns)).unwrap_or_default();
+        let named = asked.or_else(|| header?.column(&LABEL_HEADINGS));
+        let mut series = header.map(|row| series(row, &columns)).unwrap_or_default();
+        series.retain(|&at| Some(at) != asked);
 
         // Of `r0 … g0 … b0 …`, one colour must not pass for the picture.
         let (label, mut pixels) = if is_square(series.len()) && series.len() * 2 > columns.len() {
@@ -32,7 +39,10 @@ impl Columns {
                 (Some(label), _) | (None, &[label]) => (Some(label), series.clone()),
                 (None, []) => (None, series.clone()),
                 (None, many) => {
-                    return Err(format!("{} columns could hold the labels; call one \"label\"", many.len()));
+                    return Err(format!(
+                        "{} columns could hold the labels; choose one with --label-column (Loader::label_column)",
+                        many.len()
+                    ));
                 }
             }
         } else {
@@ -45,10 +55,24 @@ impl Columns {
                 columns.len()
             ));
         }
-        if let Some(header) = header.filter(|_| pixels.iter().all(|at| series.binary_search(at).is_ok())) {
-            put_in_order(header, &mut pixels)?;
-        }
-        Ok(Self { label, pixels })
+        let is_small = pixels.len() < USUAL_PIXELS;
+        let is_guess = match header {
+            Some(header) if pixels.iter().all(|at| series.binary_search(at).is_ok()) => {
+                put_in_order(header, &mut pixels)?;
+                let heading = header.heading(pixels[0]);
+                is_small && !heading.contains("pix") && !heading.starts_with("px")
+            }
+            Some(header) if is_small => {
+                return Err(format!(
+                    "this is a plain table, not pictures: its columns are {}; if they are pixels, call them pixel0, \
+                     pixel1 and so on",
+                    name_some(header.cells().map(String::from_utf8_lossy))
+                ));
+            }
+            Some(_) => true,
+            None => is_small,
+        };
+        Ok(Self { is_guess, label, pixels })
     }
 }
 

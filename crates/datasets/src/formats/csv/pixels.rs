@@ -2,24 +2,26 @@
 
 use ndarray::Array3;
 
-use super::LABEL_HEADINGS;
 use super::pixel_columns::{Columns, LEAST_PIXELS};
-use super::table::{Row, Table, number, whole};
-use crate::formats::{Part, Stored, class_names, emnist};
+use super::rows::Row;
+use super::table::{Table, number, whole};
+use super::{LABEL_HEADINGS, SPLIT_HEADINGS};
+use crate::formats::{Part, Reading, Stored, class_names, emnist};
 use crate::{Error, ErrorKind, Result};
 
 /// Where the samples are in a [`Table`].
 pub(super) struct Pixels {
     /// Among the rows that are not empty.
     first_row: usize,
+    header: Option<usize>,
     width: usize,
     /// Or why they make no pictures.
-    columns: Result<Columns, String>,
+    columns: Result<Columns>,
 }
 
 impl Pixels {
     /// `None` unless the table is mostly numbers.
-    pub(super) fn find(table: &Table) -> Option<Self> {
+    pub(super) fn find(table: &Table, asked: Option<&str>) -> Option<Self> {
         let is_numeric = |row: &Row| row.len() > 1 && row.cells().filter_map(number).count() * 2 > row.len();
         let widest = table.head.iter().filter(|row| is_numeric(row)).map(Row::len).max()?;
         let first_row = table.head.iter().position(|row| is_numeric(row) && !is_numbered_header(row))?;
@@ -34,74 +36,125 @@ impl Pixels {
             }
             _ => (first_row, header),
         };
-        let width = header.or(table.head.get(first_row))?.len();
-        (widest >= LEAST_PIXELS).then(|| Self { first_row, width, columns: Columns::find(header, width) })
+        let top = header.or(table.head.get(first_row)).filter(|_| widest >= LEAST_PIXELS)?;
+        let width = top.len();
+        let asked = asked.map(|name| table.column_called(name, header, width)).transpose();
+        let columns = asked
+            .and_then(|asked| Columns::find(header, width, asked).map_err(|cause| table.fault(top, cause)));
+        let header = header.and_then(|header| table.head.iter().position(|row| row.line == header.line));
+        Some(Self { first_row, header, width, columns })
     }
 
     /// Also if the columns are in doubt, so that reading them tells why.
     pub(super) fn has_labels(&self) -> bool {
-        !matches!(self.columns, Ok(Columns { label: None, .. }))
+        match &self.columns {
+            Ok(columns) => columns.label.is_some(),
+            Err(error) => error.kind() != ErrorKind::InvalidArgument,
+        }
     }
 
-    pub(super) fn read(&self, table: &Table) -> Result<Stored> {
+    pub(super) fn read(&self, table: &Table, reading: &Reading) -> Result<Stored> {
         let origin = table.path.display().to_string();
-        let mut rows = table.rows_from(self.first_row)?.peekable();
-        let first =
-            rows.peek().cloned().unwrap_or_else(|| Err(Error::invalid_data("has no samples").at(&origin)))?;
-        let columns = self.columns.as_ref().map_err(|cause| table.fault(&first, cause))?;
-        let (count, side) = (columns.pixels.len(), columns.pixels.len().isqrt());
-        let no_label = || table.fault(&first, format_args!("there are {count} pixels and no label"));
+        let head = table.head.get(self.first_row..).unwrap_or_default();
+        let first = head.first().ok_or_else(|| Error::invalid_data("has no samples").at(&origin))?;
+        let columns = self.columns.as_ref().map_err(Error::clone)?;
+        let count = columns.pixels.len();
+        let no_label = || table.fault(first, format_args!("there are {count} pixels and no label"));
         let label = columns.label.ok_or_else(no_label)?;
-        let has_names = number(first.cell(label)).is_none();
+        let mut labelled = head.iter().map(|row| row.cell(label));
+        let first_label = labelled.find(|cell| !class_names::is_missing(&show(cell))).unwrap_or_default();
 
-        let (mut pixels, mut labels, mut names) = (Vec::new(), Vec::new(), Vec::new());
-        for row in rows {
+        let mut samples = Samples { table, label, first_label, labels: Vec::new(), names: Vec::new() };
+        let mut pixels = Vec::new();
+        for row in table.samples(self.first_row, self.header, reading)? {
             let row = row?;
-            let show = |cell| String::from_utf8_lossy(cell).chars().take(40).collect::<String>();
-            if !row.has_width(self.width) {
-                let cause = format_args!("there are {} values, but a row needs {}", row.len(), self.width);
-                return Err(table.fault(&row, cause));
-            }
+            let start = pixels.len();
             pixels
                 .try_reserve(count)
                 .map_err(|_| Error::new(ErrorKind::Io, "not enough memory").at(&origin))?;
-            for &column in &columns.pixels {
-                let cell = row.cell(column);
-                let value = whole(cell, 255).ok_or_else(|| {
-                    let (column, cell) = (column + 1, show(cell));
-                    table.fault(
-                        &row,
-                        format_args!(
-                            "column {column} is {cell:?}, but a pixel is a whole number from 0 to 255"
-                        ),
-                    )
-                })?;
-                pixels.push(value as u8);
-            }
-            match (row.cell(label), whole(row.cell(label), u32::MAX)) {
-                (_, Some(label)) if !has_names => labels.push(label),
-                ([], _) => return Err(table.fault(&row, "the label is empty")),
-                (cell, None) if has_names && number(cell).is_none() => {
-                    names.push(table.text(&row, label)?.to_owned())
-                }
-                (cell, _) => {
-                    let cause = "but labels are all whole numbers from 0, or all names";
-                    let cause = format_args!(
-                        "the label is {:?} and the first is {:?}, {cause}",
-                        show(cell),
-                        show(first.cell(label))
-                    );
-                    return Err(table.fault(&row, cause));
-                }
+            let added =
+                self.add_pixels(table, &row, columns, &mut pixels).and_then(|()| samples.add_label(&row));
+            if let Err(fault) = added {
+                pixels.truncate(start);
+                reading.bad_row(fault)?;
             }
         }
-        let (labels, classes) = if has_names { class_names::index(&names) } else { (labels, Vec::new()) };
+        let (labels, classes) = match samples.names.is_empty() {
+            true => (samples.labels, Vec::new()),
+            false => class_names::index(&samples.names, &table.path, reading)?,
+        };
+        let side = count.isqrt();
+        if columns.is_guess {
+            reading.note(format_args!(
+                "{origin}: each row is read as a label and a picture of {side}x{side}, though no heading says \"pixel\""
+            ));
+        }
+        if self.header.is_some_and(|header| table.head[header].column(&SPLIT_HEADINGS).is_some()) {
+            reading.note(format_args!("{origin}: its column of splits is ignored; give each split a file"));
+        }
         let images =
             Array3::from_shape_vec([labels.len(), side, side], pixels).map_err(Error::invalid_data)?;
         let stored =
             Stored { images: Part::bytes(images, &origin), labels: Part::labels(labels, &origin), classes };
         emnist::correct(stored, &table.path)
     }
+
+    fn add_pixels(&self, table: &Table, row: &Row, columns: &Columns, pixels: &mut Vec<u8>) -> Result<()> {
+        if let Some(cause) = row.fault {
+            return Err(table.fault(row, cause));
+        }
+        if !row.has_width(self.width) {
+            let cause = format_args!("there are {} values, but a row needs {}", row.len(), self.width);
+            return Err(table.fault(row, cause));
+        }
+        for &column in &columns.pixels {
+            let cell = row.cell(column);
+            let value = whole(cell, 255).ok_or_else(|| {
+                let rule = "a pixel is a whole number from 0 to 255";
+                table.fault(row, format_args!("column {} is {:?}, but {rule}", column + 1, show(cell)))
+            })?;
+            pixels.push(value as u8);
+        }
+        Ok(())
+    }
+}
+
+/// The labels so far. They are all numbers or all names, as the first is.
+struct Samples<'t> {
+    table: &'t Table,
+    label: usize,
+    first_label: &'t [u8],
+    labels: Vec<u32>,
+    names: Vec<String>,
+}
+
+impl Samples<'_> {
+    fn add_label(&mut self, row: &Row) -> Result<()> {
+        let has_names = number(self.first_label).is_none();
+        let text = self.table.text(row, self.label)?;
+        match whole(text.as_bytes(), u32::MAX) {
+            Some(label) if !has_names => self.labels.push(label),
+            _ if text.is_empty() => return Err(self.table.fault(row, "the label is empty")),
+            _ if class_names::is_missing(text) => {
+                return Err(self.table.fault(row, format_args!("the label is missing: it is {text:?}")));
+            }
+            None if has_names && number(text.as_bytes()).is_none() => self.names.push(text.into()),
+            _ => {
+                let cause = format_args!(
+                    "the label is {:?} and the first is {:?}, but labels are all whole numbers from 0, or all names",
+                    show(text.as_bytes()),
+                    show(self.first_label)
+                );
+                return Err(self.table.fault(row, cause));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The start of a cell, for a message.
+fn show(cell: &[u8]) -> String {
+    String::from_utf8_lossy(cell).chars().take(40).collect()
 }
 
 /// Whether the row is pandas' `label,0,1,2,…` or `0,1,2,…`, which no picture is likely to be.

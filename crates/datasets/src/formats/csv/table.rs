@@ -1,15 +1,17 @@
-//! The rows of a CSV file, as spreadsheets and editors save it.
+//! A table in a text file, as spreadsheets, editors and scripts save it.
 
 use std::fmt::Display;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use csv::{ByteRecord, ReaderBuilder};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::rows::{Row, Rows, Syntax, json_keys};
 use crate::error::in_file;
+use crate::formats::Reading;
 use crate::io::content;
-use crate::{Error, Result};
+use crate::names::{composed, name_some};
+use crate::{Error, Reason, Result, Unit};
 
 /// In the order of preference, where the file's start suits several equally.
 const SEPARATORS: [u8; 4] = [b'\t', b';', b',', b'|'];
@@ -18,54 +20,10 @@ const SEPARATORS: [u8; 4] = [b'\t', b';', b',', b'|'];
 const HEAD_BYTES: u64 = 1 << 20;
 const HEAD_ROWS: usize = 64;
 
-/// One row, without the blanks around its cells or the empty cells at its end.
-#[derive(Clone, Default)]
-pub(super) struct Row {
-    record: ByteRecord,
-    len: usize,
-}
-
-impl Row {
-    pub(super) fn len(&self) -> usize {
-        self.len
-    }
-
-    /// Whether the row has `width` cells, of which the last may be empty.
-    pub(super) fn has_width(&self, width: usize) -> bool {
-        (self.len..=self.record.len()).contains(&width)
-    }
-
-    /// Empty past the row's end.
-    pub(super) fn cell(&self, column: usize) -> &[u8] {
-        self.record.get(column).unwrap_or_default().trim_ascii()
-    }
-
-    pub(super) fn cells(&self) -> impl Iterator<Item = &[u8]> {
-        self.record.iter().take(self.len).map(<[u8]>::trim_ascii)
-    }
-
-    /// A cell as a column's name: its letters and digits, in lower case.
-    pub(super) fn heading(&self, column: usize) -> String {
-        let kept = self.cell(column).iter().filter(|byte| byte.is_ascii_alphanumeric());
-        kept.map(|byte| char::from(byte.to_ascii_lowercase())).collect()
-    }
-
-    /// The column with the first of `headings` that any has.
-    pub(super) fn column(&self, headings: &[&str]) -> Option<usize> {
-        let own: Vec<_> = (0..self.len).map(|column| self.heading(column)).collect();
-        headings.iter().find_map(|wanted| own.iter().position(|heading| heading == wanted))
-    }
-
-    /// Where the row starts in the text, give or take line ends.
-    pub(super) fn offset(&self) -> u64 {
-        self.record.position().map_or(0, csv::Position::byte)
-    }
-}
-
 pub(super) struct Table {
     pub(super) path: PathBuf,
-    separator: u8,
-    /// The first rows that are not empty.
+    syntax: Syntax,
+    /// The first rows that are not empty. The keys of JSON lines come first, as their header.
     pub(super) head: Vec<Row>,
 }
 
@@ -76,12 +34,20 @@ impl Table {
                 return Err(Error::invalid_data(cause));
             }
             let start = content::head(&mut text(path)?, HEAD_BYTES)?;
-            let readings = SEPARATORS.map(|separator| {
-                let rows = Rows::new(&start[..], separator).map_while(Result::ok);
-                Self { path: path.into(), separator, head: rows.take(HEAD_ROWS).collect() }
-            });
+            let with = |syntax: Syntax| {
+                let head = rows(&start[..], &syntax).map_while(Result::ok).take(HEAD_ROWS).collect();
+                Self { path: path.into(), syntax, head }
+            };
+            if super::is_json_lines(path) {
+                return Ok(with(Syntax::Json(json_keys(&start))));
+            }
+            let readings = SEPARATORS.map(|separator| with(Syntax::Separated(separator)));
             Ok(readings.into_iter().rev().max_by_key(Self::agreement).expect("there are separators"))
         })
+    }
+
+    pub(super) fn is_json(&self) -> bool {
+        matches!(self.syntax, Syntax::Json(_))
     }
 
     /// How many of the first rows share a number of cells above one, and that number.
@@ -91,33 +57,46 @@ impl Table {
         widths.clone().map(votes).max().unwrap_or((0, 1))
     }
 
-    /// The rows that are not empty, from `first` on.
-    pub(super) fn rows_from(&self, first: usize) -> Result<impl Iterator<Item = Result<Row>>> {
-        let rows = Rows::new(in_file(&self.path, || text(&self.path))?, self.separator).skip(first);
-        Ok(rows.map(|row| row.map_err(|error| error.at(self.path.display()))))
-    }
-
-    /// An error that names the file and the line, counted from 1, on which `row` starts.
-    pub(super) fn fault(&self, row: &Row, cause: impl Display) -> Error {
-        let error = Error::invalid_data(cause);
-        match self.line_at(row.offset()) {
-            Ok(line) => error.at(format_args!("{}, line {line}", self.path.display())),
-            Err(_) => error.at(self.path.display()),
-        }
-    }
-
-    /// The reader's own count leaves out empty lines, and is one short after `\r\n`.
-    fn line_at(&self, offset: u64) -> Result<usize> {
-        let (mut line, mut previous) = (1, 0);
-        for (at, byte) in (0..).zip(BufReader::new(text(&self.path)?).bytes()) {
-            let byte = byte.map_err(Error::io)?;
-            if at >= offset && !matches!(byte, b'\r' | b'\n') {
-                break;
+    /// The rows from `first` on. Those above it are counted as titles, but for the `header`, as are its copies below.
+    pub(super) fn samples<'t>(
+        &'t self,
+        first: usize,
+        header: Option<usize>,
+        reading: &'t Reading,
+    ) -> Result<impl Iterator<Item = Result<Row>> + 't> {
+        let rows = rows(in_file(&self.path, || text(&self.path))?, &self.syntax);
+        // Joined files repeat their header.
+        let is_copy = move |row: &Row| header.is_some_and(|header| self.head[header].cells().eq(row.cells()));
+        Ok(rows.enumerate().filter_map(move |(at, row)| match row {
+            Ok(_) if Some(at) == header => None,
+            Ok(row) if at < first || is_copy(&row) => {
+                reading.skip(Reason::Title, Unit::Row, 1, self.place(row.line));
+                None
             }
-            line += usize::from(byte == b'\r' || (byte == b'\n' && previous != b'\r'));
-            previous = byte;
-        }
-        Ok(line)
+            row => Some(row.map_err(|error| error.at(self.path.display()))),
+        }))
+    }
+
+    /// The column that the caller has named, by its heading or its number from 1.
+    pub(super) fn column_called(&self, name: &str, header: Option<&Row>, width: usize) -> Result<usize> {
+        let numbered = || name.parse::<usize>().ok()?.checked_sub(1).filter(|&column| column < width);
+        header.and_then(|header| column_called(header, name)).or_else(numbered).ok_or_else(|| {
+            let columns = match header {
+                Some(header) => name_some(header.cells().map(String::from_utf8_lossy)),
+                None => format!("the numbers 1 to {width}, as it has no header"),
+            };
+            Error::invalid_argument(format_args!("has no column {name:?}, only {columns}"))
+                .at(self.path.display())
+        })
+    }
+
+    pub(super) fn place(&self, line: usize) -> String {
+        format!("{}, line {line}", self.path.display())
+    }
+
+    /// An error that names the file and the line on which `row` starts.
+    pub(super) fn fault(&self, row: &Row, cause: impl Display) -> Error {
+        Error::invalid_data(cause).at(self.place(row.line))
     }
 
     /// A cell that must be text.
@@ -125,8 +104,23 @@ impl Table {
         let not_utf8 = |_| self.fault(row, "the text is not UTF-8; save the file as \"CSV UTF-8\"");
         // Exports of fixed width fill their cells with NUL.
         let is_blank = |c: char| c.is_whitespace() || c == '\0';
-        str::from_utf8(row.cell(column)).map(|text| text.trim_matches(is_blank)).map_err(not_utf8)
+        let text = str::from_utf8(row.cell(column)).map_err(not_utf8)?.trim_matches(is_blank);
+        // The parser leaves the quotes that follow a blank, as in `a.png, "cat"`.
+        let unquoted = text.strip_prefix('"').and_then(|text| text.strip_suffix('"'));
+        Ok(unquoted.filter(|inner| !inner.contains('"')).unwrap_or(text))
     }
+}
+
+/// The column whose heading is `name`, or else is that in another letter case.
+pub(super) fn column_called(header: &Row, name: &str) -> Option<usize> {
+    let folded = |text: &str| composed(text.trim()).to_lowercase();
+    let exact = header.cells().position(|cell| cell == name.as_bytes());
+    exact.or_else(|| header.cells().position(|cell| folded(&String::from_utf8_lossy(cell)) == folded(name)))
+}
+
+fn rows<R: BufRead>(text: R, syntax: &Syntax) -> impl Iterator<Item = Result<Row>> + use<R> {
+    let header = if let Syntax::Json(keys) = syntax { Some(Ok(Row::of_cells(keys))) } else { None };
+    header.into_iter().chain(Rows::new(text, syntax.clone()))
 }
 
 /// The file's text, inflated if it is gzip. A byte-order mark may say that it is UTF-16.
@@ -134,41 +128,6 @@ fn text(path: &Path) -> Result<impl BufRead + use<>> {
     let (file, len) = content::open(path)?;
     let bytes = content::inflate(file, len)?.0;
     Ok(BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
-}
-
-struct Rows<R> {
-    reader: csv::Reader<R>,
-    record: ByteRecord,
-}
-
-impl<R: Read> Rows<R> {
-    fn new(text: R, separator: u8) -> Self {
-        let reader =
-            ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text);
-        Self { reader, record: ByteRecord::new() }
-    }
-}
-
-impl<R: Read> Iterator for Rows<R> {
-    type Item = Result<Row>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            match self.reader.read_byte_record(&mut self.record) {
-                Ok(true) => {}
-                Ok(false) => return None,
-                Err(error) => {
-                    return Some(Err(match error.into_kind() {
-                        csv::ErrorKind::Io(error) => Error::io(error),
-                        other => Error::invalid_data(format_args!("{other:?}")),
-                    }));
-                }
-            }
-            if let Some(last) = self.record.iter().rposition(|cell| !cell.trim_ascii().is_empty()) {
-                return Some(Ok(Row { record: self.record.clone(), len: last + 1 }));
-            }
-        }
-    }
 }
 
 /// A cell's number, with a decimal point or comma.

@@ -1,120 +1,178 @@
 //! Parquet as Hugging Face's `datasets` writes it: encoded images and labels, in shards for each split.
 
+mod layout;
 mod shard;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use walkdir::WalkDir;
 
-use self::shard::{Labels, Shard};
-use super::folder::name_of;
-use super::{Content, Data, Format, Found, class_names};
-use crate::collection::{Packer, Store, name_some};
+use self::layout::Shards;
+use self::shard::{Label, Shard};
+use super::{Content, Data, Files, Format, Found, Reading, class_names};
+use crate::account::census::is_litter;
+use crate::collection::{Packer, Store};
 use crate::error::in_file;
 use crate::io::content;
-use crate::{Collection, Error, ErrorKind, Result, Split};
+use crate::names::name_some;
+use crate::{Collection, Error, ErrorKind, Reason, Result, Split};
 
-pub(super) const FORMAT: Format = Format { description: "Parquet with the columns image and label", open };
+pub(super) const FORMAT: Format =
+    Format { description: "Parquet with the columns image and label", has_columns: true, open };
 
-fn open(path: &Path) -> Result<Found> {
+fn open(path: &Path, reading: &Rc<Reading>) -> Result<Found> {
     let is_named =
         |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("parquet"));
+    let mut parquet = Parquet { path: path.into(), shards: Shards::new(), reading: reading.clone() };
     if !path.is_dir() {
         let is_parquet = is_named(path) || content::peek(path).is_ok_and(|head| head.starts_with(b"PAR1"));
-        let shards = BTreeMap::from([(None, vec![path.to_owned()])]);
-        return Ok(is_parquet.then(|| Box::new(Parquet { path: path.into(), shards }) as _));
+        parquet.shards.entry(None).or_default().insert(String::new(), vec![path.to_owned()]);
+        return Ok(is_parquet.then(|| Box::new(parquet) as _));
     }
     // As deep as `CONFIG/SPLIT/0000.parquet`.
     let walk = WalkDir::new(path).max_depth(3).sort_by_file_name().into_iter();
-    let entries = walk.filter_entry(|entry| entry.depth() == 0 || !name_of(entry.path()).starts_with('.'));
-    let (mut shards, mut configurations) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
-    for file in
-        entries.flatten().map(walkdir::DirEntry::into_path).filter(|file| is_named(file) && !file.is_dir())
-    {
-        let folder = file.parent().and_then(|folder| folder.strip_prefix(path).ok()).unwrap_or(Path::new(""));
-        let of_folder = Split::mentioned_in(&name_of(folder));
-        configurations.insert(of_folder.and(folder.parent()).unwrap_or(folder).to_owned());
-        shards.entry(Split::mentioned_in(&name_of(&file)).or(of_folder)).or_default().push(file);
-    }
+    let entries = walk.filter_entry(|entry| entry.depth() == 0 || !is_litter(entry.file_name()));
+    let files = entries.flatten().map(walkdir::DirEntry::into_path);
+    let files: Vec<_> = files.filter(|file| is_named(file) && !file.is_dir()).collect();
     // Beside class folders, a file that holds no images is a stray one.
-    let has_images = || shards.values().flatten().any(|file| Shard::open(file).is_ok());
-    if shards.is_empty() || (!has_images() && super::class_folders::are_in(path)) {
+    let has_images = || files.iter().any(|file| parquet.shard(file).is_ok());
+    if files.is_empty() || (!has_images() && super::class_folders::are_in(path)) {
         return Ok(None);
     }
-    if configurations.len() > 1 {
-        let names = name_some(configurations.iter().map(|folder| folder.display()));
-        let cause = format_args!("holds several datasets ({names}); give the path of one");
-        return Err(Error::invalid_data(cause).at(path.display()));
+    parquet.shards = in_file(path, || layout::arrange(path, files, reading))?;
+    for split in [Split::Val, Split::Test] {
+        if parquet.is_unlabelled(split) {
+            parquet.files(Some(split)).for_each(|file| reading.excuse(file, Reason::Unlabelled));
+            parquet.shards.remove(&Some(split));
+        }
     }
-    Ok(Some(Box::new(Parquet { path: path.into(), shards })))
+    Ok(Some(Box::new(parquet)))
 }
 
 struct Parquet {
     path: PathBuf,
-    /// By the split that their names mention.
-    shards: BTreeMap<Option<Split>, Vec<PathBuf>>,
+    shards: Shards,
+    reading: Rc<Reading>,
+}
+
+impl Parquet {
+    fn shard(&self, file: &Path) -> Result<Shard> {
+        Shard::open(file, self.reading.label_column.as_deref())
+    }
+
+    fn files(&self, split: Option<Split>) -> impl Iterator<Item = &PathBuf> {
+        self.shards.get(&split).into_iter().flat_map(|named| named.values().flatten())
+    }
+
+    /// A damaged shard counts as labelled, so that reading it tells its fault.
+    fn is_unlabelled(&self, split: Split) -> bool {
+        let is_missing = |label: &Label| matches!(label, Label::Missing(_));
+        let labels = |file: &PathBuf| self.shard(file)?.labels();
+        self.files(Some(split)).all(|file| labels(file).is_ok_and(|labels| labels.iter().all(is_missing)))
+    }
+
+    /// The classes of `train`, if its labels are text.
+    fn known_classes(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for file in self.files(Some(Split::Train)) {
+            let labels = in_file(file, || self.shard(file)?.labels())?.into_iter();
+            names.extend(
+                labels.filter_map(|label| if let Label::Name(name) = label { Some(name) } else { None }),
+            );
+        }
+        Ok(class_names::index(&names, &self.path, &self.reading)?.1)
+    }
+
+    fn add(&self, file: &Path, rows: &mut Rows) -> Result<()> {
+        let shard = in_file(file, || self.shard(file))?;
+        let mut labels = in_file(file, || shard.labels())?.into_iter().enumerate();
+        let mut faults = Vec::new();
+        rows.packer.start(file);
+        in_file(file, || {
+            shard.for_each_image(|image| {
+                let (row, label) =
+                    labels.next().ok_or_else(|| Error::invalid_data("has more images than labels"))?;
+                let fault = match (image, label) {
+                    (None, _) => Some(format!("row {row} has no image in the file")),
+                    (_, Label::Missing(text)) => Some(format!("row {row} has no label, only {text:?}")),
+                    (_, Label::Index(index)) => {
+                        rows.indices.push(index);
+                        None
+                    }
+                    (_, Label::Name(name)) => {
+                        rows.names.push(name);
+                        None
+                    }
+                };
+                // A faulty row keeps its place, so that the others keep their numbers.
+                rows.is_good.push(fault.is_none());
+                faults.extend(fault);
+                rows.packer.push(image.unwrap_or_default())
+            })
+        })?;
+        faults
+            .into_iter()
+            .try_for_each(|fault| self.reading.bad_row(Error::invalid_data(fault).at(file.display())))?;
+        let is_mixed = !rows.indices.is_empty() && !rows.names.is_empty();
+        if is_mixed || *rows.classes.get_or_insert_with(|| shard.classes.clone()) != shard.classes {
+            return Err(Error::invalid_data("its classes differ from those of the shards before it")
+                .at(file.display()));
+        }
+        Ok(())
+    }
+}
+
+/// The rows of a split so far. The labels are those of the good ones.
+struct Rows {
+    packer: Packer,
+    is_good: Vec<bool>,
+    indices: Vec<u32>,
+    names: Vec<String>,
+    /// As the shards' metadata names them.
+    classes: Option<Vec<String>>,
 }
 
 impl Data for Parquet {
     fn has(&self, split: Split) -> Result<bool> {
-        let Some([first, ..]) = self.shards.get(&Some(split)).map(Vec::as_slice) else { return Ok(false) };
-        // A competition's test split has -1 for every label.
-        let is_secret =
-            split == Split::Test && in_file(first, || Shard::open(first)?.labels())?.are_withheld();
-        if is_secret {
-            log::warn!("{} is skipped: it has no labels", first.display());
-        }
-        Ok(!is_secret)
+        Ok(self.shards.contains_key(&Some(split)))
     }
 
     fn read(&self, split: Split) -> Result<Content> {
-        let wanted = self.shards.keys().any(Option::is_some).then_some(split);
-        let files = self.shards.get(&wanted).ok_or_else(|| {
-            let cause =
-                format_args!("has no {split} split, only {}", name_some(self.shards.keys().flatten()));
+        let wanted = (!self.shards.contains_key(&None)).then_some(split);
+        let named = self.shards.get(&wanted).ok_or_else(|| {
+            let others = name_some(self.shards.keys().flatten());
+            let only = if others.is_empty() { "" } else { ", only " };
+            let cause = format_args!("has no {split} split with labels{only}{others}");
             Error::new(ErrorKind::NotFound, cause).at(self.path.display())
         })?;
         if self.path.is_dir() {
-            in_file(&self.path, || require_all(files))?;
+            in_file(&self.path, || named.values().try_for_each(|files| layout::require_all(files)))?;
         }
-        let (mut packer, mut indices, mut names, mut classes) =
-            (Packer::new()?, Vec::new(), Vec::new(), None);
-        for file in files {
-            in_file(file, || {
-                let shard = Shard::open(file)?;
-                match shard.labels()? {
-                    Labels::Indices(labels) => indices.extend(shard::class_indices(&labels)?),
-                    Labels::Names(labels) => names.extend(labels),
-                }
-                if *classes.get_or_insert_with(|| shard.classes.clone()) != shard.classes
-                    || (!indices.is_empty() && !names.is_empty())
-                {
-                    return Err(Error::invalid_data("its classes differ from those of the shards before it"));
-                }
-                packer.start(file);
-                shard.for_each_image(|bytes| packer.push(bytes))
-            })?;
-        }
-        let (labels, classes) = if names.is_empty() {
-            (indices, classes.unwrap_or_default())
-        } else {
-            class_names::index(&names)
+        let mut rows = Rows {
+            packer: Packer::new()?,
+            is_good: Vec::new(),
+            indices: Vec::new(),
+            names: Vec::new(),
+            classes: None,
         };
-        Ok(Content::Pictures(Collection::new(Store::Packed(packer.finish()?), labels, classes).checked()?))
-    }
-}
+        self.files(wanted).try_for_each(|file| self.add(file, &mut rows))?;
 
-/// Compares the number of shards with that in names like `train-00000-of-00002.parquet`.
-fn require_all(files: &[PathBuf]) -> Result<()> {
-    let name = name_of(&files[0]);
-    let stated =
-        name.rsplit_once("-of-").and_then(|(_, rest)| rest.split(['-', '.']).next()?.parse::<usize>().ok());
-    match stated {
-        Some(stated) if stated != files.len() => Err(Error::invalid_data(format_args!(
-            "{name} is one of {stated} shards, but there are {}; give one file's path to read it alone",
-            files.len()
-        ))),
-        _ => Ok(()),
+        let (labels, classes) = if rows.names.is_empty() {
+            (rows.indices, rows.classes.unwrap_or_default())
+        } else {
+            let (mut labels, mut classes) = class_names::index(&rows.names, &self.path, &self.reading)?;
+            if split != Split::Train {
+                classes = class_names::renumber(&mut labels, &classes, self.known_classes()?);
+            }
+            (labels, classes)
+        };
+        let good = (0..rows.is_good.len()).filter(|&row| rows.is_good[row]);
+        let all = Collection::of_items(Store::Packed(rows.packer.finish()?), good, labels, classes);
+        Ok(Content::Pictures(all.checked()?))
+    }
+
+    fn used(&self) -> Files {
+        Files::containers(self.shards.keys().flat_map(|&split| self.files(split)).cloned())
     }
 }

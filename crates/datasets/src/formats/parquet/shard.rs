@@ -11,34 +11,20 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use serde_json::Value;
 
-use crate::collection::name_some;
+use crate::formats::class_names;
 use crate::io::content;
+use crate::names::{name_some, text_of_bytes};
 use crate::{Error, ErrorKind, Result};
 
 /// Rows decoded at a time.
 const ROWS: usize = 64;
 
-pub(super) enum Labels {
-    Indices(Vec<i64>),
-    Names(Vec<String>),
-}
-
-impl Labels {
-    pub(super) fn are_withheld(&self) -> bool {
-        matches!(self, Self::Indices(labels) if labels.iter().all(|&label| label == -1))
-    }
-}
-
-pub(super) fn class_indices(labels: &[i64]) -> Result<Vec<u32>> {
-    let convert = |(row, &label): (usize, &i64)| {
-        let fault = |_| {
-            Error::invalid_data(format_args!(
-                "row {row} has the label {label}, but classes are counted from 0"
-            ))
-        };
-        u32::try_from(label).map_err(fault)
-    };
-    labels.iter().enumerate().map(convert).collect()
+/// One row's.
+pub(super) enum Label {
+    Index(u32),
+    Name(String),
+    /// What stands in its place. A competition's test split has -1 or null in every row.
+    Missing(String),
 }
 
 pub(super) struct Shard {
@@ -50,7 +36,7 @@ pub(super) struct Shard {
 }
 
 impl Shard {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(super) fn open(path: &Path, label_column: Option<&str>) -> Result<Self> {
         if let Some(cause) = content::stand_in(&content::peek(path)?) {
             return Err(Error::invalid_data(cause));
         }
@@ -85,41 +71,62 @@ impl Shard {
             choose("image", &["image.bytes", "img.bytes", "image", "img"], &has_bytes, &[Type::BYTE_ARRAY])?;
         let is_class = |&at: &usize| feature(at)["_type"] == "ClassLabel";
         let types = [Type::INT64, Type::INT32, Type::BYTE_ARRAY];
-        let label = choose("label", &["label", "labels", "fine_label"], &is_class, &types)?;
+        let label = match label_column {
+            None => {
+                choose("label", &["label", "labels", "fine_label"], &is_class, &types).map_err(|error| {
+                    Error::invalid_data(format_args!(
+                        "{error}; choose one with --label-column (Loader::label_column)"
+                    ))
+                })?
+            }
+            Some(name) => choose("label", &[name], &|_| false, &types).map_err(|_| {
+                let cause = format_args!(
+                    "has no column {name:?} of whole numbers or text, only {}",
+                    name_some(&names)
+                );
+                Error::invalid_argument(cause)
+            })?,
+        };
         let classes = serde_json::from_value(feature(label)["names"].clone()).unwrap_or_default();
         Ok(Self { reader, image, label, classes })
     }
 
-    pub(super) fn labels(&self) -> Result<Labels> {
-        let (mut indices, mut names) = (Vec::new(), Vec::new());
-        let mut index = |label: i64| {
-            indices.push(label);
+    pub(super) fn labels(&self) -> Result<Vec<Label>> {
+        let mut labels = Vec::new();
+        let mut add = |label: Option<Label>| {
+            labels.push(label.unwrap_or_else(|| Label::Missing("null".into())));
             Ok(())
         };
+        let index = |label: i64| {
+            u32::try_from(label).map_or_else(|_| Label::Missing(label.to_string()), Label::Index)
+        };
+        let name = |name: String| {
+            if class_names::is_missing(name.trim()) { Label::Missing(name) } else { Label::Name(name) }
+        };
         match self.reader.metadata().file_metadata().schema_descr().column(self.label).physical_type() {
-            Type::INT64 => self.for_each::<Int64Type>(self.label, "label", |&label| index(label))?,
-            Type::INT32 => self.for_each::<Int32Type>(self.label, "label", |&label| index(label.into()))?,
-            _ => {
-                self.for_each::<ByteArrayType>(self.label, "label", |label| {
-                    names.push(String::from_utf8_lossy(label.data()).into_owned());
-                    Ok(())
-                })?;
-                return Ok(Labels::Names(names));
+            Type::INT64 => {
+                self.for_each::<Int64Type>(self.label, "label", |it| add(it.map(|&it| index(it))))?
             }
+            Type::INT32 => {
+                self.for_each::<Int32Type>(self.label, "label", |it| add(it.map(|&it| index(it.into()))))?
+            }
+            _ => self.for_each::<ByteArrayType>(self.label, "label", |it| {
+                add(it.map(|it| name(text_of_bytes(it.data()))))
+            })?,
         }
-        Ok(Labels::Indices(indices))
+        Ok(labels)
     }
 
-    pub(super) fn for_each_image(&self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        self.for_each::<ByteArrayType>(self.image, "image", |bytes| visit(bytes.data()))
+    pub(super) fn for_each_image(&self, mut visit: impl FnMut(Option<&[u8]>) -> Result<()>) -> Result<()> {
+        self.for_each::<ByteArrayType>(self.image, "image", |bytes| visit(bytes.map(|bytes| bytes.data())))
     }
 
-    /// Visits the value of every row, a page in memory at a time.
+    /// Visits the value of every row, or `None` for a null, a page in memory at a time.
     fn for_each<T: DataType>(
         &self,
         column: usize,
         role: &str,
-        mut visit: impl FnMut(&T::T) -> Result<()>,
+        mut visit: impl FnMut(Option<&T::T>) -> Result<()>,
     ) -> Result<()> {
         let (mut values, mut levels, mut row) = (Vec::new(), Vec::new(), 0);
         for (index, group) in self.reader.metadata().row_groups().iter().enumerate() {
@@ -145,14 +152,13 @@ impl Shard {
                 if guarded(|| reader.read_records(ROWS, Some(&mut levels), None, &mut values))?.0 == 0 {
                     break;
                 }
-                if let Some(missing) = levels.iter().position(|&level| level < present) {
-                    return Err(Error::invalid_data(format_args!(
-                        "row {} has no {role} in the file",
-                        row + missing
-                    )));
-                }
-                values.iter().try_for_each(&mut visit)?;
-                row += values.len();
+                // A column that allows no nulls has no levels.
+                levels.resize(levels.len().max(values.len()), present);
+                let mut values = values.iter();
+                levels
+                    .iter()
+                    .try_for_each(|&level| visit(if level < present { None } else { values.next() }))?;
+                row += levels.len();
             }
             if (row - start) as i64 != group.num_rows() {
                 return Err(damaged(format_args!(
