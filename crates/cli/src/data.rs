@@ -27,6 +27,8 @@ pub(crate) enum Command {
         #[arg(long, value_name = "FILE")]
         sheet: Option<PathBuf>,
         #[command(flatten)]
+        rows: RowArgs,
+        #[command(flatten)]
         options: LoaderArgs,
     },
     /// Write one split as the arrays `images` and `labels` of an .npz file
@@ -47,8 +49,31 @@ pub(crate) enum Command {
         #[arg(long)]
         layout: Option<Layout>,
         #[command(flatten)]
+        rows: RowArgs,
+        #[command(flatten)]
         options: LoaderArgs,
     },
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reading the data")]
+pub(crate) struct RowArgs {
+    /// The column that holds the labels: its heading, or in CSV its number from 1
+    #[arg(long, value_name = "COLUMN")]
+    pub(crate) label_column: Option<String>,
+    /// Leave out faulty rows and unreadable pictures, and count them in a warning
+    #[arg(long)]
+    pub(crate) skip_bad: bool,
+}
+
+impl RowArgs {
+    fn apply(self, loader: Loader) -> Loader {
+        let loader = loader.skip_bad(self.skip_bad);
+        match self.label_column {
+            Some(column) => loader.label_column(column),
+            None => loader,
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -90,10 +115,10 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
                 writeln!(stdout(), "{}", path.display())?;
             }
         }
-        Command::Info { data, sheet, options } => {
+        Command::Info { data, sheet, rows, options } => {
             let _reserved =
                 sheet.as_ref().map(|sheet| output::prepare(sheet, &SHEETS, &[&data])).transpose()?;
-            let info = options.loader().info(data)?;
+            let info = rows.apply(options.loader()).info(data)?;
             // A closed pipe ends the command quietly, so it must not come between it and the sheet.
             let printed = writeln!(stdout(), "{info}");
             if let Some(path) = sheet {
@@ -101,11 +126,11 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
             }
             printed?;
         }
-        Command::Export { data, split, out, normalize, layout, options } => {
+        Command::Export { data, split, out, normalize, layout, rows, options } => {
             let _reserved = output::prepare(&out, &["npz"], &[&data])?;
             // It may be another split, which this command would not open.
             ensure!(!is_below(&out, &data), "{}: it is part of the data; choose another name", out.display());
-            let mut dataset = options.loader().load(data, split)?;
+            let mut dataset = rows.apply(options.loader()).load(data, split)?;
             if let Some(axes) = normalize {
                 dataset = dataset.normalize(&axes)?;
             }

@@ -7,7 +7,8 @@ use fatwood::datasets::Split;
 use fatwood::hub::Hub;
 use fatwood::runs::{Evaluation, Scoring};
 
-use crate::data::LoaderArgs;
+use crate::data::{LoaderArgs, RowArgs};
+use crate::model::ModelArgs;
 use crate::output;
 use crate::progress::Display;
 use crate::terminal::{self, printable};
@@ -20,7 +21,7 @@ pub(crate) struct Args {
     /// Labelled data, in any form that `train` takes; classes are matched by name
     #[arg(long, value_name = "NAME_OR_PATH")]
     data: PathBuf,
-    /// train, val or test [default: test, else val, else all of the data]
+    /// train, val or test; val is also what a run held out of its own data [default: test, else val, else all of the data]
     #[arg(long)]
     split: Option<Split>,
     /// Print one JSON object, with the confusions and the worst mistakes
@@ -36,6 +37,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     #[command(flatten)]
+    adjustments: ModelArgs,
+    #[command(flatten)]
+    rows: RowArgs,
+    #[command(flatten)]
     loader: LoaderArgs,
 }
 
@@ -45,6 +50,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     (scoring.split, scoring.report) = (args.split, args.report);
     [scoring.frames, scoring.threads] = [args.frames, args.threads].map(|count| count.map(NonZeroUsize::get));
     (scoring.loader, scoring.hub) = (args.loader.loader(), Hub::new().on_progress(terminal::downloads()));
+    scoring.label_column = args.rows.label_column;
+    scoring.skip_bad = args.rows.skip_bad;
+    if args.adjustments.any()? {
+        scoring.classifier = Some(args.adjustments.open(&scoring.model)?);
+    }
     let mut display = Display::new();
     let evaluation = scoring.run_with(|event| {
         display.show(event);

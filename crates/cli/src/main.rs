@@ -11,6 +11,7 @@ mod export;
 mod hub;
 #[cfg(feature = "onnx")]
 mod hub_load;
+mod model;
 mod output;
 mod predict;
 #[cfg(feature = "onnx")]

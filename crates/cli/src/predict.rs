@@ -3,10 +3,10 @@ use std::io::{self, Write, stdout};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use fatwood::hub::Hub;
-use fatwood::models::{Classifier, Guess, Inputs, Origin};
+use fatwood::models::{Guess, Inputs, Origin};
 
 use crate::compute::ComputeArgs;
+use crate::model::ModelArgs;
 use crate::terminal::{self, printable};
 
 #[derive(clap::Args)]
@@ -31,12 +31,8 @@ pub(crate) struct Args {
     profile: bool,
     #[command(flatten)]
     compute: ComputeArgs,
-    /// A text file with the name of each class on a line of its own
-    #[arg(long, value_name = "FILE")]
-    labels: Option<PathBuf>,
-    #[cfg(feature = "onnx")]
     #[command(flatten)]
-    preprocess: crate::preprocess::Flags,
+    adjustments: ModelArgs,
 }
 
 #[derive(serde::Serialize)]
@@ -48,24 +44,8 @@ struct Line<'a> {
     top: &'a [Guess],
 }
 
-fn open(args: &Args) -> anyhow::Result<Classifier> {
-    #[cfg(feature = "onnx")]
-    if let Some(preprocess) = args.preprocess.build()? {
-        let model = args.model.display();
-        anyhow::ensure!(
-            args.model.is_file(),
-            "--resize and its like are for an ONNX file, and {model} is not a file"
-        );
-        return Ok(Classifier::from_graph(fatwood::onnx::Graph::open(&args.model)?, preprocess)?);
-    }
-    Ok(Classifier::open_with(&args.model, &Hub::new().on_progress(terminal::downloads()))?)
-}
-
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let mut classifier = open(&args)?.with_cpu(args.compute.cpu()?);
-    if let Some(labels) = args.labels {
-        classifier = classifier.with_labels_file(labels)?;
-    }
+    let classifier = args.adjustments.open(&args.model)?.with_cpu(args.compute.cpu()?);
     let (mut labelled, mut failed, mut printed) = (0, 0, Ok(()));
     let mut results = classifier.label_all(&Inputs::new(args.inputs).every(args.every)).peekable();
     while printed.is_ok()

@@ -11,7 +11,7 @@ use fatwood::runs::{
 use fatwood::trainer::Ranks;
 
 use crate::compute::ComputeArgs;
-use crate::data::LoaderArgs;
+use crate::data::{LoaderArgs, RowArgs};
 use crate::progress::Display;
 use crate::{output, signals, terminal};
 
@@ -60,6 +60,8 @@ pub(crate) struct Args {
     samples: SampleArgs,
     #[command(flatten)]
     learning: LearningArgs,
+    #[command(flatten)]
+    rows: RowArgs,
     #[command(flatten)]
     loader: LoaderArgs,
 }
@@ -165,6 +167,8 @@ impl Args {
             let replaced = out.join("config.json");
             check_apart(&replaced, [file]).map_err(output::about(&replaced))?;
         }
+        overrule!(training, self.rows; label_column);
+        training.skip_bad |= self.rows.skip_bad;
         training.shuffle &= !self.samples.no_shuffle;
         training.nesterov |= self.learning.nesterov;
         (training.resume, training.overwrite) = (self.resume, self.overwrite);

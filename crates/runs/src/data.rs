@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fatwood_datasets::{Collection, Images, Splits};
+use fatwood_datasets::{Collection, Images, Loader, Splits};
 
 use crate::Training;
 use crate::error::{Error, ErrorKind};
@@ -22,7 +22,8 @@ impl Data {
     /// Data without class names gets `numbered` classes, if that is given.
     pub(crate) fn open(settings: &Training, numbered: Option<usize>) -> Result<Self, Error> {
         let at = |error| ErrorKind::Data.at(&settings.data, error);
-        let loader = settings.loader.clone().frames_per_clip(settings.frames);
+        let loader = loader_with(&settings.loader, settings.label_column.as_deref(), settings.skip_bad)
+            .frames_per_clip(settings.frames);
         let Splits { mut train, mut val, mut test, .. } = loader.open(&settings.data)?;
         if train.is_empty() {
             return Err(ErrorKind::Data.at(&settings.data, "the data is empty: it has no samples"));
@@ -84,6 +85,15 @@ impl Data {
         }
         Ok(())
     }
+}
+
+/// `loader` with those options that are given. The others stay as the caller set them.
+pub(crate) fn loader_with(loader: &Loader, label_column: Option<&str>, skip_bad: bool) -> Loader {
+    let mut loader = loader.clone();
+    if let Some(column) = label_column {
+        loader = loader.label_column(column);
+    }
+    if skip_bad { loader.skip_bad(true) } else { loader }
 }
 
 pub(crate) fn is_floats(samples: &Collection) -> bool {

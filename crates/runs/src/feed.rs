@@ -64,9 +64,15 @@ impl Feed {
     /// The error names the bad files of all `feeds`, so that they can be put right in one go.
     pub(crate) fn check(feeds: &[&Self], data: &Path, watcher: &mut Watcher) -> Result<(), Error> {
         let (total, mut done, mut faults) = (feeds.iter().map(|feed| feed.items()).sum(), 0, Vec::new());
+        let mut has_bad_samples = false;
         for feed in feeds {
             watcher.pass(Task::Check, done, total)?;
-            let own = feed.batches.check().err().map(|error| error.to_string()).unwrap_or_default();
+            let own = feed.batches.check().err();
+            let is_setting = |error: &fatwood_datasets::Error| {
+                error.kind() == fatwood_datasets::ErrorKind::InvalidArgument
+            };
+            has_bad_samples |= feed.ranks.any(own.as_ref().is_some_and(|error| !is_setting(error)));
+            let own = own.map(|error| error.to_string()).unwrap_or_default();
             let all = feed.ranks.gather(own.as_bytes()).into_iter().filter(|fault| !fault.is_empty());
             faults.extend(all.map(|fault| String::from_utf8_lossy(&fault).into_owned()));
             done += feed.items();
@@ -75,7 +81,8 @@ impl Feed {
         if faults.is_empty() {
             watcher.pass(Task::Check, done, total)
         } else {
-            Err(ErrorKind::Data.at(data, faults.join("; ")))
+            let advice = if has_bad_samples { "; --skip-bad (skip_bad) leaves such samples out" } else { "" };
+            Err(ErrorKind::Data.at(data, faults.join("; ") + advice))
         }
     }
 
@@ -146,18 +153,28 @@ impl Feed {
         watcher: &mut Watcher,
     ) -> Result<Evaluation, Error> {
         let mut backbone = backbone.filter(|_| !self.features);
-        let classes = self.samples.classes();
-        if head.output_shape() != [classes.len()] {
+        if head.output_shape() != [self.samples.classes().len()] {
             return Err(ErrorKind::Model.because("the network gives no score for each class"));
         }
+        self.score_with(|batch| self.outputs(batch, backbone.as_deref_mut(), head), task, watcher)
+    }
+
+    /// Scores what `logits` gives for each batch: a value for each class, for each sample of all shares.
+    pub(crate) fn score_with(
+        &self,
+        mut logits: impl FnMut(&Batch) -> Result<Vec<f32>, Error>,
+        task: Task,
+        watcher: &mut Watcher,
+    ) -> Result<Evaluation, Error> {
+        let classes = self.samples.classes();
         let (mut tally, mut items) = (Tally::new(classes), self.samples.items().peekable());
         // The rows of a clip may come in several batches.
         let (mut rows, mut done) = (Array2::zeros((0, classes.len())), 0);
         for batch in self.batches.epoch(0)? {
             let batch = batch?;
-            let logits = self.outputs(&batch, backbone.as_deref_mut(), head)?;
+            let logits = logits(&batch)?;
             let logits = ArrayView2::from_shape([batch.whole_len(), classes.len()], &logits)
-                .expect("the head was checked");
+                .map_err(|_| ErrorKind::Model.because("the network gives no score for each class"))?;
             for row in logits.outer_iter() {
                 if !row.iter().all(|logit| logit.is_finite()) {
                     let fault = format!("the model's output for {} is not finite", self.samples.name(done));

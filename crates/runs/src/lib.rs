@@ -17,6 +17,7 @@ mod replaced;
 mod report;
 mod run;
 mod scoring;
+mod selection;
 mod settings;
 mod setup;
 mod subject;

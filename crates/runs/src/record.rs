@@ -81,6 +81,12 @@ impl Record {
         Ok(settings.try_for_each(|(key, value)| ranks.agree(&key, value))?)
     }
 
+    /// Version 0.1.0 wrote U+FFFD for the bytes of a name that are not UTF-8.
+    fn has_classes_of(&self, saved: &Self) -> bool {
+        let is_same = |(now, before): (&String, &String)| now == before || before.contains('\u{fffd}');
+        self.classes.len() == saved.classes.len() && self.classes.iter().zip(&saved.classes).all(is_same)
+    }
+
     /// Fails unless the run that `self` describes is the one that was `saved` in `folder`.
     pub(crate) fn check_resumes(&self, saved: &Self, folder: &Path) -> Result<(), Error> {
         let parts = saved.fingerprints.keys().chain(self.fingerprints.keys());
@@ -104,7 +110,7 @@ impl Record {
                 Some("backbone") => Some(format!("the first weights of {model} were others")),
                 Some(split) => Some(format!("the {split} data was not what {data} holds now")),
                 None => {
-                    (saved.classes != self.classes).then(|| format!("the classes were not those of {data}"))
+                    (!self.has_classes_of(saved)).then(|| format!("the classes were not those of {data}"))
                 }
             });
         }

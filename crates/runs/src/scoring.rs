@@ -3,9 +3,9 @@
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use fatwood_datasets::{Collection, Loader, Split};
+use fatwood_datasets::{Batch, Collection, Loader, Split};
 use fatwood_hub::Hub;
-use fatwood_models::Architecture;
+use fatwood_models::{Architecture, Classifier};
 use fatwood_nn::{Cpu, Network, Weights};
 use fatwood_trainer::Ranks;
 
@@ -18,6 +18,7 @@ use crate::metrics::History;
 use crate::output::check_output;
 use crate::record::Record;
 use crate::report::Report;
+use crate::selection::select;
 use crate::subject::{Subject, open_classifier};
 use crate::{Evaluation, Event, Task, Training};
 
@@ -29,8 +30,16 @@ pub struct Scoring {
     pub model: PathBuf,
     /// A dataset's name or path. Its classes are matched to the model's by name, and it need not have them all.
     pub data: PathBuf,
-    /// By default the test split, or else the validation split, or else all of the data.
+    /// By default the test split, or else the validation split, or else all of the data. If the model is a run that
+    /// held out a share of this data, [`Split::Val`] is that share.
     pub split: Option<Split>,
+    /// The column of a table that holds the labels, as [`Loader::label_column`] takes it. By default it is the run's,
+    /// if the data has that.
+    pub label_column: Option<String>,
+    /// Whether faulty rows and unreadable samples are left out and counted in the log. By default they are errors.
+    pub skip_bad: bool,
+    /// A model that is open already, such as an ONNX graph with a preprocessing of your own. `model` then only names it.
+    pub classifier: Option<Classifier>,
     /// How many frames stand for a video clip. By default as many as in training.
     pub frames: Option<usize>,
     /// An HTML file to write, with the confusion matrix and the worst mistakes.
@@ -52,6 +61,9 @@ impl Scoring {
             model: model.into(),
             data: data.into(),
             split: None,
+            label_column: None,
+            skip_bad: false,
+            classifier: None,
             frames: None,
             report: None,
             threads: None,
@@ -85,7 +97,10 @@ impl Scoring {
                 record.classes.clone(),
             ),
             None => {
-                let model = open_classifier(&self.model, self.own_architecture, &self.hub)?;
+                let model = match &self.classifier {
+                    Some(model) => model.clone(),
+                    None => open_classifier(&self.model, self.own_architecture, &self.hub)?,
+                };
                 let classes = model.labels().to_vec();
                 (Subject::Pictures(model.into()), classes)
             }
@@ -97,7 +112,12 @@ impl Scoring {
         let feed =
             Feed::held_out(&samples, subject.preprocess().filter(|_| !is_floats(&samples)), threads, ranks);
         Feed::check(&[&feed], &self.data, watcher)?;
-        let evaluation = feed.score(None, subject.network()?, Task::Test, watcher)?;
+        let evaluation = match &subject {
+            Subject::Pictures(model) if model.network().is_err() => {
+                feed.score_with(|batch| log_probabilities(model, batch), Task::Test, watcher)?
+            }
+            _ => feed.score(None, subject.network()?, Task::Test, watcher)?,
+        };
         if let Some(path) = &self.report {
             let title = &format!("{} on {}", self.model.display(), self.data.display());
             let scored = Some(feed.illustrate(&evaluation, name));
@@ -115,18 +135,7 @@ impl Scoring {
         record: Option<&Record>,
         classes: &[String],
     ) -> Result<(Collection, &'static str), Error> {
-        let frames = self.frames.or(record.map(|record| record.settings.frames));
-        let loader = self.loader.clone().frames_per_clip(frames.unwrap_or(Training::default().frames));
-        let (split, name) = match self.split {
-            Some(split) => (split, "the data"),
-            None if loader.has_split(&self.data, Split::Test)? => (Split::Test, "the test set"),
-            None if loader.has_split(&self.data, Split::Val)? => (Split::Val, "the validation set"),
-            None => (Split::Train, "the data"),
-        };
-        if self.split.is_none() && split != Split::Train {
-            log::info!("scoring the {split} split");
-        }
-        let samples = loader.open_split(&self.data, split)?;
+        let (samples, name) = select(self, record)?;
         if samples.is_empty() {
             return Err(ErrorKind::Data.at(&self.data, "the data is empty: it has no samples"));
         }
@@ -142,6 +151,15 @@ impl Scoring {
         }
         Ok((samples.with_classes(classes).map_err(|error| ErrorKind::Data.at(&self.data, error))?, name))
     }
+}
+
+/// They serve as logits where the model is a graph.
+fn log_probabilities(model: &Classifier, batch: &Batch) -> Result<Vec<f32>, Error> {
+    let pictures = batch.images().into_dimensionality();
+    let pictures = pictures.map_err(|_| ErrorKind::Data.because("an ONNX model takes pictures alone"))?;
+    let predictions = model.label_batch(pictures)?;
+    let probabilities = predictions.iter().flat_map(|prediction| prediction.probabilities());
+    Ok(probabilities.map(|probability| probability.max(f32::MIN_POSITIVE).ln()).collect())
 }
 
 fn read_record(folder: &Path) -> Result<Option<Record>, Error> {

@@ -37,6 +37,10 @@ pub struct Training {
     /// A dataset's name or path. A test split is scored once, at the end, and chooses nothing.
     #[serde(serialize_with = "lossy")]
     pub data: PathBuf,
+    /// The column of a table that holds the labels, as [`Loader::label_column`] takes it.
+    pub label_column: Option<String>,
+    /// Whether faulty rows and unreadable samples are left out and counted in the log. By default they are errors.
+    pub skip_bad: bool,
     /// A file of first weights for an architecture. For data without class names it also decides how many there are.
     #[serde(serialize_with = "lossy_if_any")]
     pub init: Option<PathBuf>,
@@ -139,6 +143,8 @@ impl Default for Training {
         Self {
             model: PathBuf::new(),
             data: PathBuf::new(),
+            label_column: None,
+            skip_bad: false,
             init: None,
             freeze: Freeze::None,
             image_size: None,
