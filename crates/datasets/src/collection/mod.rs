@@ -1,6 +1,7 @@
 //! Labelled pictures that are read when they are needed.
 
 mod classes;
+mod doubts;
 mod fingerprint;
 mod gather;
 mod holdout;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use ndarray::{ArrayD, Axis};
 
+pub(crate) use self::doubts::note_doubts;
 pub(crate) use self::overlap::note_overlap;
 #[cfg(feature = "parquet")]
 pub(crate) use self::packed::Packer;

@@ -62,10 +62,6 @@ impl Store {
     /// Reads `samples`, which are all of one item, and at least one.
     pub(crate) fn read(&self, samples: &[Sample], visit: &mut dyn FnMut(Frame) -> Result<()>) -> Result<()> {
         let item = samples[0].item;
-        if let Self::Files(paths) = self {
-            // A decoder would wait for ever on a pipe.
-            fatwood_files::open(&paths[item]).map_err(|error| Error::io(error).at(self.name(item)))?;
-        }
         let frame = match self {
             Self::Files(paths) if self.is_clip(item) => return clip(&paths[item], samples, visit),
             Self::Files(paths) => Frame::open(&paths[item]).map_err(Error::picture)?,

@@ -5,14 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Loader, Opened};
-use crate::collection::note_overlap;
+use crate::collection::{note_doubts, note_overlap};
 use crate::formats::Content;
 use crate::{Collection, Error, Info, Result, Split, Splits};
 
 const DEFAULT_FRAMES_PER_CLIP: usize = 8;
 const MAX_FRAMES_PER_CLIP: usize = 1024;
-/// Among fewer items, many classes are no sign of anything.
-const LEAST_TO_DOUBT: usize = 10;
 
 impl Loader {
     /// How many evenly spaced frames stand for a video clip, from 1 to 1024. The default is 8.
@@ -96,12 +94,8 @@ impl Loader {
             }
             Content::Pictures(pictures) => self.sampled(pictures)?,
         };
-        let items = all.items().count();
-        let classes = all.counts().into_iter().filter(|&count| count > 0).count();
-        if split == Split::Train && items >= LEAST_TO_DOUBT && classes * 2 > items {
-            opened.reading.note(format_args!(
-                "{items} samples have {classes} different labels; are those measurements or ids, and not classes?"
-            ));
+        if split == Split::Train {
+            note_doubts(&all, opened.data.has(split)?, &opened.reading);
         }
         Ok(opened.readable(all))
     }

@@ -132,6 +132,11 @@ fn an_open_quote_swallows_no_rows() {
         let train = list(lenient(), "list.csv", &text).unwrap().train;
         assert_eq!([train.len(), count(train.account(), Reason::Bad, Unit::Row)], [good, 3 - good], "{rows}");
     }
+    assert_refused(
+        csv("\"0.png,a\n1.png,b\n2.png,a\n"),
+        ErrorKind::InvalidData,
+        &["line 1", "quote is left open"],
+    );
     let prose = "file,label,notes\n0.png,a,\"dark, dim,\r\n\r\nand \"\"odd\"\", see 1.png\"\n1.png,b,ok\n";
     assert_eq!(csv(prose).unwrap().train.len(), 2);
 }
@@ -162,6 +167,20 @@ fn what_is_no_class_does_not_become_one_unasked() {
     assert_noted(&csv(&text.replace("4.", "")).unwrap(), "16 samples have 16 different labels");
     assert_refused(csv("age,kids,rooms,cars,price\n31,2,4,1,90\n"), ErrorKind::InvalidData, &["plain table"]);
     assert_noted(&csv("31,2,4,1,90\n").unwrap(), "picture of 2x2");
+}
+
+#[test]
+fn slips_in_labels_are_noted() {
+    for slip in ["big dog.", "big_dog", "ｂｉｇ dog"] {
+        assert_noted(&csv(&format!("0.png,big dog\n1.png,{slip}\n")).unwrap(), "look alike");
+    }
+    assert_eq!(
+        csv("0.png,C\n1.png,c\n2.png,C++\n3.png,v1.1\n4.png,v11").unwrap().train.account().notes().len(),
+        0
+    );
+    assert_noted(&csv("0.png,cat,train\n1.png,dog,train\n2.png,owl,val").unwrap(), "no sample of owl");
+    let pixels = "label,p0,p1,p2,p3\nabout 7,0,9,9,9\n1,9,0,9,9\n0,9,0,9,9\n";
+    assert_eq!(list(lenient(), "list.csv", pixels).unwrap().train.labels(), [1, 0]);
 }
 
 #[test]

@@ -68,7 +68,8 @@ impl List {
             Some(header) => Self::new(table, header + 1, file, Some(header), asked),
             None => {
                 let header = above.last().filter(|row| is_wide(row)).map(|_| first_row - 1);
-                Self { header: None, ..Self::new(table, first_row, file, header, asked) }
+                let known = header.filter(|&at| above[at].column(&SPLIT_HEADINGS).is_some());
+                Self { header: known, ..Self::new(table, first_row, file, header, asked) }
             }
         })
     }

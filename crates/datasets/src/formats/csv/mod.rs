@@ -65,6 +65,14 @@ fn open(path: &Path, reading: &Rc<Reading>) -> Result<Found> {
         let excuse = match &table {
             Ok(table) if table.has_labels() && !beside_classes => None,
             Ok(table) if table.has_labels() && is_named && table.may_overrule_folders() => None,
+            _ if beside_classes && is_named => {
+                reading.note(format_args!(
+                    "{} gives no sure labels, and is not read; give its path, or name its column with \
+                     --label-column (Loader::label_column)",
+                    file.display()
+                ));
+                Some(Reason::Unused)
+            }
             _ if beside_classes => Some(Reason::Unused),
             Ok(_) if split == Some(Split::Test) => Some(Reason::Unlabelled),
             // A split's fault is reported when it is read.

@@ -61,10 +61,13 @@ impl Pixels {
         let count = columns.pixels.len();
         let no_label = || table.fault(first, format_args!("there are {count} pixels and no label"));
         let label = columns.label.ok_or_else(no_label)?;
-        let mut labelled = head.iter().map(|row| row.cell(label));
-        let first_label = labelled.find(|cell| !class_names::is_missing(&show(cell))).unwrap_or_default();
+        let given =
+            head.iter().map(|row| row.cell(label)).filter(|cell| !class_names::is_missing(&show(cell)));
+        let (numbers, names): (Vec<_>, Vec<_>) = given.partition(|cell| number(cell).is_some());
+        let usual = if names.len() > numbers.len() { names } else { numbers };
+        let usual = usual.first().copied().unwrap_or_default();
 
-        let mut samples = Samples { table, label, first_label, labels: Vec::new(), names: Vec::new() };
+        let mut samples = Samples { table, label, usual, labels: Vec::new(), names: Vec::new() };
         let mut pixels = Vec::new();
         for row in table.samples(self.first_row, self.header, reading)? {
             let row = row?;
@@ -119,18 +122,19 @@ impl Pixels {
     }
 }
 
-/// The labels so far. They are all numbers or all names, as the first is.
+/// The labels so far. They are all numbers or all names, as most of the first are.
 struct Samples<'t> {
     table: &'t Table,
     label: usize,
-    first_label: &'t [u8],
+    /// One of those.
+    usual: &'t [u8],
     labels: Vec<u32>,
     names: Vec<String>,
 }
 
 impl Samples<'_> {
     fn add_label(&mut self, row: &Row) -> Result<()> {
-        let has_names = number(self.first_label).is_none();
+        let has_names = number(self.usual).is_none();
         let text = self.table.text(row, self.label)?;
         match whole(text.as_bytes(), u32::MAX) {
             Some(label) if !has_names => self.labels.push(label),
@@ -141,9 +145,9 @@ impl Samples<'_> {
             None if has_names && number(text.as_bytes()).is_none() => self.names.push(text.into()),
             _ => {
                 let cause = format_args!(
-                    "the label is {:?} and the first is {:?}, but labels are all whole numbers from 0, or all names",
+                    "the label is {:?} and another is {:?}, but labels are all whole numbers from 0, or all names",
                     show(text.as_bytes()),
-                    show(self.first_label)
+                    show(self.usual)
                 );
                 return Err(self.table.fault(row, cause));
             }

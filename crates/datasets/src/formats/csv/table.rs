@@ -58,6 +58,7 @@ impl Table {
     }
 
     /// The rows from `first` on. Those above it are counted as titles, but for the `header`, as are its copies below.
+    /// A row with a fault may be a sample, wherever it is.
     pub(super) fn samples<'t>(
         &'t self,
         first: usize,
@@ -69,7 +70,7 @@ impl Table {
         let is_copy = move |row: &Row| header.is_some_and(|header| self.head[header].cells().eq(row.cells()));
         Ok(rows.enumerate().filter_map(move |(at, row)| match row {
             Ok(_) if Some(at) == header => None,
-            Ok(row) if at < first || is_copy(&row) => {
+            Ok(row) if (at < first && row.fault.is_none()) || is_copy(&row) => {
                 reading.skip(Reason::Title, Unit::Row, 1, self.place(row.line));
                 None
             }
