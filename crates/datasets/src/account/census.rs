@@ -3,15 +3,13 @@
 //! A format only says which files it reads. All others are found here, so no format can drop one in silence.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use fatwood_files::is_litter;
+
 use super::{Account, Reason, Unit};
 use crate::names::{folder_of, text_of};
-
-/// What archivers, file servers and file managers add. The folders hold copies or thumbnails of the pictures.
-const LITTER: [&str; 4] = ["__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"];
 
 /// The stems of the files that describe a dataset.
 const PAPERS: [&str; 4] = ["readme", "license", "licence", "citation"];
@@ -29,11 +27,6 @@ impl Files {
     pub(crate) fn containers(used: impl IntoIterator<Item = PathBuf>) -> Self {
         Self { used: used.into_iter().collect(), other_pictures: None }
     }
-}
-
-/// Whether a file or folder of this name is never looked into.
-pub(crate) fn is_litter(name: &OsStr) -> bool {
-    name.as_encoded_bytes().starts_with(b".") || LITTER.iter().any(|litter| name.eq_ignore_ascii_case(litter))
 }
 
 /// Whether the extension is a picture's or a clip's.

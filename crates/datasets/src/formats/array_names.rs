@@ -47,6 +47,11 @@ impl ArrayNames {
         self.both(Some(split)).is_some()
     }
 
+    pub(super) fn has_any(&self) -> bool {
+        self.both(None).is_some()
+            || [Split::Train, Split::Val, Split::Test].into_iter().any(|split| self.has(split))
+    }
+
     /// The images and labels of `split`, or else those that are named for none.
     pub(super) fn pair(&self, split: Split) -> Result<[String; 2]> {
         let own_images = self.find(Some(split), ROLES[0]);

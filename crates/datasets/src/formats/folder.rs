@@ -12,12 +12,12 @@ pub(super) fn name_of(path: &Path) -> String {
     text_of(path.file_name().unwrap_or_default())
 }
 
-/// The entries of `folder` that are not hidden, in name order.
+/// The entries of `folder` that are not litter, in name order.
 pub(super) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     in_file(folder, || {
         let entries = folder.read_dir().map_err(Error::io)?.map(|entry| entry.map(|entry| entry.path()));
         let mut paths = entries.collect::<Result<Vec<_>, _>>().map_err(Error::io)?;
-        paths.retain(|path| !name_of(path).starts_with('.'));
+        paths.retain(|path| !path.file_name().is_some_and(fatwood_files::is_litter));
         paths.sort();
         Ok(paths)
     })

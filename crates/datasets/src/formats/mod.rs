@@ -16,7 +16,7 @@ mod reading;
 mod split_names;
 mod stored;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub(crate) use reading::Reading;
@@ -77,6 +77,23 @@ impl From<Stored> for Content {
     }
 }
 
+/// Beside class folders, a file of another format may be a stray one.
+fn has_class_folders(_folder: &Path) -> bool {
+    #[cfg(feature = "images")]
+    return class_folders::are_in(_folder);
+    #[cfg(not(feature = "images"))]
+    false
+}
+
+/// The first file under `path`, as an example of what it holds.
+fn first_file(path: &Path) -> Option<PathBuf> {
+    let inner = |folder: &PathBuf| {
+        let entries = folder::list(folder).ok()?;
+        entries.iter().find(|entry| entry.is_dir()).or(entries.first()).cloned()
+    };
+    std::iter::successors(Some(path.to_owned()), inner).take(5).skip(1).find(|entry| entry.is_file())
+}
+
 /// What is at `path`.
 pub(crate) fn detect(path: &Path, reading: &Rc<Reading>) -> Result<Box<dyn Data>> {
     for format in FORMATS.iter().filter(|format| format.has_columns || reading.label_column.is_none()) {
@@ -97,8 +114,12 @@ pub(crate) fn detect(path: &Path, reading: &Rc<Reading>) -> Result<Box<dyn Data>
             (true, false) => ". Parquet needs the feature `parquet`",
             (true, true) => "",
         };
-        let cause =
-            format!("holds no dataset in a known format; the formats read are {}{more}", known.join("; "));
+        let example = first_file(path).map(|file| format!(", only files such as {}", file.display()));
+        let example = example.unwrap_or_default();
+        let cause = format!(
+            "holds no dataset in a known format{example}; the formats read are {}{more}",
+            known.join("; ")
+        );
         Err(Error::new(ErrorKind::Unsupported, cause))
     })
 }

@@ -31,7 +31,13 @@ pub(super) const FORMAT: Format = Format {
 
 fn recognises(path: &Path) -> Result<bool> {
     if path.is_dir() {
-        return Ok(!Candidates::find(path, archives_in)?.is_empty());
+        let mut candidates = Candidates::find(path, archives_in)?;
+        if candidates.is_empty() {
+            return Ok(false);
+        }
+        // A damaged archive counts, so that its fault is reported.
+        candidates.retain(|_, file| Archive::open(file).map_or(true, |archive| archive.names.has_any()));
+        return Ok(!candidates.is_empty() || !super::has_class_folders(path));
     }
     Ok(is_named_npz(path) || content::peek(path).is_ok_and(|head| head.starts_with(b"PK\x03\x04")))
 }

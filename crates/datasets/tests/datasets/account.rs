@@ -6,7 +6,7 @@ use std::path::Path;
 use fatwood_datasets::{Account, ErrorKind, Loader, Reason, Split, Splits, Unit};
 use proptest::prelude::*;
 
-use crate::support::{assert_refused, folder, pictures, seeded};
+use crate::support::{assert_refused, folder, npy, npz, pictures, seeded};
 
 fn count(account: &Account, reason: Reason, unit: Unit) -> usize {
     let lines = account.skipped().iter().filter(|skipped| skipped.reason == reason && skipped.unit == unit);
@@ -221,6 +221,28 @@ fn json_lines_give_the_labels_unless_they_are_captions() {
         let text = format!("{{\"file_name\": \"0.png\", \"label\": 1}}\n{row}\n");
         assert_refused(list(Loader::new(), "metadata.jsonl", &text), ErrorKind::InvalidData, &["line 2"]);
     }
+}
+
+#[test]
+fn lists_are_found_as_competitions_and_archives_lay_them_out() {
+    let folder = pictures(&["data/train/a.png", "data/train/b.png", "data/test/c.png"]);
+    let write = |name: &str, text: &str| fs::write(folder.path().join("data").join(name), text).unwrap();
+    write("labels.csv", "train/a.png,x\ntrain/b.png,y\ntest/c.png,y\n");
+    assert_noted(&Loader::new().open(&folder).unwrap(), "read as one split");
+    fs::remove_file(folder.path().join("data/labels.csv")).unwrap();
+    write("train.csv", "id,label\na,x\nb,y\n");
+    write("test.csv", "id\nc\n");
+    let splits = Loader::new().open(&folder).unwrap();
+    assert_eq!((sizes(&splits), total(splits.train.account(), &[Unit::File])), ([2, 0, 0], 2));
+}
+
+#[test]
+fn other_arrays_beside_class_folders_are_a_stray_file() {
+    let folder = pictures(&["cat/a.png", "dog/a.png"]);
+    let arrays = npz(zip::CompressionMethod::Stored, &[("features", &npy("|u1", &[1], &[0]))]);
+    fs::write(folder.path().join("features.npz"), arrays).unwrap();
+    let train = Loader::new().open(&folder).unwrap().train;
+    assert_eq!([train.len(), total(train.account(), &[Unit::File])], [2, 1]);
 }
 
 #[test]

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use fatwood_files::is_litter;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::account::census::{is_litter, is_sample_path};
+use crate::account::census::is_sample_path;
 use crate::formats::folder::name_of;
 use crate::names::composed;
 use crate::{Error, ErrorKind, Result};

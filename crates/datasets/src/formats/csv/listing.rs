@@ -1,6 +1,6 @@
 //! From the rows of a list to labelled files. Each row becomes a sample, or is counted, or is an error.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::LABEL_HEADINGS;
@@ -9,7 +9,9 @@ use super::locate::Locator;
 use super::rows::Row;
 use super::table::{Table, number};
 use crate::account::census::Resolver;
-use crate::formats::{Reading, class_names, split_names};
+use crate::formats::split_names::{self, Mention};
+use crate::formats::{Reading, class_names};
+use crate::names::name_some;
 use crate::{Collection, Error, ErrorKind, Reason, Result, Split, Unit};
 
 /// A list that has been read.
@@ -43,6 +45,9 @@ impl Listing {
         let mut finder = Finder { table, reading, resolver: Resolver::default(), named: Vec::new() };
         if list.split.is_some() {
             finder.skip_all(&groups.remove(&None).unwrap_or_default(), Reason::UnknownSplit, Split::Train);
+        }
+        if let Some(entries) = groups.get(&None) {
+            note_split_folders(entries, table, reading);
         }
         let mut found = BTreeMap::new();
         for (split, entries) in groups {
@@ -91,6 +96,21 @@ fn note_other_labels(list: &List, label: usize, table: &Table, reading: &Reading
             "{}: the labels are those of the column {:?}; --label-column (Loader::label_column) chooses another",
             table.path.display(),
             String::from_utf8_lossy(header.cell(label))
+        ));
+    }
+}
+
+/// A list without a column of splits is one split, wherever its files are.
+fn note_split_folders(entries: &[Listed], table: &Table, reading: &Reading) {
+    let folders = entries.iter().flat_map(|(entry, _)| entry.file.rsplit('/').skip(1));
+    let mentions = folders.collect::<HashSet<_>>().into_iter().filter_map(Mention::find);
+    let splits: BTreeSet<_> =
+        mentions.filter(|mention| mention.rest.is_empty()).map(|mention| mention.split).collect();
+    if splits.len() > 1 {
+        reading.note(format_args!(
+            "{}: its files are in folders for {}, but are read as one split; add a column \"split\" to keep them apart",
+            table.path.display(),
+            name_some(splits)
         ));
     }
 }

@@ -20,7 +20,10 @@ use self::table::Table;
 #[cfg(feature = "images")]
 use self::{list::List, listing::Listing};
 use super::folder::{Candidates, list, name_of};
-use super::{Content, Data, Files, Format, Found, Part, Reading, class_names, split_names};
+use super::{
+    Content, Data, Files, Format, Found, Part, Reading, class_names, has_class_folders, split_names,
+};
+use crate::account::census::is_sample_path;
 use crate::{Error, ErrorKind, Reason, Result, Split};
 
 /// What a column of labels is called, the surest first.
@@ -53,7 +56,7 @@ fn open(path: &Path, reading: &Rc<Reading>) -> Result<Found> {
     }
     let mut candidates = Candidates::find(path, tables_in)?;
     if candidates.is_empty() {
-        return Ok(None);
+        return open_wrapped(path, reading);
     }
     // Beside class folders, a table is a stray file unless its name and content say otherwise.
     let beside_classes = reading.label_column.is_none() && has_class_folders(path);
@@ -75,6 +78,7 @@ fn open(path: &Path, reading: &Rc<Reading>) -> Result<Found> {
             }
             _ if beside_classes => Some(Reason::Unused),
             Ok(_) if split == Some(Split::Test) => Some(Reason::Unlabelled),
+            Err(_) if split == Some(Split::Test) && has_one_column(file) => Some(Reason::Unlabelled),
             // A split's fault is reported when it is read.
             _ if split.is_some() => None,
             _ => {
@@ -104,11 +108,18 @@ fn open(path: &Path, reading: &Rc<Reading>) -> Result<Found> {
     Ok(Some(Box::new(Folder { candidates, tables })))
 }
 
-fn has_class_folders(_folder: &Path) -> bool {
-    #[cfg(feature = "images")]
-    return super::class_folders::are_in(_folder);
-    #[cfg(not(feature = "images"))]
-    false
+/// An archive often unpacks into one more folder.
+fn open_wrapped(path: &Path, reading: &Rc<Reading>) -> Result<Found> {
+    let (folders, files): (Vec<_>, Vec<_>) = list(path)?.into_iter().partition(|entry| entry.is_dir());
+    match &folders[..] {
+        [only] if !only.is_symlink() && !files.iter().any(|file| is_sample_path(file)) => open(only, reading),
+        _ => Ok(None),
+    }
+}
+
+/// As Kaggle's list of the pictures to label.
+fn has_one_column(file: &Path) -> bool {
+    Table::open(file).is_ok_and(|table| table.head.iter().all(|row| row.len() == 1))
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {

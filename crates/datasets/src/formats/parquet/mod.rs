@@ -6,12 +6,12 @@ mod shard;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use fatwood_files::is_litter;
 use walkdir::WalkDir;
 
 use self::layout::Shards;
 use self::shard::{Label, Shard};
 use super::{Content, Data, Files, Format, Found, Reading, class_names};
-use crate::account::census::is_litter;
 use crate::collection::{Packer, Store};
 use crate::error::in_file;
 use crate::io::content;
@@ -37,7 +37,7 @@ fn open(path: &Path, reading: &Rc<Reading>) -> Result<Found> {
     let files: Vec<_> = files.filter(|file| is_named(file) && !file.is_dir()).collect();
     // Beside class folders, a file that holds no images is a stray one.
     let has_images = || files.iter().any(|file| parquet.shard(file).is_ok());
-    if files.is_empty() || (!has_images() && super::class_folders::are_in(path)) {
+    if files.is_empty() || (!has_images() && super::has_class_folders(path)) {
         return Ok(None);
     }
     parquet.shards = in_file(path, || layout::arrange(path, files, reading))?;
