@@ -1,13 +1,17 @@
 //! Tests that cross crates. `fixtures/make.py` made the expected values.
 
 mod classifier;
+mod configs;
 mod frozen;
+#[cfg(unix)]
+mod listing;
 #[cfg(feature = "onnx")]
 mod onnx;
 #[cfg(feature = "onnx")]
 mod onnx_parity;
 mod own;
 mod parity;
+mod problems;
 mod pytorch;
 mod resume;
 mod runs;

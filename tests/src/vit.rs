@@ -125,13 +125,13 @@ fn a_config_that_cannot_be_followed_is_refused_by_name() {
         ("vit", "config.json", json!({"num_attention_heads": 5}), "among 5 heads"),
         ("vit", "config.json", json!({"num_hidden_layers": 1}), "no place for vit.encoder.layer.1"),
         ("vit", "config.json", json!({"num_hidden_layers": 1_u64 << 40}), "1024 blocks"),
-        ("vit", "config.json", json!({"num_channels": 1}), "1 channels"),
+        ("vit", "config.json", json!({"num_channels": 1}), "`num_channels` of 1"),
         ("vit", "config.json", json!({"hidden_dropout_prob": 2}), "probability"),
-        ("vit", "preprocessor_config.json", json!({"size": 20}), "position_embeddings is [1, 17, 12]"),
+        ("vit", "preprocessor_config.json", json!({"size": 20}), "`image_size` is [16, 16]"),
         ("vit", "preprocessor_config.json", json!({"size": {"shortest_edge": 16}}), "without a crop"),
         ("dinov2", "config.json", json!({"use_swiglu_ffn": true}), "use_swiglu_ffn"),
         ("dinov2", "config.json", json!({"patch_size": 0}), "cannot have a weight"),
-        ("dinov2", "preprocessor_config.json", json!({"crop_size": "16"}), "crop_size must be"),
+        ("dinov2", "preprocessor_config.json", json!({"crop_size": "16"}), "`crop_size` cannot be"),
     ];
     for (name, file, change, expected) in cases {
         let merge = |text: String| {

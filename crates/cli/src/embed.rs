@@ -21,7 +21,7 @@ pub(crate) struct Args {
     /// The array to write, with a row for each picture
     #[arg(long, value_name = "FILE.npy")]
     out: PathBuf,
-    /// Take only every Nth frame of a video or folder
+    /// Take only every Nth frame of the videos or, if there are none, of the folders
     #[arg(long, value_name = "N", default_value = "1")]
     every: NonZeroUsize,
     /// Show the network squares of this side [default: the model's]

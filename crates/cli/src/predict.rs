@@ -3,7 +3,7 @@ use std::io::{self, Write, stdout};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use fatwood::models::{Guess, Inputs, Origin};
+use fatwood::models::{Guess, Inputs, Origin, Problem};
 
 use crate::compute::ComputeArgs;
 use crate::model::ModelArgs;
@@ -23,7 +23,7 @@ pub(crate) struct Args {
     /// Show so many classes
     #[arg(long, value_name = "N", default_value = "5")]
     top: NonZeroUsize,
-    /// Label only every Nth frame of a video or folder
+    /// Label only every Nth frame of the videos or, if there are none, of the folders
     #[arg(long, value_name = "N", default_value = "1")]
     every: NonZeroUsize,
     /// At the end, show where the network's time went, layer by layer
@@ -53,9 +53,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     {
         match result {
             Ok((origin, prediction)) => {
-                let print = if args.json { print_json } else { print_table };
+                let top = prediction.top(args.top.get());
                 labelled += 1;
-                printed = print(&origin, &prediction.top(args.top.get()));
+                printed = match args.json {
+                    true => print_json(&origin, &top),
+                    false => print_table(&origin, &top, classifier.problem()),
+                };
             }
             Err(error) if labelled + failed == 0 && results.peek().is_none() => return Err(error.into()),
             Err(error) => {
@@ -77,11 +80,11 @@ fn print_json(origin: &Origin, top: &[Guess]) -> io::Result<()> {
     writeln!(stdout(), "{}", serde_json::to_string(&line)?)
 }
 
-fn print_table(origin: &Origin, top: &[Guess]) -> io::Result<()> {
+fn print_table(origin: &Origin, top: &[Guess], problem: Problem) -> io::Result<()> {
     let mut out = stdout().lock();
     let place =
         origin.frame.zip(origin.seconds).map(|(frame, seconds)| format!(", frame {frame} at {seconds:.3} s"));
     writeln!(out, "{}{}", printable(&origin.path.to_string_lossy()), place.unwrap_or_default())?;
     top.iter()
-        .try_for_each(|guess| writeln!(out, "  {:6.2}%  {}", 100.0 * guess.prob, printable(&guess.label)))
+        .try_for_each(|guess| writeln!(out, "  {}  {}", problem.format(guess.prob), printable(&guess.label)))
 }

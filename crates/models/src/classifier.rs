@@ -1,16 +1,16 @@
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fatwood_hub::Hub;
 use fatwood_nn::{Cpu, Network};
 use fatwood_video_io::Frame;
-use ndarray::{Array2, ArrayView4, Axis, Ix2};
+use ndarray::{Array2, ArrayView4, Axis, Ix2, concatenate};
 
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind};
-use crate::{Architecture, Prediction, Preprocess, pretrained};
+use crate::{Architecture, Prediction, Preprocess, Problem, pretrained};
 
 /// The largest file of class names.
 const MAX_LABELS_BYTES: u64 = 32 << 20;
@@ -21,9 +21,14 @@ const MAX_LABELS_BYTES: u64 = 32 << 20;
 /// one of them changes its network.
 #[derive(Clone, Debug)]
 pub struct Classifier {
-    engine: Engine,
-    preprocess: Preprocess,
+    pub(crate) engine: Engine,
+    pub(crate) preprocess: Preprocess,
     labels: Arc<[String]>,
+    /// As many as there are labels, but for one output that stands for two classes.
+    outputs: usize,
+    problem: Problem,
+    /// What it was opened as, for messages.
+    pub(crate) name: Option<PathBuf>,
     /// What [`Classifier::save`] writes beside the weights.
     pub(crate) card: Option<Arc<pretrained::Card>>,
 }
@@ -64,7 +69,9 @@ impl Classifier {
     }
 
     pub(crate) fn with_engine(engine: Engine, preprocess: Preprocess, labels: Vec<String>) -> Self {
-        Self { engine, preprocess, labels: labels.into(), card: None }
+        let outputs = labels.len();
+        let problem = Problem::SingleLabel.with_outputs(outputs);
+        Self { engine, preprocess, labels: labels.into(), outputs, problem, name: None, card: None }
     }
 
     /// Computes on `cpu`, instead of on all cores with the best instruction set.
@@ -74,13 +81,36 @@ impl Classifier {
     }
 
     /// Renames the classes, as after fine-tuning. There must be a name for each.
+    ///
+    /// A classifier with one output also takes two names: its sigmoid is then the probability of the second class, and
+    /// the first gets the rest.
     pub fn with_labels(self, labels: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, Error> {
         let labels: Arc<[String]> = labels.into_iter().map(Into::into).collect();
-        if labels.len() != self.labels.len() {
-            let fault = format!("got {} names for {} classes", labels.len(), self.labels.len());
+        let is_binary = self.outputs == 1 && self.problem != Problem::Regression;
+        if labels.len() != self.outputs && !(is_binary && labels.len() == 2) {
+            let fault = format!("got {} names for {} classes", labels.len(), self.outputs);
             return Err(Error::new(ErrorKind::Config, fault));
         }
         Ok(Self { labels, ..self })
+    }
+
+    /// Says what the outputs mean, as after training with another loss. [`Classifier::save`] and
+    /// [`Classifier::export`] store it.
+    ///
+    /// # Errors
+    /// If an ONNX graph's own last operator says otherwise, or one output has the names of two classes.
+    pub fn with_problem(self, problem: Problem) -> Result<Self, Error> {
+        let problem = problem.with_outputs(self.outputs);
+        if problem != self.problem && (self.engine.gives_probabilities() || self.labels.len() != self.outputs)
+        {
+            let fault = format!("the model gives the scores of {:?}, not of {problem:?}", self.problem());
+            return Err(self.error(ErrorKind::Config, fault));
+        }
+        Ok(self.solving(problem))
+    }
+
+    pub(crate) fn solving(self, problem: Problem) -> Self {
+        Self { problem: problem.with_outputs(self.outputs), ..self }
     }
 
     /// Renames the classes from a text file with one name on each line. Empty lines do not count.
@@ -123,6 +153,16 @@ impl Classifier {
         &self.labels
     }
 
+    /// What its scores mean.
+    pub fn problem(&self) -> Problem {
+        if self.labels.len() == self.outputs { self.problem } else { Problem::SingleLabel }
+    }
+
+    /// The name of each of the network's outputs, and what they mean.
+    pub(crate) fn outputs(&self) -> (&[String], Problem) {
+        (&self.labels[self.labels.len() - self.outputs..], self.problem)
+    }
+
     pub(crate) fn threads(&self) -> usize {
         self.engine.threads()
     }
@@ -140,21 +180,51 @@ impl Classifier {
 
     /// Labels N,C,H,W inputs that are already [preprocessed](Preprocess::apply).
     pub fn label_batch(&self, inputs: ArrayView4<'_, f32>) -> Result<Vec<Prediction>, Error> {
-        if self.labels.is_empty() {
-            let fault =
-                "the model is a backbone, with no classes: fine-tune it, or take its features with `embed`";
-            return Err(Error::new(ErrorKind::Unsupported, fault));
-        }
-        let logits = self.rows(inputs)?;
-        if logits.ncols() != self.labels.len() {
-            return Err(Error::new(ErrorKind::Network, "the network gives no score for each class"));
-        }
-        let from = if self.engine.gives_probabilities() {
-            Prediction::from_probabilities
+        let (rows, problem) = if self.engine.gives_probabilities() && self.labels.len() == self.outputs {
+            (self.class_rows(inputs)?, None)
         } else {
-            Prediction::from_logits
+            (self.logits(inputs)?, Some(self.problem()))
         };
-        Ok(logits.outer_iter().map(|logits| from(logits, Arc::clone(&self.labels))).collect())
+        let scores = rows.outer_iter().map(|row| problem.map_or_else(|| row.to_vec(), |it| it.scores(row)));
+        Ok(scores.map(|scores| Prediction::new(scores, Arc::clone(&self.labels))).collect())
+    }
+
+    /// For each of N,C,H,W [preprocessed](Preprocess::apply) inputs, a finite logit for each label, of which the
+    /// [problem](Classifier::problem) makes its scores. An ONNX graph's own softmax or sigmoid is undone.
+    pub fn logits(&self, inputs: ArrayView4<'_, f32>) -> Result<Array2<f32>, Error> {
+        let mut logits = self.class_rows(inputs)?;
+        if self.engine.gives_probabilities() {
+            logits.mapv_inplace(|probability| self.problem.logit(probability));
+        }
+        if self.labels.len() != self.outputs {
+            // The softmax of 0 and a logit ends in that logit's sigmoid.
+            logits = concatenate![Axis(1), Array2::zeros(logits.dim()), logits];
+        }
+        Ok(logits)
+    }
+
+    pub(crate) fn check_head(&self) -> Result<(), Error> {
+        let fault =
+            "the model is a backbone, with no classes: fine-tune it, or take its features with `embed`";
+        if self.labels.is_empty() { Err(self.error(ErrorKind::Unsupported, fault)) } else { Ok(()) }
+    }
+
+    fn class_rows(&self, inputs: ArrayView4<'_, f32>) -> Result<Array2<f32>, Error> {
+        self.check_head()?;
+        let rows = self.rows(inputs)?;
+        if rows.ncols() != self.outputs {
+            return Err(self.error(ErrorKind::Network, "the network gives no score for each class"));
+        }
+        Ok(rows)
+    }
+
+    /// A fault of the model's, under its name if it has one.
+    fn error(&self, kind: ErrorKind, fault: impl Into<String>) -> Error {
+        let error = Error::new(kind, fault.into());
+        match &self.name {
+            Some(name) => error.at(name.display()),
+            None => error,
+        }
     }
 
     /// The network's outputs, which must be a row of finite numbers for each input.

@@ -104,7 +104,8 @@ impl Embedder {
         inputs: &Inputs,
         mut watch: impl FnMut(Result<&Origin, Error>) -> Result<(), Error>,
     ) -> Result<Embeddings, Error> {
-        let mut pictures = Pictures::new(inputs, self.preprocess(), self.backbone.threads());
+        let mut pictures =
+            Pictures::new(inputs.files(), inputs.every, self.preprocess(), self.backbone.threads());
         let (mut values, mut origins) = (Vec::new(), Vec::new());
         let rows = |batch: ArrayView4<'_, f32>| {
             Ok(self.embed_batch(batch)?.outer_iter().map(|row| row.to_vec()).collect())

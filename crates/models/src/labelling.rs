@@ -8,14 +8,20 @@ use crate::{Classifier, Error, Inputs, Origin, Prediction};
 pub struct Labelling<'a> {
     classifier: &'a Classifier,
     pictures: Pictures<Prediction>,
+    /// Why the model can label nothing, until that is told.
+    refusal: Option<Error>,
 }
 
 impl Classifier {
     /// Labels every picture of `inputs`, in order, in batches and in bounded memory.
     ///
-    /// An input that cannot be read gives an error in its place, and the rest are still labelled.
+    /// An input that cannot be read gives an error in its place, and the rest are still labelled. A backbone gives
+    /// one error and nothing else.
     pub fn label_all(&self, inputs: &Inputs) -> Labelling<'_> {
-        Labelling { pictures: Pictures::new(inputs, self.preprocess(), self.threads()), classifier: self }
+        let refusal = self.check_head().err();
+        let files = if refusal.is_none() { inputs.files() } else { Vec::new() };
+        let pictures = Pictures::new(files, inputs.every, self.preprocess(), self.threads());
+        Labelling { classifier: self, pictures, refusal }
     }
 }
 
@@ -23,6 +29,9 @@ impl Iterator for Labelling<'_> {
     type Item = Result<(Origin, Prediction), Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.pictures.next(|batch| self.classifier.label_batch(batch))
+        self.refusal
+            .take()
+            .map(Err)
+            .or_else(|| self.pictures.next(|batch| self.classifier.label_batch(batch)))
     }
 }

@@ -2,58 +2,20 @@
 
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
-use fatwood_video_io::{Frame, Reader, Selection, Timed, is_video_file, list_frames};
+use fatwood_video_io::{Frame, Reader, Selection, Timed, is_video_file};
 use ndarray::{Array3, ArrayView4, Axis};
-use walkdir::WalkDir;
 
-use crate::Preprocess;
-use crate::error::{Error, ErrorKind};
+use crate::{Error, Origin, Preprocess};
 
 /// Pictures in one pass of the network.
 const BATCH: usize = 8;
 /// The most decoding threads. Each may hold a whole photo.
 const MAX_DECODERS: usize = 8;
 
-/// The files and folders to [label](crate::Classifier::label_all) or [embed](crate::Embedder::embed_all).
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Inputs {
-    paths: Vec<PathBuf>,
-    every: NonZeroUsize,
-}
-
-impl Inputs {
-    /// Images, videos (with the feature `video`) and folders of images.
-    ///
-    /// A folder's images come in natural order (`2.png` before `10.png`), followed by those of its subfolders.
-    /// Hidden files and other kinds of file in it are passed over.
-    pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        Self { paths: paths.into_iter().map(Into::into).collect(), every: NonZeroUsize::MIN }
-    }
-
-    /// Takes only frames 0, `every`, 2 × `every` and so on of each video and folder.
-    pub fn every(self, every: NonZeroUsize) -> Self {
-        Self { every, ..self }
-    }
-}
-
-/// Where a picture came from.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Origin {
-    /// The file.
-    pub path: PathBuf,
-    /// Its place in its video or folder, from 0. `None` for an image that was named by itself.
-    pub frame: Option<usize>,
-    /// When a video shows it, from its first frame.
-    pub seconds: Option<f64>,
-}
-
-/// The pictures of some [`Inputs`], each with the `T` that a network made of it.
+/// The pictures of some [`Inputs`](crate::Inputs), each with the `T` that a network made of it.
 #[derive(Debug)]
 pub(crate) struct Pictures<T> {
     /// The decoders that have work left. The front one has the next picture.
@@ -65,9 +27,13 @@ pub(crate) struct Pictures<T> {
 type Message = Option<Result<(Origin, Array3<f32>), Error>>;
 
 impl<T> Pictures<T> {
-    /// Starts to decode, on at most so many `threads`.
-    pub(crate) fn new(inputs: &Inputs, preprocess: &Preprocess, threads: usize) -> Self {
-        let files: Vec<_> = inputs.paths.iter().flat_map(|path| files_of(path, inputs.every)).collect();
+    /// Starts to decode `files`, and `every` so many frames of a video, on at most so many `threads`.
+    pub(crate) fn new(
+        files: Vec<Result<Origin, Error>>,
+        every: NonZeroUsize,
+        preprocess: &Preprocess,
+        threads: usize,
+    ) -> Self {
         let count = files.len().min(threads).min(MAX_DECODERS);
         let mut shares: Vec<_> = (0..count).map(|_| Vec::new()).collect();
         for (index, file) in files.into_iter().enumerate() {
@@ -75,7 +41,7 @@ impl<T> Pictures<T> {
         }
         let start = |share| {
             let (sender, receiver) = sync_channel(2 * BATCH);
-            let decoder = Decoder { preprocess: preprocess.clone(), every: inputs.every, sender };
+            let decoder = Decoder { preprocess: preprocess.clone(), every, sender };
             (receiver, thread::spawn(move || _ = decoder.run(share)))
         };
         let decoders = shares.into_iter().map(start).collect();
@@ -117,35 +83,6 @@ impl<T> Pictures<T> {
             }
         }
     }
-}
-
-/// The files that an input stands for.
-fn files_of(input: &Path, every: NonZeroUsize) -> Vec<Result<Origin, Error>> {
-    if !input.is_dir() {
-        return vec![Ok(Origin { path: input.into(), frame: None, seconds: None })];
-    }
-    let visible = |entry: &walkdir::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
-    let folders = WalkDir::new(input).sort_by_file_name().into_iter();
-    let mut files = Vec::new();
-    for folder in
-        folders.filter_entry(|entry| entry.depth() == 0 || entry.file_type().is_dir() && visible(entry))
-    {
-        // A folder that cannot be read is reported once, when it is listed.
-        let Ok(folder) = folder else { continue };
-        match list_frames(folder.path()) {
-            Ok(paths) => {
-                let frames = paths.into_iter().enumerate().step_by(every.get());
-                files.extend(
-                    frames.map(|(frame, path)| Ok(Origin { path, frame: Some(frame), seconds: None })),
-                );
-            }
-            Err(error) => files.push(Err(error.into())),
-        }
-    }
-    if files.is_empty() {
-        files.push(Err(Error::new(ErrorKind::Input, "the folder has no images").at(input.display())));
-    }
-    files
 }
 
 /// One decoding thread.

@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use ndarray::ArrayView1;
 use serde::Serialize;
 
 /// How likely each class is for one picture.
@@ -18,23 +17,16 @@ pub struct Guess {
     pub index: usize,
     /// Its name.
     pub label: String,
-    /// Its probability, from 0 to 1.
+    /// Its probability, from 0 to 1, or a [regression's](crate::Problem::Regression) value.
     pub prob: f32,
 }
 
 impl Prediction {
-    pub(crate) fn from_logits(logits: ArrayView1<f32>, labels: Arc<[String]>) -> Self {
-        let largest = logits.fold(f32::NEG_INFINITY, |largest, &logit| largest.max(logit));
-        let odds = logits.mapv(|logit| f64::from(logit - largest).exp());
-        let total = odds.sum();
-        Self { probabilities: odds.iter().map(|odds| (odds / total) as f32).collect(), labels }
+    pub(crate) fn new(probabilities: Vec<f32>, labels: Arc<[String]>) -> Self {
+        Self { probabilities, labels }
     }
 
-    pub(crate) fn from_probabilities(probabilities: ArrayView1<f32>, labels: Arc<[String]>) -> Self {
-        Self { probabilities: probabilities.to_vec(), labels }
-    }
-
-    /// The probability of each class. They add up to 1, unless an ONNX graph gave each from its own `Sigmoid`.
+    /// The score of each class, as the model's [`Problem`](crate::Problem) has it.
     pub fn probabilities(&self) -> &[f32] {
         &self.probabilities
     }
@@ -42,8 +34,13 @@ impl Prediction {
     /// The `count` likeliest classes, likeliest first; all of them if there are fewer.
     pub fn top(&self, count: usize) -> Vec<Guess> {
         let mut ranked: Vec<_> = self.probabilities.iter().copied().enumerate().collect();
-        ranked.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+        let order = |a: &(usize, f32), b: &(usize, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+        if count < ranked.len() {
+            ranked.select_nth_unstable_by(count, order);
+            ranked.truncate(count);
+        }
+        ranked.sort_unstable_by(order);
         let guess = |(index, prob): (usize, f32)| Guess { index, label: self.labels[index].clone(), prob };
-        ranked.into_iter().take(count).map(guess).collect()
+        ranked.into_iter().map(guess).collect()
     }
 }

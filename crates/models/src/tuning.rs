@@ -6,8 +6,9 @@ use fatwood_nn::Network;
 use fatwood_trainer::Model;
 
 use crate::architectures::with_head;
+use crate::engine::Engine;
 use crate::pretrained::Card;
-use crate::{Architecture, Classifier, Error, ErrorKind, Preprocess};
+use crate::{Architecture, Classifier, Error, ErrorKind, Preprocess, Problem};
 
 impl Classifier {
     /// A classifier for these classes, with random weights drawn from `seed`.
@@ -27,7 +28,8 @@ impl Classifier {
     }
 
     /// Replaces the head by one for these classes, with random weights drawn from `seed`, ready for fine-tuning.
-    /// A backbone gets the head that its library's classifier has.
+    /// A backbone gets the head that its library's classifier has. The [problem](Classifier::problem) becomes the
+    /// default one.
     pub fn with_new_head(
         self,
         labels: impl IntoIterator<Item = impl Into<String>>,
@@ -35,7 +37,7 @@ impl Classifier {
     ) -> Result<Self, Error> {
         let labels: Vec<_> = labels.into_iter().map(Into::into).collect();
         let old = self.network()?;
-        let card = self.card()?.labelled(&labels)?;
+        let card = self.card()?.labelled(&labels, Problem::default())?;
         let head = card.head()?;
         let is_backbone = self.labels().is_empty();
         let network = if is_backbone || card.is_own() {
@@ -58,20 +60,21 @@ impl Classifier {
         self.card()?.tuning_rate()
     }
 
+    /// The keys of its configuration that ask for a kind of regularization, such as stochastic depth, which training
+    /// here does not apply.
+    pub fn unapplied_keys(&self) -> Vec<String> {
+        self.card.as_deref().map(Card::unapplied_keys).unwrap_or_default()
+    }
+
     /// Shows the network squares of `side` pixels. The crop keeps its share of the picture.
     ///
     /// A vision transformer's positions are resampled. Any other weight that depends on the size, as in `mlp` and
     /// `convnet`, is an error.
-    pub fn with_image_size(self, side: usize) -> Result<Self, Error> {
-        let (card, labels) = (self.card()?.resized(side)?, self.labels().to_vec());
-        let preprocess = card.preprocess()?;
-        Ok(Self::new(
-            self.network()?.with_input_shape(&preprocess.shape())?,
-            preprocess,
-            labels.len(),
-            labels,
-        )
-        .with_card(card))
+    pub fn with_image_size(mut self, side: usize) -> Result<Self, Error> {
+        let card = self.card()?.resized(side)?;
+        self.preprocess = card.preprocess()?;
+        self.engine = Engine::Native(self.network()?.with_input_shape(&self.preprocess.shape())?.into());
+        Ok(self.with_card(card))
     }
 
     /// Writes a folder that [`Classifier::open`] reads, as does the library that the model came from: timm's or
@@ -81,7 +84,8 @@ impl Classifier {
     /// If the network was [replaced](Classifier::network_mut) by one that the configuration does not describe. Nothing is
     /// written then.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
-        let card = self.card()?.labelled(self.labels())?;
+        let (labels, problem) = self.outputs();
+        let card = self.card()?.labelled(labels, problem)?;
         self.network()?.check_layers(card.layers()?).map_err(|error| {
             let advice = "for layers of your own, start from `Architecture::new`";
             Error::new(ErrorKind::Config, format!("the folder could not be opened again: {error}; {advice}"))

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use fatwood_datasets::Collection;
 use fatwood_hub::Hub;
-use fatwood_models::{Architecture, Classifier, Preprocess};
+use fatwood_models::{Architecture, Classifier, Preprocess, Problem};
 use fatwood_nn::{Cpu, Network, Weights};
 use fatwood_video_io::Resize;
 
-use crate::Training;
 use crate::data::{is_floats, sample_shape};
 use crate::error::{Error, ErrorKind};
 use crate::folder::MODEL;
 use crate::settings::Source;
+use crate::{Freeze, Training};
 
 /// The model before the data is known.
 pub(crate) enum Start {
@@ -82,8 +82,18 @@ impl Start {
         let (mut subject, source) = match self {
             Self::Pretrained(model) => {
                 let model = settings.image_size.into_iter().try_fold(*model, Classifier::with_image_size)?;
+                if model.problem() != Problem::SingleLabel {
+                    log::warn!(
+                        "{} does not pick one class for each picture, but this run will",
+                        settings.model.display()
+                    );
+                }
+                let unapplied = model.unapplied_keys();
+                if !unapplied.is_empty() && settings.freeze != Freeze::Backbone {
+                    log::warn!("training does not apply the model's {}", unapplied.join(", "));
+                }
                 let model = if model.labels() == classes {
-                    model
+                    model.with_problem(Problem::SingleLabel)?
                 } else {
                     model.with_new_head(classes, settings.seed)?
                 };
@@ -96,6 +106,11 @@ impl Start {
                     let new_head =
                         stored.is_some_and(|stored| stored != classes.len()).then(|| architecture.head());
                     subject.network()?.load_except(&init, new_head.as_slice())?;
+                } else if settings.freeze == Freeze::Backbone {
+                    log::warn!(
+                        "the frozen backbone of {architecture} has random weights; for trained ones, give --init or a \
+                         pretrained model such as hf:timm/resnet18.a1_in1k"
+                    );
                 }
                 (subject, Source::Fresh)
             }

@@ -39,8 +39,17 @@ pub struct Architecture {
     tuning_rate: f64,
     /// The first layer that has weights, by which a checkpoint's networks are told apart.
     first: Option<&'static str>,
-    /// Whether it cuts images into patches and pools a class token, and so has weights for one size of image.
-    has_tokens: bool,
+    class: Class,
+}
+
+/// timm's class for an architecture, which says what its `model_args` may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// timm has none.
+    Ours,
+    ResNet,
+    /// It cuts images into patches and pools a class token, and so has weights for one size of image.
+    Vit,
 }
 
 /// The rate of a pretrained network with batch normalization, which makes it bear high ones.
@@ -75,6 +84,7 @@ const fn small(name: &'static str, first: &'static str, head: &'static str, laye
 const fn resnet(name: &'static str, layers: Layers) -> Architecture {
     Architecture {
         first: Some("conv1"),
+        class: Class::ResNet,
         tuning_rate: NORMALIZED_RATE,
         ..Architecture::new(name, "fc", layers)
     }
@@ -82,7 +92,7 @@ const fn resnet(name: &'static str, layers: Layers) -> Architecture {
 
 const fn vit(name: &'static str, layers: Layers) -> Architecture {
     let plain = Architecture::new(name, "head", layers);
-    Architecture { first: Some("patch_embed.proj"), has_tokens: true, tuning_rate: DELICATE_RATE, ..plain }
+    Architecture { first: Some("patch_embed.proj"), class: Class::Vit, tuning_rate: DELICATE_RATE, ..plain }
 }
 
 impl Architecture {
@@ -92,7 +102,7 @@ impl Architecture {
     /// classes. `head` names its last layer, or group of layers, whose size follows the classes: it is replaced for new
     /// classes, it alone learns on a frozen backbone, and its input is what an [`Embedder`](crate::Embedder) gives.
     pub const fn new(name: &'static str, head: &'static str, layers: fn(usize) -> Sequential) -> Self {
-        Self { name, head, layers, image_size: 224, tuning_rate: 1e-4, first: None, has_tokens: false }
+        Self { name, head, layers, image_size: 224, tuning_rate: 1e-4, first: None, class: Class::Ours }
     }
 
     /// Declares the [side of its pictures](Architecture::image_size).
@@ -132,8 +142,8 @@ impl Architecture {
         self.tuning_rate
     }
 
-    pub(crate) fn has_tokens(&self) -> bool {
-        self.has_tokens
+    pub(crate) fn class(&self) -> Class {
+        self.class
     }
 
     /// The network for so many classes, with its head declared and first weights drawn from `seed`.

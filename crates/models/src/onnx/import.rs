@@ -7,10 +7,10 @@ use fatwood_onnx::Graph;
 use ndarray::{Array2, Array4, ArrayView4, Axis, s};
 use serde_json::Value;
 
-use super::{FORMAT, Facts, KEY};
+use super::{FORMAT, Facts, KEY, names};
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind};
-use crate::{Classifier, Preprocess};
+use crate::{Classifier, Preprocess, Problem};
 
 /// The most values in a batch whose size the graph fixes.
 const MAX_BATCH_VALUES: usize = 1 << 28;
@@ -26,6 +26,7 @@ pub(crate) struct Imported {
 }
 
 pub(crate) fn open(path: &Path) -> Result<Classifier, Error> {
+    fatwood_files::open(path).map_err(|error| Error::new(ErrorKind::Files, error).at(path.display()))?;
     Classifier::try_from(Graph::open(path)?)
 }
 
@@ -43,12 +44,13 @@ impl TryFrom<Graph> for Classifier {
 }
 
 impl Classifier {
-    /// A classifier that runs `graph` on what `preprocess` gives, with any class names that the file holds.
+    /// A classifier that runs `graph` on what `preprocess` gives, with any class names that fatwood or Ultralytics
+    /// stored in the file.
     ///
     /// The graph takes one batch of pictures, N,C,H,W or, if it declares that, N,H,W,C. Its first output has a score
     /// for each class: a logit, or a probability if it comes from a `Softmax` or `Sigmoid`.
     pub fn from_graph(graph: Graph, preprocess: Preprocess) -> Result<Self, Error> {
-        let labels = facts(&graph)?.labels;
+        let Facts { labels, problem, .. } = facts(&graph)?;
         let imported = Imported::new(graph, preprocess.shape())?;
         let (graph, [channels, height, width]) = (&imported.graph, preprocess.shape());
         let classes = match graph.outputs()[0].shape.as_deref() {
@@ -57,17 +59,26 @@ impl Classifier {
             }
             _ => imported.predict(Array4::zeros((1, channels, height, width)).view())?.ncols(),
         };
-        let labels = labels.unwrap_or_else(|| (0..classes).map(|index| index.to_string()).collect());
-        if !labels.is_empty() && labels.len() != classes {
-            return Err(misfit(graph, format!("the file has {} names for {classes} classes", labels.len())));
+        let problem = match problem {
+            _ if graph.ends_in_sigmoid() => Problem::MultiLabel,
+            Some(problem) if !graph.gives_probabilities() => problem,
+            // It may be a logit or a measurement, and a softmax of it is always 1.
+            _ if classes == 1 => {
+                let fault = "the graph gives one number for a picture, not a score for each class";
+                return Err(misfit(graph, fault));
+            }
+            _ => Problem::SingleLabel,
+        };
+        let labels = labels.or_else(|| names::of(graph, classes));
+        let is_backbone = labels.as_ref().is_some_and(Vec::is_empty);
+        let numbers = (0..if is_backbone { 0 } else { classes }).map(|index| index.to_string()).collect();
+        let path = graph.path().to_owned();
+        let mut model = Self::with_engine(Engine::Onnx(imported), preprocess, numbers).solving(problem);
+        if let Some(labels) = labels {
+            model = model.with_labels(labels).map_err(|error| error.at(path.display()))?;
         }
-        if classes == 1 && !graph.gives_probabilities() {
-            return Err(misfit(
-                graph,
-                "the graph gives one number for a picture, not a score for each class",
-            ));
-        }
-        Ok(Self::with_engine(Engine::Onnx(imported), preprocess, labels))
+        model.name = Some(path);
+        Ok(model)
     }
 }
 

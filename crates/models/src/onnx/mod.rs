@@ -4,6 +4,8 @@
 mod check;
 #[cfg(feature = "onnx")]
 mod import;
+#[cfg(feature = "onnx")]
+mod names;
 
 use std::path::Path;
 
@@ -17,7 +19,7 @@ pub(crate) use self::{
     import::{Imported, open},
 };
 use crate::error::{Error, ErrorKind};
-use crate::{Classifier, Preprocess};
+use crate::{Classifier, Preprocess, Problem};
 
 /// The key of [`Facts`] in a file's metadata. The hub's Python exporter writes them too.
 const KEY: &str = "fatwood";
@@ -30,12 +32,16 @@ struct Facts {
     preprocess: Option<Preprocess>,
     /// An empty list marks a backbone, whose outputs are not classes.
     labels: Option<Vec<String>>,
+    /// What the outputs mean, unless a softmax of them gives the scores.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problem: Option<Problem>,
 }
 
 impl Classifier {
-    /// Writes the network as an [ONNX file](Export), with the preprocessing and the class names in its metadata.
+    /// Writes the network as an [ONNX file](Export), with the preprocessing, the class names and the [`Problem`] in its
+    /// metadata. The graph gives logits.
     pub fn export(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        export(self.network()?, Some(self.preprocess()), self.labels(), path)
+        write(self.network()?, Some(self.preprocess()), self.labels(), self.outputs().1, path.as_ref())
     }
 }
 
@@ -46,7 +52,16 @@ pub fn export(
     labels: &[String],
     path: impl AsRef<Path>,
 ) -> Result<(), Error> {
-    let path = path.as_ref();
+    write(network, preprocess, labels, Problem::default(), path.as_ref())
+}
+
+fn write(
+    network: &Network,
+    preprocess: Option<&Preprocess>,
+    labels: &[String],
+    problem: Problem,
+    path: &Path,
+) -> Result<(), Error> {
     if !is_named_so(path) {
         // A slip must not replace the weights that are being exported.
         return Err(
@@ -55,7 +70,9 @@ pub fn export(
     }
     let other_shape = preprocess.map(Preprocess::shape).filter(|shape| shape != network.input_shape());
     let resized = other_shape.map(|shape| network.with_input_shape(&shape)).transpose()?;
-    let facts = Facts { format: FORMAT, preprocess: preprocess.cloned(), labels: Some(labels.into()) };
+    let problem = Some(problem).filter(|&problem| problem != Problem::SingleLabel);
+    let facts =
+        Facts { format: FORMAT, preprocess: preprocess.cloned(), labels: Some(labels.into()), problem };
     let facts = serde_json::to_string(&facts).map_err(|error| Error::new(ErrorKind::Config, error))?;
     Ok(Export::new(resized.as_ref().unwrap_or(network)).metadata(KEY, facts).save(path)?)
 }

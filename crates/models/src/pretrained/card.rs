@@ -3,81 +3,86 @@
 use std::path::Path;
 
 use fatwood_nn::Sequential;
-use fatwood_video_io::{Filter, Resize};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
-use super::{Files, Recipe, recipe, transformers, unsupported};
+use super::files::{Document, Files};
+use super::keys::{Findings, Keys, listed};
+use super::run::Run;
+use super::{Recipe, timm, transformers, unsupported, wrong};
 use crate::error::{Error, ErrorKind};
-use crate::{Architecture, Preprocess};
+use crate::{Architecture, Preprocess, Problem};
 
-const CONFIG: &str = "config.json";
+pub(super) const CONFIG: &str = "config.json";
 const PROCESSOR: &str = "preprocessor_config.json";
+/// The file of transformers' processors of several parts, and the key of an image processor in it, which overrules
+/// [`PROCESSOR`].
+const PARTS: &str = "processor_config.json";
+const PART: &str = "image_processor";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Card {
-    config: Map<String, Value>,
+    config: Document,
     /// transformers has one, and timm has none.
-    processor: Option<Value>,
+    processor: Option<Document>,
     /// The architecture that the files name, if it is not a built-in one.
     own: Option<Architecture>,
 }
 
 impl Card {
-    pub(super) fn read(files: &Files, own: Option<Architecture>) -> Result<Self, Error> {
-        let config: Map<_, _> = files.config(CONFIG, Ok)?;
-        let processor = config.contains_key("model_type").then(|| files.config(PROCESSOR, Ok)).transpose()?;
-        Ok(Self { config, processor, own })
+    /// Reads the files, and names each key that is not followed: in an error, unless it is known to change nothing.
+    pub(super) fn read(
+        files: &Files,
+        own: Option<Architecture>,
+        run: Option<&Run>,
+    ) -> Result<(Self, Recipe), Error> {
+        let mut card = Self { config: files.document(CONFIG)?, processor: None, own };
+        if own.is_none() && card.config.object.contains_key("model_type") {
+            // A family that does not run here may have no image processor at all.
+            transformers::family(&card.config.object).map_err(|error| card.config.blame(error))?;
+            card.processor = Some(image_processor(files)?);
+        }
+        if let Some(run) = run {
+            card = card.as_trained_in(run);
+        }
+        let (recipe, findings) = card.reading()?;
+        let documents = [Some(&mut card.config), card.processor.as_mut()].into_iter().flatten();
+        for (document, Findings { unknown, mut unread, .. }) in documents.zip(findings) {
+            if run.is_none() && !unknown.is_empty() {
+                let keys = listed(&unknown);
+                let fault =
+                    format!("it is not known what these keys change: {keys}; remove any that change nothing");
+                return Err(document.blame(Error::new(ErrorKind::Unsupported, fault)));
+            }
+            unread.extend(unknown);
+            if !unread.is_empty() {
+                log::warn!(
+                    "{}",
+                    document.blame(wrong(format!("these keys have no effect: {}", listed(&unread))))
+                );
+            }
+            document.path = None;
+        }
+        Ok((card, recipe))
+    }
+
+    /// fatwood 0.1.0 passed over some keys, and copied them into its runs, of which they are not true.
+    fn as_trained_in(mut self, run: &Run) -> Self {
+        transformers::forget_unfollowed(&mut self.config.object);
+        let mut plain = self.clone();
+        let Some(processor) = &mut plain.processor else { return self };
+        transformers::processor::forget_unfollowed(&self.config.object, &mut processor.object);
+        let is_true = |card: &Self| card.preprocess().is_ok_and(|it| Some(it) == run.preprocess);
+        if !is_true(&self) && is_true(&plain) { plain } else { self }
     }
 
     /// timm's form, for a network that came with no files.
     pub(crate) fn native(architecture: Architecture, preprocess: &Preprocess) -> Result<Self, Error> {
-        let shape @ [channels, height, _] = preprocess.shape();
-        let (crop_mode, resized) = match preprocess.resize() {
-            Resize::ShortSide(short) => ("center", short),
-            Resize::Exact([resized, _]) => ("squash", resized),
-            other => return Err(unsupported(format_args!("the resize {other:?}"))),
-        };
-        // timm divides by the share and rounds down, so the share must not be a hair too large.
-        let millionths = (height as f64 * 1e6 / resized as f64).floor();
-        let too_large = ((height as f64 / (millionths / 1e6)) as usize) < resized;
-        let interpolation = match preprocess.filter() {
-            Filter::Nearest => "nearest",
-            Filter::Bicubic => "bicubic",
-            Filter::Lanczos => "lanczos",
-            _ => "bilinear",
-        };
-        // As they are typed, without the digits that widening to f64 would add.
-        let typed =
-            |values: &[f32]| values.iter().map(|x| x.to_string().parse().ok()).collect::<Vec<Option<f64>>>();
-        let settings = json!({
-            "input_size": shape,
-            "fixed_input_size": architecture.has_tokens(),
-            "interpolation": interpolation,
-            "crop_pct": (millionths - f64::from(too_large)) / 1e6,
-            "crop_mode": crop_mode,
-            "mean": typed(preprocess.mean()),
-            "std": typed(preprocess.std()),
-        });
-        let mut config = Map::new();
-        config.insert("architecture".into(), architecture.name().into());
-        config.insert("pretrained_cfg".into(), settings);
-        if channels != 3 {
-            config.insert("model_args".into(), json!({"in_chans": channels}));
-        }
-        let own = Some(architecture).filter(Architecture::is_own);
-        if own.is_some() {
-            config.insert("own_architecture".into(), true.into());
-        }
-        let card = Self { config, processor: None, own };
+        let config = Document { object: timm::describe(architecture, preprocess)?, path: None };
+        let card = Self { config, processor: None, own: Some(architecture).filter(Architecture::is_own) };
         if card.preprocess()? != *preprocess {
             return Err(unsupported("preprocessing that timm's configuration cannot describe"));
         }
         Ok(card)
-    }
-
-    /// The contents of one of the files.
-    pub(super) fn file(&self, name: &str) -> Value {
-        if name == CONFIG { self.config.clone().into() } else { self.processor.clone().into() }
     }
 
     /// What the saved files would be read as.
@@ -99,79 +104,107 @@ impl Card {
         Ok(self.recipe()?.tuning_rate)
     }
 
+    pub(crate) fn unapplied_keys(&self) -> Vec<String> {
+        self.reading()
+            .into_iter()
+            .flat_map(|(_, findings)| findings)
+            .flat_map(|found| found.unapplied)
+            .collect()
+    }
+
     pub(crate) fn is_own(&self) -> bool {
         self.own.is_some()
     }
 
     fn recipe(&self) -> Result<Recipe, Error> {
-        recipe(&Files::Card(self), self.own)
+        Ok(self.reading()?.0)
+    }
+
+    /// What the files say, and what was not followed in the model's and in the processor's.
+    fn reading(&self) -> Result<(Recipe, [Findings; 2]), Error> {
+        let config = &self.config;
+        let mut in_config = Findings::default();
+        let mut in_processor = Findings::default();
+        let recipe = match &self.processor {
+            None => read(config, &mut in_config, |keys| timm::recipe(keys, self.own))?,
+            Some(processor) => {
+                let object = transformers::processor::with_defaults(&config.object, &processor.object);
+                let (class, object) = object.map_err(|error| processor.blame(error))?;
+                let processor = Document { object, path: processor.path.clone() };
+                let preprocess = read(&processor, &mut in_processor, |keys| class.preprocess(keys))?;
+                let family = transformers::family(&config.object)?;
+                let recipe = read(config, &mut in_config, |keys| family.recipe(keys, preprocess))?;
+                if transformers::has_only_known_keys(&config.object) {
+                    in_config.unread.append(&mut in_config.unknown);
+                    in_processor.unread.append(&mut in_processor.unknown);
+                }
+                recipe
+            }
+        };
+        Ok((recipe, [in_config, in_processor]))
     }
 
     /// The same, for a square crop of `side`.
     pub(crate) fn resized(&self, side: usize) -> Result<Self, Error> {
-        let ([channels, height, _], mut card) = (self.preprocess()?.shape(), self.clone());
-        if let Some(processor) = &mut card.processor {
-            // A processor may leave its size to a default.
-            if processor["size"].is_null() {
-                processor["size"] = height.into();
+        let [channels, height, width] = self.preprocess()?.shape();
+        let mut card = self.clone();
+        let config = &mut card.config.object;
+        match &mut card.processor {
+            Some(processor) => {
+                transformers::processor::scale(config, &mut processor.object, side, height)?;
+                transformers::resize(config, [side, width.saturating_mul(side) / height])?;
             }
-            for key in ["size", "crop_size"] {
-                processor.get_mut(key).into_iter().for_each(|size| scale(size, side, height));
-            }
-        } else {
-            forget(&mut card.config, &["input_size", "img_size", "test_input_size", "test_crop_pct"]);
-            let settings = match card.config.get_mut("pretrained_cfg") {
-                Some(Value::Object(inner)) => inner,
-                _ => &mut card.config,
-            };
-            settings.insert("input_size".into(), json!([channels, side, side]));
+            None => timm::resize(config, [channels, side, side]),
         }
         Ok(card)
     }
 
-    /// The same, with these names for the classes. None are a backbone's.
-    pub(crate) fn labelled(&self, labels: &[String]) -> Result<Self, Error> {
-        let ([_, height, width], mut config) = (self.preprocess()?.shape(), self.config.clone());
+    /// The same, for our weights with outputs of these names and this meaning. None are a backbone's.
+    pub(crate) fn labelled(&self, labels: &[String], problem: Problem) -> Result<Self, Error> {
+        let [_, height, width] = self.preprocess()?.shape();
+        let mut card = self.clone();
+        let config = &mut card.config.object;
         if self.processor.is_some() {
-            transformers::amend(&mut config, labels, [height, width])?;
+            transformers::resize(config, [height, width])?;
+            transformers::relabel(config, labels)?;
         } else {
-            forget(
-                &mut config,
-                &["num_classes", "labels", "label_names", "label_descriptions", "label_offset"],
-            );
-            config.insert("num_classes".into(), labels.len().into());
-            config.insert("label_names".into(), labels.into());
+            timm::relabel(config, labels);
         }
-        Ok(Self { config, processor: self.processor.clone(), own: self.own })
+        let problem = problem.with_outputs(labels.len());
+        if problem != Problem::SingleLabel || config.contains_key("problem_type") {
+            config.insert("problem_type".into(), serde_json::json!(problem));
+        }
+        Ok(card)
     }
 
     /// Writes the files.
     pub(crate) fn save(&self, folder: &Path) -> Result<(), Error> {
-        self.processor.iter().try_for_each(|processor| write(&folder.join(PROCESSOR), processor))?;
-        write(&folder.join(CONFIG), &self.file(CONFIG))
-    }
-}
-
-/// Removes keys from each place in which timm's configuration may have them.
-fn forget(config: &mut Map<String, Value>, keys: &[&str]) {
-    config.retain(|key, value| {
-        if let ("pretrained_cfg" | "model_args", Value::Object(inner)) = (key.as_str(), value) {
-            forget(inner, keys);
+        if let Some(processor) = &self.processor {
+            let parts = Files::Folder(folder).optional_document(PARTS)?;
+            if let Some(mut parts) = parts.filter(|parts| parts.object.contains_key(PART)) {
+                parts.object.insert(PART.into(), processor.object.clone().into());
+                parts.write(&folder.join(PARTS))?;
+            }
+            processor.write(&folder.join(PROCESSOR))?;
         }
-        !keys.contains(&key.as_str())
-    });
-}
-
-/// Scales a number of pixels, or each one in an object.
-fn scale(size: &mut Value, times: usize, over: usize) {
-    if let Some(pixels) = size.as_u64() {
-        *size = (pixels.saturating_mul(times as u64) / over as u64).into();
-    } else if let Some(sides) = size.as_object_mut() {
-        sides.values_mut().for_each(|side| scale(side, times, over));
+        self.config.write(&folder.join(CONFIG))
     }
 }
 
-fn write(path: &Path, json: &Value) -> Result<(), Error> {
-    fatwood_files::write(path, format!("{json:#}\n"))
-        .map_err(|error| Error::new(ErrorKind::Files, error).at(path.display()))
+fn read<T>(
+    document: &Document,
+    found: &mut Findings,
+    reader: impl FnOnce(&mut Keys) -> Result<T, Error>,
+) -> Result<T, Error> {
+    Keys::read(document.object.clone(), found, reader).map_err(|error| document.blame(error))
+}
+
+/// The other keys of [`PARTS`] are for text and sound, which no classifier of pictures takes.
+fn image_processor(files: &Files) -> Result<Document, Error> {
+    let mut parts = files.optional_document(PARTS)?.unwrap_or_default();
+    match parts.object.remove(PART) {
+        None | Some(Value::Null) => files.document(PROCESSOR),
+        Some(Value::Object(object)) => Ok(Document { object, path: parts.path }),
+        Some(_) => Err(parts.blame(wrong(format!("`{PART}` must be an object")))),
+    }
 }

@@ -8,7 +8,7 @@ use fatwood_nn::{Network, Weights};
 use fatwood_video_io::Resize;
 use serde_json::Value;
 
-use super::{Card, imagenet_labels};
+use super::{Card, imagenet};
 use crate::architectures::with_head;
 use crate::error::{Error, ErrorKind};
 use crate::{Architecture, Classifier, Preprocess};
@@ -110,7 +110,7 @@ impl<'a> Native<'a> {
                 network
             }
         };
-        let labels = if classes == IMAGENET_CLASSES { imagenet_labels() } else { Vec::new() };
+        let labels = if classes == IMAGENET_CLASSES { imagenet::names(classes) } else { Vec::new() };
         let card = Card::native(architecture, &preprocess)?;
         let network = with_head(network, architecture.head(), classes)?;
         Ok(Classifier::new(network, preprocess, classes, labels).with_card(card))

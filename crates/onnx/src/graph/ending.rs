@@ -27,6 +27,10 @@ impl Makers {
         self.0.get(value).is_some_and(|op| op == "Softmax" || op == "Sigmoid")
     }
 
+    pub(super) fn is_sigmoid(&self, value: &str) -> bool {
+        self.0.get(value).is_some_and(|op| op == "Sigmoid")
+    }
+
     /// ONNX lists each operator after those that make its inputs.
     fn add(&mut self, node: NodeProto) {
         let op = node.op_type.unwrap_or_default();

@@ -24,6 +24,7 @@ pub struct Graph {
     inputs: Vec<Port>,
     outputs: Vec<Port>,
     gives_probabilities: bool,
+    ends_in_sigmoid: bool,
     pool: Option<Arc<ThreadPool>>,
 }
 
@@ -47,12 +48,14 @@ impl Graph {
         let (inputs, outputs) = (ports(model.input_ids()), ports(model.output_ids()));
         let makers = Makers::read(path).map_err(|error| error.at(path))?;
         let gives_probabilities = makers.gives_probabilities(&outputs[0].name);
+        let ends_in_sigmoid = makers.is_sigmoid(&outputs[0].name);
         Ok(Self {
             path: path.into(),
             model: Arc::new(model),
             inputs,
             outputs,
             gives_probabilities,
+            ends_in_sigmoid,
             pool: None,
         })
     }
@@ -81,6 +84,11 @@ impl Graph {
     /// Whether the first output comes from a `Softmax` or `Sigmoid`, and so holds probabilities rather than logits.
     pub fn gives_probabilities(&self) -> bool {
         self.gives_probabilities
+    }
+
+    /// Whether the first output comes from a `Sigmoid`, and so holds probabilities that need not add up to 1.
+    pub fn ends_in_sigmoid(&self) -> bool {
+        self.ends_in_sigmoid
     }
 
     /// The file's metadata under `key`.

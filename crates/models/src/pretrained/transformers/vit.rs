@@ -1,18 +1,30 @@
 use fatwood_nn::{Sequential, TokenPool};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Family, Kind, check_size, unsupported, wrong};
+use super::{Family, Keys, Shape, check_size, processor};
 use crate::Error;
 use crate::architectures::{DELICATE_RATE, Vit, VitKeys};
+use crate::pretrained::keys::Sides;
+
+/// The first four are DINOv2's too.
+const RENAMED: &[(&str, &str)] = &[
+    ("q_proj", "attention.query"),
+    ("k_proj", "attention.key"),
+    ("v_proj", "attention.value"),
+    ("o_proj", "output.dense"),
+    ("layers", "encoder.layer"),
+    ("mlp.fc1", "intermediate.dense"),
+    ("mlp.fc2", "output.dense"),
+];
 
 pub(super) const VIT: Family = Family {
     model_type: "vit",
     classifier: "ViTForImageClassification",
     head: VitKeys::TRANSFORMERS.head,
     tuning_rate: DELICATE_RATE,
-    processor: Kind::Vit,
+    processor: &processor::VIT,
     unused: &["pooler", "embeddings.mask_token"],
+    renamed: RENAMED,
     layers: vit,
     amend: |config, size @ [height, width]| {
         config.insert("image_size".into(), if height == width { json!(height) } else { json!(size) });
@@ -24,91 +36,60 @@ pub(super) const DINOV2: Family = Family {
     classifier: "Dinov2ForImageClassification",
     head: VitKeys::DINOV2.head,
     tuning_rate: DELICATE_RATE,
-    processor: Kind::Bit,
+    processor: &processor::BIT,
     unused: &["embeddings.mask_token"],
+    renamed: RENAMED.split_at(4).0,
     layers: dinov2,
     amend: |config, _| _ = config.insert("use_mask_token".into(), false.into()),
 };
 
-/// `ViTConfig` and `Dinov2Config`, with the defaults that they share.
-#[derive(Deserialize)]
-#[serde(default)]
-struct Config {
-    hidden_size: usize,
-    num_hidden_layers: usize,
-    num_attention_heads: usize,
-    hidden_act: String,
-    hidden_dropout_prob: f32,
-    qkv_bias: bool,
-    patch_size: Option<usize>,
-    layer_norm_eps: Option<f32>,
-    // ViT's alone.
-    intermediate_size: usize,
-    // DINOv2's alone.
-    mlp_ratio: f64,
-    layerscale_value: f32,
-    use_swiglu_ffn: bool,
+/// Reads what `ViTConfig` and `Dinov2Config` share. `patch` and `epsilon` are the family's defaults.
+fn encoder(keys: &mut Keys, patch: usize, epsilon: f32) -> Result<Vit, Error> {
+    keys.only("hidden_act", &["gelu", "gelu_python"])?;
+    keys.unapplied("attention_probs_dropout_prob")?;
+    let width = keys.or("hidden_size", 768)?;
+    let depth = keys.or("num_hidden_layers", 12)?;
+    let heads = keys.or("num_attention_heads", 12)?;
+    check_size("`num_hidden_layers` and `hidden_size`", depth, [width])?;
+    keys.only("head_dim", &[width.checked_div(heads)])?;
+    Ok(Vit {
+        heads,
+        epsilon: keys.or("layer_norm_eps", epsilon)?,
+        qkv_bias: keys.or("qkv_bias", true)?,
+        dropout: keys.or("hidden_dropout_prob", 0.0)?,
+        ..Vit::new(keys.square("patch_size", patch)?, width, depth)
+    })
 }
 
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            hidden_size: 768,
-            num_hidden_layers: 12,
-            num_attention_heads: 12,
-            hidden_act: "gelu".into(),
-            hidden_dropout_prob: 0.0,
-            qkv_bias: true,
-            patch_size: None,
-            layer_norm_eps: None,
-            intermediate_size: 3072,
-            mlp_ratio: 4.0,
-            layerscale_value: 1.0,
-            use_swiglu_ffn: false,
-        }
+fn vit(keys: &mut Keys, shape: Shape) -> Result<Sequential, Error> {
+    // For the pooler, and for the decoder of masked pictures.
+    keys.inert("pooler_output_size pooler_act encoder_stride");
+    let plain = encoder(keys, 16, 1e-12)?;
+    let hidden = keys.at_most("intermediate_size", super::MAX_CHANNELS)?.unwrap_or(3072);
+    // The weights tell only the number of positions, not their rows and columns.
+    let grid = |size: [usize; 2]| size.map(|side| side.checked_div(plain.patch));
+    if let Some(size) = keys.get::<Sides>("image_size")?.map(Into::into)
+        && grid(size) != grid(shape.size)
+    {
+        return Err(keys.wrong(
+            "image_size",
+            format_args!("is {size:?}, but the image processor gives {:?}", shape.size),
+        ));
     }
+    Ok(Vit { keys: &VitKeys::TRANSFORMERS, hidden, ..plain }.layers(shape.classes))
 }
 
-impl Config {
-    /// The plain network. `patch` and `epsilon` are the family's defaults.
-    fn network(
-        &self,
-        keys: &'static VitKeys,
-        hidden: usize,
-        patch: usize,
-        epsilon: f32,
-    ) -> Result<Vit, Error> {
-        if self.hidden_act != "gelu" {
-            return Err(unsupported(format_args!("the hidden_act `{}`", self.hidden_act)));
-        }
-        check_size(self.num_hidden_layers, [self.hidden_size, hidden])?;
-        Ok(Vit {
-            keys,
-            hidden,
-            heads: self.num_attention_heads,
-            epsilon: self.layer_norm_eps.unwrap_or(epsilon),
-            qkv_bias: self.qkv_bias,
-            dropout: self.hidden_dropout_prob,
-            ..Vit::new(self.patch_size.unwrap_or(patch), self.hidden_size, self.num_hidden_layers)
-        })
-    }
-}
-
-fn vit(config: &Value, classes: usize) -> Result<Sequential, Error> {
-    let config = Config::deserialize(config).map_err(wrong)?;
-    Ok(config.network(&VitKeys::TRANSFORMERS, config.intermediate_size, 16, 1e-12)?.layers(classes))
-}
-
-fn dinov2(config: &Value, classes: usize) -> Result<Sequential, Error> {
-    let side = Option::<usize>::deserialize(&config["image_size"]).map_err(wrong)?.unwrap_or(224);
-    let config = Config::deserialize(config).map_err(wrong)?;
-    if config.use_swiglu_ffn {
-        return Err(unsupported("use_swiglu_ffn"));
-    }
-    let hidden = (config.hidden_size as f64 * config.mlp_ratio) as usize;
-    let plain = config.network(&VitKeys::DINOV2, hidden, 14, 1e-6)?;
+fn dinov2(keys: &mut Keys, shape: Shape) -> Result<Sequential, Error> {
+    // For the feature maps of `Dinov2Backbone`, and for masked pictures.
+    keys.inert("apply_layernorm reshape_hidden_states use_mask_token");
+    keys.unapplied("drop_path_rate")?;
+    keys.only("use_swiglu_ffn", &[false])?;
+    let plain = encoder(keys, 14, 1e-6)?;
+    let hidden = (plain.width as f64 * keys.or("mlp_ratio", 4.0)?) as usize;
+    check_size("`hidden_size` and `mlp_ratio`", 0, [hidden])?;
+    let scale = Some(keys.or("layerscale_value", 1.0)?);
+    let grid = Some(keys.square("image_size", 224)?.checked_div(plain.patch).unwrap_or(0));
     // The backbone's `pooler_output` is the class token alone, but the classifier also reads the patches.
-    let pool = if classes == 0 { TokenPool::Class } else { TokenPool::ClassAndMean };
-    let grid = Some(side.checked_div(plain.patch).unwrap_or(0));
-    Ok(Vit { scale: Some(config.layerscale_value), grid, pool, ..plain }.layers(classes))
+    let pool = if shape.classes == 0 { TokenPool::Class } else { TokenPool::ClassAndMean };
+    Ok(Vit { keys: &VitKeys::DINOV2, hidden, scale, grid, pool, ..plain }.layers(shape.classes))
 }

@@ -1,0 +1,78 @@
+//! Where a model's files are, and its JSON files.
+
+use std::path::{Path, PathBuf};
+
+use fatwood_hub::HfModel;
+use fatwood_nn::Weights;
+use serde_json::{Map, Value};
+
+use super::wrong;
+use crate::error::{Error, ErrorKind};
+
+/// Configurations hold class names, so they reach a few megabytes.
+const MAX_CONFIG_BYTES: u64 = 32 << 20;
+
+pub(super) enum Files<'a> {
+    Hub(&'a HfModel),
+    Folder(&'a Path),
+}
+
+/// A file that holds a JSON object.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Document {
+    pub object: Map<String, Value>,
+    /// The file, as long as the object is what the file has.
+    pub path: Option<PathBuf>,
+}
+
+impl Files<'_> {
+    pub(super) fn document(&self, name: &str) -> Result<Document, Error> {
+        Document::read(match self {
+            Self::Hub(model) => model.file(name)?,
+            Self::Folder(folder) => folder.join(name),
+        })
+    }
+
+    pub(super) fn optional_document(&self, name: &str) -> Result<Option<Document>, Error> {
+        let path = match self {
+            Self::Hub(model) => model.optional_file(name)?,
+            Self::Folder(folder) => Some(folder.join(name)).filter(|path| path.symlink_metadata().is_ok()),
+        };
+        path.map(Document::read).transpose()
+    }
+
+    pub(super) fn weights(&self) -> Result<Weights, Error> {
+        let folder = match self {
+            Self::Hub(model) => return Ok(model.weights()?),
+            Self::Folder(folder) => folder,
+        };
+        let names = HfModel::WEIGHT_FILES;
+        let found = names.iter().map(|name| folder.join(name)).find(|path| path.exists());
+        Ok(Weights::open(found.unwrap_or_else(|| folder.join(names[0])))?)
+    }
+}
+
+impl Document {
+    fn read(path: PathBuf) -> Result<Self, Error> {
+        let parse = |bytes: Vec<u8>| match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => serde_json::from_str(&text).map_err(wrong),
+            _ => Err(wrong("is not UTF-8 text")),
+        };
+        let object = fatwood_files::read(&path, MAX_CONFIG_BYTES).map_err(wrong).and_then(parse);
+        Ok(Self { object: object.map_err(|error| error.at(path.display()))?, path: Some(path) })
+    }
+
+    /// Puts the file's name before the message.
+    pub(super) fn blame(&self, error: Error) -> Error {
+        match &self.path {
+            Some(path) => error.at(path.display()),
+            None => error,
+        }
+    }
+
+    pub(super) fn write(&self, path: &Path) -> Result<(), Error> {
+        let text = format!("{:#}\n", Value::from(self.object.clone()));
+        fatwood_files::write(path, text)
+            .map_err(|error| Error::new(ErrorKind::Files, error).at(path.display()))
+    }
+}

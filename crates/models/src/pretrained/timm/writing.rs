@@ -1,0 +1,81 @@
+//! Makes timm's `config.json` true of a model that was made or changed here.
+
+use fatwood_video_io::Resize;
+use serde_json::{Map, Value, json};
+
+use super::{FILTERS, SOURCES};
+use crate::architectures::Class;
+use crate::pretrained::unsupported;
+use crate::{Architecture, Error, Preprocess};
+
+/// The configuration of a network that came with none, but for its classes.
+pub(in crate::pretrained) fn describe(
+    architecture: Architecture,
+    preprocess: &Preprocess,
+) -> Result<Map<String, Value>, Error> {
+    let shape @ [channels, height, _] = preprocess.shape();
+    let (crop_mode, resized) = match preprocess.resize() {
+        Resize::ShortSide(short) => ("center", short),
+        Resize::Exact([resized, _]) => ("squash", resized),
+        other => return Err(unsupported(format_args!("the resize {other:?}"))),
+    };
+    // timm divides by the share and rounds down, so the share must not be a hair too large.
+    let millionths = (height as f64 * 1e6 / resized as f64).floor();
+    let too_large = ((height as f64 / (millionths / 1e6)) as usize) < resized;
+    let interpolation = FILTERS.iter().find(|(_, filter)| *filter == preprocess.filter());
+    // As they are typed, without the digits that widening to f64 would add.
+    let typed =
+        |values: &[f32]| values.iter().map(|x| x.to_string().parse().ok()).collect::<Vec<Option<f64>>>();
+    let settings = json!({
+        "input_size": shape,
+        "fixed_input_size": architecture.class() == Class::Vit,
+        "interpolation": interpolation.map(|(name, _)| name),
+        "crop_pct": (millionths - f64::from(too_large)) / 1e6,
+        "crop_mode": crop_mode,
+        "mean": typed(preprocess.mean()),
+        "std": typed(preprocess.std()),
+    });
+    let mut config = Map::new();
+    config.insert("architecture".into(), architecture.name().into());
+    config.insert("pretrained_cfg".into(), settings);
+    if channels != 3 {
+        config.insert("model_args".into(), json!({"in_chans": channels}));
+    }
+    if architecture.is_own() {
+        config.insert("own_architecture".into(), true.into());
+    }
+    Ok(config)
+}
+
+/// For inputs of another `shape`.
+pub(in crate::pretrained) fn resize(config: &mut Map<String, Value>, shape: [usize; 3]) {
+    forget(config, "input_size pool_size test_input_size test_crop_pct test_pool_size");
+    if let Some(Value::Object(arguments)) = config.get_mut("model_args")
+        && (arguments.contains_key("img_size") || arguments.contains_key("dynamic_img_size"))
+    {
+        arguments.insert("img_size".into(), shape[1..].into());
+    }
+    let settings = match config.get_mut("pretrained_cfg") {
+        Some(Value::Object(inner)) => inner,
+        _ => config,
+    };
+    settings.insert("input_size".into(), json!(shape));
+}
+
+/// For our weights, with these classes.
+pub(in crate::pretrained) fn relabel(config: &mut Map<String, Value>, labels: &[String]) {
+    forget(config, "num_classes labels label_names label_descriptions label_offset dtype");
+    forget(config, SOURCES);
+    config.insert("num_classes".into(), labels.len().into());
+    config.insert("label_names".into(), labels.into());
+}
+
+/// Removes keys from each place in which the configuration may have them.
+fn forget(config: &mut Map<String, Value>, names: &str) {
+    config.retain(|key, value| {
+        if let ("pretrained_cfg" | "model_args", Value::Object(inner)) = (key.as_str(), value) {
+            forget(inner, names);
+        }
+        !names.split(' ').any(|name| name == key)
+    });
+}
