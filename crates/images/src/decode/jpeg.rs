@@ -37,12 +37,16 @@ pub(super) fn header(bytes: &[u8]) -> Result<Header<'_>> {
     }
     header.orientation = outline.statements.orientation();
     if let Some(end) = outline.unmarked_end {
+        // `has_every_block` holds two pictures.
+        header.bytes_per_pixel += 3;
         header.read = Box::new(move || {
-            let mended = with_end_marker(&bytes[..end]);
-            let file = match has_every_block(&mended) {
-                true => Cow::Owned(mended),
-                false if outline.ended => Cow::Borrowed(bytes),
-                false => return Err(Format::Jpeg.cut_off()),
+            let data = without_zeros(&bytes[..end]);
+            let file = if has_every_block(data) {
+                Cow::Owned([data, &[0xff, END]].concat())
+            } else if outline.ended {
+                Cow::Borrowed(bytes)
+            } else {
+                return Err(Format::Jpeg.cut_off());
             };
             (common::header(Format::Jpeg, ImageFormat::Jpeg, file, scratch)?.read)()
         });
@@ -50,17 +54,22 @@ pub(super) fn header(bytes: &[u8]) -> Result<Header<'_>> {
     Ok(header)
 }
 
-/// Zeros at the end are left out: they are what a broken download or copy leaves, and they decode as data.
-fn with_end_marker(data: &[u8]) -> Vec<u8> {
+/// Zeros at the end are what a broken download or copy leaves, and they would decode as data.
+fn without_zeros(data: &[u8]) -> &[u8] {
     let last = data.iter().rposition(|&byte| byte != 0).unwrap_or(0);
     // One may be the last byte of the data, or the escape of a 0xff.
-    [&data[..data.len().min(last + 2)], &[0xff, END]].concat()
+    &data[..data.len().min(last + 2)]
 }
 
-/// A strict decoder stops where the data runs out before the picture does.
-fn has_every_block(file: &[u8]) -> bool {
+/// Whether the picture is the same whatever follows `data`. Even a strict decoder makes up the end of a
+/// progressive scan.
+fn has_every_block(data: &[u8]) -> bool {
     let options = DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX);
-    JpegDecoder::new_with_options(ZCursor::new(file), options.set_strict_mode(true)).decode().is_ok()
+    let decode = |filling: &[u8]| {
+        let file = [data, filling, &[0xff, END]].concat();
+        JpegDecoder::new_with_options(ZCursor::new(file), options.set_strict_mode(true)).decode().ok()
+    };
+    decode(&[]).is_some_and(|bare| decode(&[0xb6; 16]) == Some(bare))
 }
 
 /// What the segments say, without decoding.
@@ -97,7 +106,8 @@ impl Outline {
                 outline.unmarked_end = match next {
                     Some((_, END)) => None,
                     Some((at, _)) => Some(at),
-                    None => Some(bytes.len()),
+                    // A last 0xff is half of the end marker.
+                    None => Some(bytes.len() - usize::from(bytes.ends_with(&[0xff]))),
                 };
             }
         }

@@ -2,8 +2,8 @@ use std::fs;
 
 use fatwood_video_io::ndarray::{Array4, Axis};
 use fatwood_video_io::{
-    Channels, ErrorKind, ReadOptions, Reader, Selection, WriteOptions, Writer, create_folder, list_frames,
-    read_video, write_frame, write_video,
+    Channels, ConvertOptions, ErrorKind, ReadOptions, Reader, Selection, WriteOptions, Writer, convert,
+    create_folder, list_frames, read_video, write_frame, write_video,
 };
 use tempfile::tempdir;
 
@@ -109,4 +109,32 @@ fn create_folder_says_whether_it_did() {
     assert_fails(create_folder(&folder, false), ErrorKind::AlreadyExists, &["exists"]);
     fs::write(folder.join("file"), "").unwrap();
     assert_fails(create_folder(folder.join("file"), true), ErrorKind::AlreadyExists, &["file"]);
+}
+
+#[test]
+fn frames_are_overwritten_on_request_and_nothing_else_is() {
+    let scratch = tempdir().unwrap();
+    let folder = scratch.path();
+    let overwrite = WriteOptions::new().overwrite(true);
+    write_video(folder, &cards(12, [4, 16]), &WriteOptions::new().extension("bmp")).unwrap();
+    fs::write(folder.join("notes.txt"), "mine").unwrap();
+
+    let mut dropped = Writer::create(folder, &overwrite).unwrap();
+    dropped.push(&cards(1, [4, 16]).index_axis(Axis(0), 0)).unwrap();
+    drop(dropped);
+    assert_eq!(names(folder).len(), 13);
+    write_video(folder, &cards(2, [4, 16]), &overwrite).unwrap();
+    assert_eq!(names(folder), ["0.png", "1.png", "notes.txt"]);
+
+    for input in [folder.to_owned(), folder.join("1.png")] {
+        let onto_itself = convert(input, folder, &ConvertOptions::new().write(overwrite.clone()));
+        assert!(onto_itself.unwrap_err().to_string().contains("input"));
+    }
+    fs::write(folder.join("IMG_0001.jpg"), "a photo").unwrap();
+    assert_fails(
+        write_video(folder, &cards(1, [4, 16]), &overwrite),
+        ErrorKind::AlreadyExists,
+        &["IMG_0001.jpg"],
+    );
+    assert_eq!(names(folder), ["0.png", "1.png", "IMG_0001.jpg", "notes.txt"]);
 }

@@ -2,6 +2,10 @@
 
 mod arrays;
 mod folders;
+#[cfg(feature = "video")]
+mod heif;
+#[cfg(feature = "video")]
+mod looks;
 mod photos;
 mod support;
 #[cfg(feature = "video")]

@@ -108,6 +108,8 @@ fn videos_are_told_from_photos_by_content() {
         (b"\0\0\0\x14ftypheic\0\0\0\0mif1", false),
         (&photo(Gif), false),
         (&photo(Png), false),
+        (b"P5\n1 1\n255\n\0", false),
+        (b"P5\n1 1\n255\n\0P5\n1 1\n255\n\0", true),
         (b"", false),
     ] {
         fs::write(&path, bytes).unwrap();

@@ -1,0 +1,9 @@
+//! The crate through its public interface, on files that the tests make.
+
+mod jpeg;
+mod limits;
+mod orientation;
+mod simple;
+mod support;
+mod tiff;
+mod tiff_file;
