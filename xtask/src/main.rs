@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use python::Python;
 use shell::{Result, cargo, run, target};
-use system::{BUILD, FASHION_MNIST, FFMPEG, FFMPEG_PROGRAM, MPI};
+use system::{BUILD, FASHION_MNIST, FFMPEG, FFMPEG_PROGRAM, LIBHEIF, MPI};
 
 const USAGE: &str = "\
 cargo xtask demo [FLAG...]      train the convnet on Fashion-MNIST; flags go to `fatwood train`
@@ -46,7 +46,7 @@ fn main() -> ExitCode {
         ["licences"] => tools::licences(),
         ["semver", commit, ref flags @ ..] => setup().and_then(|()| tools::semver(commit, flags)),
         ["fuzz", seconds, ref names @ ..] => {
-            system::require(&[BUILD, FFMPEG, system::CPP]).and_then(|()| tools::fuzz(seconds, names))
+            system::require(&[BUILD, FFMPEG, LIBHEIF, system::CPP]).and_then(|()| tools::fuzz(seconds, names))
         }
         _ => Err(format!("the tasks are\n{USAGE}")),
     };
@@ -82,7 +82,7 @@ fn fetch(name: &str, flags: &[&str]) -> Result {
 }
 
 fn test() -> Result {
-    system::require(&[BUILD, FFMPEG, MPI, FASHION_MNIST, system::PYTHON])?;
+    system::require(&[BUILD, FFMPEG, LIBHEIF, MPI, FASHION_MNIST, system::PYTHON])?;
     let python = Python::with("lint", "xtask/lint-requirements.txt")?;
     run(&mut cargo("fmt --all --check"))?;
     run(&mut python.command("-m ruff check"))?;
@@ -102,7 +102,7 @@ fn test() -> Result {
 }
 
 fn setup() -> Result {
-    system::require(&[BUILD, FFMPEG, MPI])
+    system::require(&[BUILD, FFMPEG, LIBHEIF, MPI])
 }
 
 fn install(way: &str) -> Result {

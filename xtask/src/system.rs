@@ -1,6 +1,6 @@
 //! System packages: installed through apt where there is one, and otherwise named.
 
-use crate::shell::{Result, command, run, succeeds};
+use crate::shell::{Result, command, output, run, succeeds};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Need {
@@ -10,13 +10,29 @@ pub(crate) struct Need {
     debian: &'static str,
     /// How to get it on other systems.
     elsewhere: &'static str,
+    /// Debian's packages that only some releases have.
+    if_offered: &'static str,
+    oldest: Option<Oldest>,
 }
+
+/// The oldest version that will do.
+#[derive(Clone, Copy)]
+struct Oldest {
+    /// The name that pkg-config knows.
+    library: &'static str,
+    version: &'static str,
+    /// The same in users' words, and where to get it.
+    release: &'static str,
+}
+
+const PLAIN: Need = Need { what: "", probe: "", debian: "", elsewhere: "", if_offered: "", oldest: None };
 
 pub(crate) const BUILD: Need = Need {
     what: "a C compiler",
     probe: "echo '#include <stdint.h>' | cc -E -",
     debian: "gcc libc6-dev",
     elsewhere: "`dnf install gcc`, `pacman -S gcc` or `xcode-select --install`",
+    ..PLAIN
 };
 
 pub(crate) const FFMPEG: Need = Need {
@@ -25,6 +41,29 @@ pub(crate) const FFMPEG: Need = Need {
             { [ -n \"$LIBCLANG_PATH\" ] || command -v clang || ls /usr/lib/llvm-*/lib/libclang.so; }",
     debian: "pkg-config libclang-dev libavcodec-dev libavformat-dev libavutil-dev libswscale-dev",
     elsewhere: "`dnf install ffmpeg-devel clang pkgconf`, `pacman -S ffmpeg clang pkgconf` or `brew install ffmpeg pkgconf`",
+    oldest: Some(Oldest {
+        library: "libavformat",
+        version: "59.27",
+        release: "FFmpeg 5.1 or newer, as Debian 12 and Ubuntu 24.04 have. Name a newer one's folder of .pc files \
+                  in PKG_CONFIG_PATH, or build without video files: `--no-default-features --features onnx,parquet,s3`",
+    }),
+    ..PLAIN
+};
+
+pub(crate) const LIBHEIF: Need = Need {
+    what: "libheif with its decoders, for HEIC and AVIF pictures",
+    // A decoder is linked in, or is a plugin in a folder beside the library.
+    probe: r#"[ -n "$FATWOOD_LIBHEIF" ] && exit
+        for lib in /opt/homebrew/lib/libheif.1.dylib /usr/local/lib/libheif.1.dylib; do [ -e $lib ] && exit; done
+        for lib in /usr/lib/*/libheif.so.1 /usr/lib*/libheif.so.1 /usr/local/lib/libheif.so.1; do
+            codecs=$(ldd $lib; ls -R ${lib%/*}/libheif)
+            echo "$codecs" | grep de265 && echo "$codecs" | grep -E 'dav1d|aomdec|libaom' && exit
+        done
+        false"#,
+    debian: "libheif1",
+    if_offered: "libheif-plugin-libde265 libheif-plugin-dav1d",
+    elsewhere: "`dnf install libheif libheif-freeworld` (from RPM Fusion), `pacman -S libheif` or `brew install libheif`",
+    ..PLAIN
 };
 
 pub(crate) const MPI: Need = Need {
@@ -33,6 +72,7 @@ pub(crate) const MPI: Need = Need {
             { [ -n \"$LIBCLANG_PATH\" ] || command -v clang || ls /usr/lib/llvm-*/lib/libclang.so; }",
     debian: "openmpi-bin libopenmpi-dev libclang-dev",
     elsewhere: "`dnf install openmpi-devel clang` and `module load mpi`, `pacman -S openmpi clang` or `brew install open-mpi`",
+    ..PLAIN
 };
 
 pub(crate) const FFMPEG_PROGRAM: Need = Need {
@@ -40,6 +80,7 @@ pub(crate) const FFMPEG_PROGRAM: Need = Need {
     probe: "command -v ffmpeg",
     debian: "ffmpeg",
     elsewhere: "`dnf install ffmpeg`, `pacman -S ffmpeg` or `brew install ffmpeg`",
+    ..PLAIN
 };
 
 pub(crate) const PYTHON: Need = Need {
@@ -47,6 +88,7 @@ pub(crate) const PYTHON: Need = Need {
     probe: "python3 -c 'import ensurepip, venv'",
     debian: "python3 python3-venv",
     elsewhere: "`dnf install python3`, `pacman -S python` or `brew install python`",
+    ..PLAIN
 };
 
 pub(crate) const CPP: Need = Need {
@@ -54,6 +96,7 @@ pub(crate) const CPP: Need = Need {
     probe: "command -v c++ && test -f \"$(python3 -c 'import sysconfig as s; print(s.get_path(\"include\"))')/Python.h\"",
     debian: "g++ python3-dev",
     elsewhere: "`dnf install gcc-c++ python3-devel`, `pacman -S gcc python` or `xcode-select --install`",
+    ..PLAIN
 };
 
 pub(crate) const FASHION_MNIST: Need = Need {
@@ -61,14 +104,31 @@ pub(crate) const FASHION_MNIST: Need = Need {
     probe: "test -f /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz",
     debian: "dataset-fashion-mnist",
     elsewhere: "`cargo xtask fetch fashion-mnist --data-dir /usr/share/datasets`, once you may write there",
+    ..PLAIN
 };
 
 fn has_apt() -> bool {
     succeeds("command -v apt-get")
 }
 
-/// Installs whichever of `needs` are missing, or says how to.
+/// Installs whichever of `needs` are missing, or says how to. One that is too old is an error.
 pub(crate) fn require(needs: &[Need]) -> Result {
+    install(needs)?;
+    needs.iter().filter_map(|need| need.oldest).try_for_each(Oldest::check)
+}
+
+impl Oldest {
+    fn check(self) -> Result {
+        let Self { library, version, release } = self;
+        if succeeds(&format!("pkg-config --atleast-version={version} {library}")) {
+            return Ok(());
+        }
+        let found = output(command("pkg-config").args(["--modversion", library]))?;
+        Err(format!("{library} {} is too old: fatwood needs {version}, from {release}", found.trim()))
+    }
+}
+
+fn install(needs: &[Need]) -> Result {
     let missing: Vec<_> = needs.iter().filter(|need| !succeeds(need.probe)).collect();
     if missing.is_empty() {
         return Ok(());
@@ -80,13 +140,15 @@ pub(crate) fn require(needs: &[Need]) -> Result {
     for need in &missing {
         eprintln!("Installing {} from Debian's packages: {}", need.what, need.debian);
     }
-    let packages = missing.iter().map(|need| need.debian).collect::<Vec<_>>().join(" ");
     let apt = |args: &str| {
         let mut apt = command(if succeeds("[ $(id -u) = 0 ]") { "env" } else { "sudo" });
         run(apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet"]).args(args.split(' ')))
     };
     // One stale source fails the update, but rarely the installation.
     _ = apt("update");
+    let optional = missing.iter().flat_map(|need| need.if_offered.split_whitespace());
+    let offered = optional.filter(|name| succeeds(&format!("apt-cache show {name} | grep ^Version")));
+    let packages = missing.iter().map(|need| need.debian).chain(offered).collect::<Vec<_>>().join(" ");
     apt(&format!("install --yes --no-install-recommends {packages}"))
         .map_err(|error| format!("{error}; as root, run `apt-get install {packages}`"))
 }
