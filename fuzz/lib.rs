@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use fatwood_datasets::{Loader, Split, load, read_idx};
-use fatwood_video_io::{Frame, ReadOptions, Reader, read_tracks};
+use fatwood_images::Decoder;
+use fatwood_video_io::{ReadOptions, Reader, read_tracks};
 use fatwood_weights::Weights;
 
 /// Larger results are lawful, and only slow.
@@ -69,12 +70,7 @@ pub fn npy(bytes: &[u8]) {
 }
 
 pub fn image(bytes: &[u8]) {
-    let path = file("photo.jpg", bytes);
-    // A folder of frames tells its size without decoding.
-    let info = Reader::open(path.parent().unwrap()).map(|frames| frames.info());
-    if !info.is_ok_and(|info| info.height * info.width > MOST_VALUES) {
-        _ = Frame::open(path);
-    }
+    _ = Decoder::new().max_pixels(MOST_VALUES).decode(bytes);
 }
 
 pub fn video(bytes: &[u8]) {

@@ -3,6 +3,7 @@ use std::path::Path;
 
 use fatwood::datasets::Loader;
 use fatwood::hub::Hub;
+use fatwood::images::{Format, libheif_version};
 use fatwood::nn::{Cpu, Precision};
 use fatwood::video_io::ffmpeg_version;
 
@@ -30,6 +31,12 @@ pub(crate) fn run() -> anyhow::Result<()> {
         "FFmpeg: {}",
         ffmpeg_version().as_deref().unwrap_or("not linked; video files need the feature `video`")
     )?;
+    for format in [Format::Heic, Format::Avif] {
+        match libheif_version(format) {
+            Ok(version) => writeln!(out, "{format}: libheif {version}")?,
+            Err(missing) => writeln!(out, "{format}: not read; {}", printable(&missing.to_string()))?,
+        }
+    }
     for folder in [Loader::new().cache_folder()?].into_iter().chain(Hub::new().cache_folders()?) {
         writeln!(out, "cache: {} ({})", printable(&folder.to_string_lossy()), state(&folder))?;
     }

@@ -13,7 +13,7 @@ use crate::output::reserve;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Print a clip's number of frames, size and rate
+    /// Print a clip's number of frames, size, rate, pixel shape and dynamic range
     Info {
         /// A video file, a folder of frames or a .npy array
         path: PathBuf,
@@ -39,6 +39,9 @@ pub(crate) enum Command {
         /// The element type of a .npy output: f32 in 0..1, or u8
         #[arg(long, value_enum, default_value = "f32")]
         dtype: Element,
+        /// Convert HDR to ordinary colours in a .npy output too, as for a video or a folder
+        #[arg(long)]
+        tone_map: bool,
         #[command(flatten)]
         input: Input,
         #[command(flatten)]
@@ -101,6 +104,9 @@ pub(crate) struct Output {
     /// The format of a written folder's frames
     #[arg(long, value_name = "EXT", default_value = "png")]
     ext: String,
+    /// Replace the numbered frames that an output folder holds
+    #[arg(long)]
+    overwrite: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -128,10 +134,18 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
             if let (Some(fps), Some(duration), Some(codec)) = (info.fps, info.duration, info.codec) {
                 writeln!(io::stdout(), "fps       {fps:.3}\nduration  {duration:.3} s\ncodec     {codec}")?;
             }
+            if let Some(aspect) = info.pixel_aspect.filter(|&aspect| aspect != 1.0) {
+                let shown = format!("{}x{:.0}", info.height, info.width as f64 * aspect);
+                writeln!(io::stdout(), "pixels    {aspect:.3} times as wide as high, so shown as {shown}")?;
+            }
+            if let Some(transfer) = info.hdr {
+                writeln!(io::stdout(), "colour    HDR ({transfer})")?;
+            }
         }
-        Command::Convert { from, to, frames, size, dtype, input, output } => {
+        Command::Convert { from, to, frames, size, dtype, tone_map, input, output } => {
             let _reserved = reserve(&to, &[&from])?;
             let read = size.into_iter().fold(input.options(), ReadOptions::resolution);
+            let read = if tone_map { read.tone_map(true) } else { read };
             let dtype = match dtype {
                 Element::F32 => Dtype::F32,
                 Element::U8 => Dtype::U8,
@@ -173,7 +187,7 @@ impl Input {
 
 impl Output {
     fn options(self) -> WriteOptions {
-        let options = WriteOptions::new().extension(self.ext);
+        let options = WriteOptions::new().extension(self.ext).overwrite(self.overwrite);
         let options = self.fps.into_iter().fold(options, WriteOptions::fps);
         let options = self.crf.into_iter().fold(options, WriteOptions::crf);
         self.codec.into_iter().fold(options, WriteOptions::codec)
