@@ -24,6 +24,16 @@ impl Part {
         Self { array: AnyArray::U32(Array::from(labels).into_dyn()), origin: origin.into() }
     }
 
+    /// Sets the negative labels to 0, and says of each whether it was a class already.
+    pub(crate) fn clear_negatives(&mut self) -> Vec<bool> {
+        fn clear<T: Copy + Default + Ord>(labels: &mut ArrayD<T>) -> Vec<bool> {
+            let are_classes = labels.iter().map(|&label| label >= T::default()).collect();
+            labels.mapv_inplace(|label| label.max(T::default()));
+            are_classes
+        }
+        match_array!(&mut self.array, integers(labels) => clear(labels), floats(labels) => vec![true; labels.len()])
+    }
+
     pub(super) fn class_indices(&self) -> Result<Vec<u32>> {
         to_labels(&self.array).map_err(|error| error.at(&self.origin))
     }

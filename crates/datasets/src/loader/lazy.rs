@@ -89,7 +89,7 @@ impl Loader {
         let all = match opened.data.read(split)? {
             Content::Arrays(stored) => {
                 let origin = stored.labels.origin.clone();
-                Collection::from_dataset(stored.into_dataset(self.stored_layout)?)
+                Collection::from_dataset(opened.dataset(*stored, self.stored_layout)?)
                     .map_err(|error| error.at(origin))?
             }
             Content::Pictures(pictures) => self.sampled(pictures)?,

@@ -119,7 +119,7 @@ impl Loader {
     pub fn load(&self, name_or_path: impl AsRef<Path>, split: Split) -> Result<Dataset> {
         let opened = self.find(name_or_path.as_ref())?;
         let dataset = match opened.data.read(split)? {
-            Content::Arrays(stored) => opened.finite(stored.into_dataset(self.stored_layout)?),
+            Content::Arrays(stored) => opened.dataset(*stored, self.stored_layout)?,
             #[cfg(feature = "images")]
             Content::Pictures(pictures) => opened.readable(self.sampled(pictures)?).to_dataset()?,
         };

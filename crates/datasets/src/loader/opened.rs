@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use ndarray::Axis;
 
-use crate::formats::{Data, Reading};
-use crate::{Account, Dataset, Images, Reason, Unit};
+use crate::formats::{Data, Reading, Stored};
+use crate::layout::contiguous;
+use crate::{Account, Dataset, Images, Layout, Reason, Result, Unit};
 
 pub(super) struct Opened<'a> {
     pub(super) data: Box<dyn Data + 'a>,
@@ -16,26 +17,40 @@ pub(super) struct Opened<'a> {
 }
 
 impl Opened<'_> {
-    /// Without the samples that hold a NaN or an infinity, if bad ones are to be skipped.
-    pub(super) fn finite(&self, mut dataset: Dataset) -> Dataset {
-        if let (true, Images::F32(images)) = (self.reading.skip_bad, &mut dataset.images) {
-            let is_finite =
-                |&sample: &usize| images.index_axis(Axis(0), sample).iter().all(|value| value.is_finite());
-            let (good, bad): (Vec<_>, Vec<_>) = (0..dataset.labels.len()).partition(is_finite);
-            for sample in &bad {
+    /// Without the samples that have a negative label or hold a NaN or an infinity, if bad ones are to be skipped.
+    pub(super) fn dataset(&self, mut stored: Stored, layout: Option<Layout>) -> Result<Dataset> {
+        if !self.reading.skip_bad {
+            return stored.into_dataset(layout);
+        }
+        let origin = stored.images.origin.clone();
+        let is_labelled = stored.labels.clear_negatives();
+        let mut dataset = stored.into_dataset(layout)?;
+        let is_finite = |sample| match &dataset.images {
+            Images::F32(images) => images.index_axis(Axis(0), sample).iter().all(|value| value.is_finite()),
+            Images::U8(_) => true,
+        };
+        let mut good = Vec::new();
+        for (sample, is_labelled) in is_labelled.into_iter().enumerate() {
+            if is_labelled && is_finite(sample) {
+                good.push(sample);
+            } else {
+                let fault = if is_labelled { "is not finite" } else { "has a negative label" };
                 self.reading.skip(
                     Reason::Bad,
                     Unit::Sample,
                     1,
-                    format_args!("sample {sample} is not finite"),
+                    format_args!("{origin}: sample {sample} {fault}"),
                 );
             }
-            if !bad.is_empty() {
-                *images = crate::layout::contiguous(images.select(Axis(0), &good));
-                dataset.labels = dataset.labels.select(Axis(0), &good);
-            }
         }
-        dataset
+        if good.len() < dataset.len() {
+            dataset.labels = dataset.labels.select(Axis(0), &good);
+            dataset.images = match &dataset.images {
+                Images::U8(images) => contiguous(images.select(Axis(0), &good)).into(),
+                Images::F32(images) => contiguous(images.select(Axis(0), &good)).into(),
+            };
+        }
+        Ok(dataset)
     }
 
     /// Without the items that cannot be read, if bad ones are to be skipped.

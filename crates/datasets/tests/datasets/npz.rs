@@ -52,10 +52,16 @@ fn another_zip_archive_is_told_apart() {
 }
 
 #[test]
-fn samples_that_are_not_finite_can_be_skipped() {
+fn samples_that_are_not_finite_or_not_labelled_can_be_skipped() {
     let values = [1.0, f32::NAN].map(f32::to_le_bytes).concat();
     let bytes = npz(Stored, &[("images", &npy("<f4", &[2, 1], &values)), ("labels", &labels())]);
     assert_eq!(load_bytes(&Loader::new().skip_bad(true), &bytes).unwrap().labels, array![7]);
+    let bytes = npz(Stored, &[("images", &images()), ("labels", &npy("|i1", &[2], &[255, 3]))]);
+    let rest = load_bytes(&Loader::new().skip_bad(true), &bytes).unwrap();
+    assert_eq!(
+        (rest.labels.to_vec(), rest.images.as_u8().unwrap().as_slice()),
+        (vec![3], Some(&[4, 5, 6][..]))
+    );
 }
 
 #[test]

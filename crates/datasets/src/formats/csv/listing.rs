@@ -205,7 +205,7 @@ impl Finder<'_> {
     /// The files of one split, with their labels.
     fn samples(&mut self, entries: &[Listed], split: Split) -> Result<Vec<(PathBuf, String)>> {
         let paths = self.locate(entries, split)?;
-        let (table, reading) = (self.table, self.reading);
+        let Self { table, reading, .. } = *self;
         let bad_row = |line, cause: String| reading.bad_row(Error::invalid_data(cause).at(table.place(line)));
         let mut rows = Vec::new();
         for ((Entry { file, label, .. }, line), path) in entries.iter().zip(paths) {
