@@ -19,13 +19,14 @@ pub fn open(path: impl AsRef<Path>) -> io::Result<File> {
     File::open(path)
 }
 
-/// Reads all of a file that [`open`] takes.
+/// Reads all of a file that [`open`] takes, or of a pipe that a shell has passed as `/dev/stdin` or `<(command)`.
 ///
 /// # Errors
 /// Also [`ErrorKind::FileTooLarge`] past `max_bytes`, and [`ErrorKind::OutOfMemory`].
 pub fn read(path: impl AsRef<Path>, max_bytes: u64) -> io::Result<Vec<u8>> {
     let too_large = || io::Error::new(ErrorKind::FileTooLarge, format!("the file is over {max_bytes} bytes"));
-    let file = open(path)?;
+    let path = path.as_ref();
+    let file = if is_passed_pipe(path) { File::open(path)? } else { open(path)? };
     let len = file.metadata()?.len();
     if len > max_bytes {
         return Err(too_large());
@@ -35,6 +36,19 @@ pub fn read(path: impl AsRef<Path>, max_bytes: u64) -> io::Result<Vec<u8>> {
     // The file may be growing, or lie about its length as those in /proc do.
     file.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > max_bytes { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// Unlike a pipe in a folder, one that the process holds already has had its other end.
+#[cfg(unix)]
+fn is_passed_pipe(path: &Path) -> bool {
+    use std::os::unix::fs::FileTypeExt;
+    let is_held = ["/dev/stdin", "/dev/fd", "/proc/self/fd"].iter().any(|held| path.starts_with(held));
+    is_held && path.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo())
+}
+
+#[cfg(not(unix))]
+fn is_passed_pipe(_: &Path) -> bool {
+    false
 }
 
 pub(crate) fn check_regular(metadata: &Metadata) -> io::Result<()> {

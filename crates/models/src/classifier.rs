@@ -1,5 +1,3 @@
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -115,12 +113,9 @@ impl Classifier {
 
     /// Renames the classes from a text file with one name on each line. Empty lines do not count.
     pub fn with_labels_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let path = path.as_ref();
         let wrong = |fault: String| Error::new(ErrorKind::Config, fault).at(path.display());
-        let read = File::open(path).and_then(|file| file.take(MAX_LABELS_BYTES + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| wrong(error.to_string()))? as u64 > MAX_LABELS_BYTES {
-            return Err(wrong(format!("is over {MAX_LABELS_BYTES} bytes")));
-        }
+        let bytes = fatwood_files::read(path, MAX_LABELS_BYTES).map_err(|error| wrong(error.to_string()))?;
         let (text, _, false) = encoding_rs::UTF_8.decode(&bytes) else {
             return Err(wrong("is not UTF-8 text".into()));
         };

@@ -1,5 +1,7 @@
 use std::fs;
 use std::io::ErrorKind::{FileTooLarge, IsADirectory, NotFound, ResourceBusy, Unsupported};
+use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::symlink;
 
 use fatwood_files::{NewFile, Reservation, check_apart, open, printable, read, write};
@@ -20,6 +22,18 @@ fn only_regular_files_within_the_limit_are_read() {
     assert_refused(open(&pipe), Unsupported, "pipe or device");
     assert_refused(read(&link, u64::MAX), Unsupported, "pipe or device");
     assert_refused(open(folder.path()), IsADirectory, "folder");
+}
+
+#[test]
+fn a_pipe_from_the_shell_is_read_within_the_limit() {
+    let passed = |limit| {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(b"four").unwrap();
+        drop(writer);
+        read(format!("/dev/fd/{}", reader.as_raw_fd()), limit)
+    };
+    assert_eq!(passed(4).unwrap(), b"four");
+    assert_refused(passed(3), FileTooLarge, "over 3 bytes");
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! From a Python file to its syntax tree, within limits that bound the tree's depth.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -21,7 +20,8 @@ const MAX_DEPTH: usize = 2000;
 pub(super) fn parse(path: &Path) -> Result<Suite> {
     let too_large = |why: &str| Error::new(ErrorKind::TooLarge, format!("{} {why}", path.display()));
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    let read =
+        fatwood_files::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(Error::io("read", path))? as u64 > MAX_FILE_BYTES {
         return Err(too_large(&format!("is larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
