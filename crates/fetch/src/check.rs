@@ -58,9 +58,9 @@ impl Check {
         Self { rules: vec![Rule::Anything] }
     }
 
-    /// Passes every file but a web page, which is known by its first bytes or its `Content-Type`.
+    /// Passes every file but an empty one or a web page, which is known by its first bytes or its `Content-Type`.
     ///
-    /// This is for files with no known hash: sign-in and error pages often come with the status 200.
+    /// This is for files with no known hash: sign-in pages, error pages and empty replies often come with the status 200.
     pub fn not_web_page() -> Self {
         Self { rules: vec![Rule::NotWebPage] }
     }
@@ -96,11 +96,12 @@ impl Check {
 
     /// Why the file fails, or `None` if it passes. A known `sha256` saves reading it.
     pub(crate) fn objection(&self, path: &Path, mut sha256: Option<String>) -> io::Result<Option<String>> {
+        let is_empty = path.metadata()?.len() == 0;
         let mut reasons = Vec::new();
         for rule in &self.rules {
             match rule {
                 Rule::Anything => return Ok(None),
-                Rule::NotWebPage if is_web_page(path)? => {}
+                Rule::NotWebPage if is_empty || is_web_page(path)? => {}
                 Rule::NotWebPage => return Ok(None),
                 Rule::Sha256(wanted) => {
                     let found = match &sha256 {
@@ -119,7 +120,9 @@ impl Check {
                 },
             }
         }
-        if is_web_page(path)? {
+        if is_empty {
+            reasons.insert(0, "it is empty".into());
+        } else if is_web_page(path)? {
             reasons.insert(0, WEB_PAGE.into());
         }
         Ok(Some(reasons.join("; ")))

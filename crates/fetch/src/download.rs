@@ -6,18 +6,18 @@ use crate::partial::Partial;
 use crate::progress::Reporter;
 use crate::retry::Patience;
 use crate::transport::{Reply, Transport};
-use crate::{ErrorKind, Fetcher, Request, Source};
+use crate::{ErrorKind, Fetcher, Lock, Request, Source};
 
 /// Puts a verified file at the request's destination.
 ///
-/// The caller must hold the destination's lock, and be on a thread that runs no async runtime.
-pub(crate) fn download(fetcher: &Fetcher, request: &Request) -> Result<(), Failure> {
+/// `lock` is the destination's. The caller must be on a thread that runs no async runtime.
+pub(crate) fn download(fetcher: &Fetcher, request: &Request, lock: &Lock) -> Result<(), Failure> {
     let transport = Transport::new(fetcher.network);
     let mut download = Download {
         fetcher,
         request,
         transport: &transport,
-        partial: Partial::open(request)?,
+        partial: Partial::open(request, lock)?,
         reporter: Reporter::new(request.name(), fetcher.on_progress.as_deref()),
     };
     let outcome = download.try_each_source().and_then(|()| Ok(download.partial.publish()?));
@@ -71,6 +71,9 @@ impl Download<'_> {
     fn transfer_with_retries(&mut self, source: &Source) -> Result<bool, Fault> {
         let held = |partial: &Partial| partial.resume(source).map_or(0, |resume| resume.offset);
         let mut patience = Patience::new(self.fetcher.retries, self.fetcher.backoff, held(&self.partial));
+        if self.request.sources.last() != Some(source) {
+            patience = patience.with_alternative();
+        }
         loop {
             let fault = match self.transfer(source) {
                 Ok(pieced) => return Ok(pieced),

@@ -15,6 +15,7 @@ pub struct Error {
     /// The file that was wanted, if the call was about one.
     destination: Option<PathBuf>,
     causes: Vec<String>,
+    status: Option<u16>,
 }
 
 /// The class of an [`Error`].
@@ -47,26 +48,37 @@ impl Error {
         self.kind
     }
 
+    /// The HTTP status with which the last source refused, if it did.
+    pub fn status(&self) -> Option<u16> {
+        self.status
+    }
+
     /// The causes in one line and without the destination, for a caller that names the file its own way.
     pub fn reason(&self) -> String {
         self.causes.join("; ")
     }
 
     pub(crate) fn invalid(message: String) -> Self {
-        Self { kind: ErrorKind::InvalidInput, destination: None, causes: vec![message] }
+        Self { kind: ErrorKind::InvalidInput, destination: None, causes: vec![message], status: None }
     }
 
     pub(crate) fn local(fault: Fault) -> Self {
-        Self { kind: fault.kind, destination: None, causes: vec![fault.message] }
+        Self { kind: fault.kind, destination: None, causes: vec![fault.message], status: None }
     }
 
     pub(crate) fn asking(source: &Source, fault: Fault) -> Self {
-        Self { kind: fault.kind, destination: None, causes: vec![format!("{source}: {fault}")] }
+        Self {
+            kind: fault.kind,
+            destination: None,
+            causes: vec![format!("{source}: {fault}")],
+            status: fault.status,
+        }
     }
 
     /// `damage` is why the cached copy was turned down, if there is one.
     pub(crate) fn fetching(destination: &Path, damage: Option<&str>, failure: Failure) -> Self {
         let mut causes = Vec::from_iter(damage.map(|why| format!("the cached copy is damaged: {why}")));
+        let mut status = None;
         let kind = match failure {
             Failure::Local(fault) => {
                 causes.push(fault.message);
@@ -74,6 +86,7 @@ impl Error {
             }
             Failure::Sources(faults) => {
                 causes.extend(faults.iter().map(|(source, fault)| format!("{source}: {fault}")));
+                status = faults.last().and_then(|(_, fault)| fault.status);
                 match faults.first() {
                     Some((_, first)) if faults.iter().all(|(_, other)| other.kind == first.kind) => {
                         first.kind
@@ -86,7 +99,7 @@ impl Error {
                 }
             }
         };
-        Self { kind, destination: Some(destination.into()), causes }
+        Self { kind, destination: Some(destination.into()), causes, status }
     }
 }
 
@@ -125,11 +138,12 @@ pub(crate) struct Fault {
     pub(crate) transient: bool,
     /// How long the server asked to be left alone.
     pub(crate) retry_after: Duration,
+    pub(crate) status: Option<u16>,
 }
 
 impl Fault {
     pub(crate) fn permanent(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), transient: false, retry_after: Duration::ZERO }
+        Self { kind, message: message.into(), transient: false, retry_after: Duration::ZERO, status: None }
     }
 
     pub(crate) fn transient(message: impl Into<String>) -> Self {

@@ -69,7 +69,8 @@ impl Fetcher {
 
     /// The pause before the first retry. Each next one is twice as long, up to a minute. The default is 0.5 s.
     ///
-    /// A longer `Retry-After` is obeyed, up to a minute; beyond that the source is given up.
+    /// A longer wait in `Retry-After` or `RateLimit` is kept, up to a minute, or ten if no other source is left.
+    /// Beyond that the source is given up.
     pub fn backoff(mut self, first_pause: Duration) -> Self {
         self.backoff = first_pause;
         self
@@ -128,7 +129,7 @@ impl Fetcher {
             fs::create_dir_all(folder).map_err(Fault::io("create", folder))?;
         }
         let lock_path = request.companion("lock");
-        let _lock = Lock::acquire(&lock_path).map_err(Fault::io("lock", &lock_path))?;
+        let lock = Lock::acquire(&lock_path).map_err(Fault::io("lock", &lock_path))?;
         // Whoever held the lock before may have done the work.
         match inspect(request)? {
             Existing::Good => return Ok(()),
@@ -137,7 +138,7 @@ impl Fetcher {
                 log::warn!("{} is damaged, and is fetched again: {why}", request.destination.display());
             }
         }
-        on_own_thread(|| download(self, request))
+        on_own_thread(|| download(self, request, &lock))
     }
 }
 

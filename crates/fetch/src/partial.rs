@@ -10,20 +10,22 @@ use ring::digest::{Context, SHA256};
 use crate::error::Fault;
 use crate::transport::{Resume, Version};
 use crate::worker::Worker;
-use crate::{Request, Source, check};
+use crate::{Lock, Request, Source, check};
 
 /// Chunks that may wait to be hashed. Each is at most a few hundred KiB.
 const HASH_QUEUE: usize = 16;
 /// Bytes between two requests to write the file to disk.
 const FLUSH_STEP: u64 = 16 << 20;
 
-/// The bytes so far, hashed as they arrive. The caller must hold the destination's lock.
+/// The bytes so far, hashed as they arrive.
 ///
 /// Receiving, hashing and flushing each have a thread, so a download takes as long as the slowest of the three.
 ///
 /// Dropping it leaves the files on disk only if a later run could go on from them.
 pub(crate) struct Partial<'a> {
     request: &'a Request,
+    /// The destination's. Whoever takes it over takes the files too.
+    lock: &'a Lock,
     path: PathBuf,
     file: File,
     /// `None` if the check asks for no hash.
@@ -42,7 +44,7 @@ struct Origin {
 
 impl<'a> Partial<'a> {
     /// Takes up what an earlier run left, or starts empty.
-    pub(crate) fn open(request: &'a Request) -> Result<Self, Fault> {
+    pub(crate) fn open(request: &'a Request, lock: &'a Lock) -> Result<Self, Fault> {
         let path = request.companion("part");
         let file = File::options().read(true).write(true).create(true).truncate(false).open(&path);
         let mut file = file.map_err(Fault::io("create", &path))?;
@@ -53,7 +55,7 @@ impl<'a> Partial<'a> {
         let flusher = Worker::new(handle, 1, |file, ()| file.sync_data());
         let origin =
             fs::read_to_string(request.companion("origin")).ok().and_then(|text| Origin::parse(&text));
-        Ok(Self { request, path, file, hasher, flusher, len, origin })
+        Ok(Self { request, lock, path, file, hasher, flusher, len, origin })
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -116,14 +118,18 @@ impl<'a> Partial<'a> {
     pub(crate) fn publish(mut self) -> Result<(), Fault> {
         self.origin = None;
         self.flusher.settle().and_then(File::sync_all).map_err(Fault::io("write", &self.path))?;
-        fs::rename(&self.path, &self.request.destination)
-            .map_err(Fault::io("write", &self.request.destination))
+        let renamed = if self.lock.is_held() {
+            fs::rename(&self.path, &self.request.destination)
+        } else {
+            Err(io::Error::other("another process took the download over while this one was suspended"))
+        };
+        renamed.map_err(Fault::io("write", &self.request.destination))
     }
 }
 
 impl Drop for Partial<'_> {
     fn drop(&mut self) {
-        if self.resumable_origin().is_none() {
+        if self.resumable_origin().is_none() && self.lock.is_held() {
             // Either may be gone already, and a leftover is overwritten by the next download.
             let _ = fs::remove_file(self.request.companion("origin"));
             let _ = fs::remove_file(&self.path);

@@ -5,11 +5,14 @@ use std::time::Duration;
 use crate::error::Fault;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// The longest wait that a server is granted if nothing else is left. Hugging Face counts requests over five minutes.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 /// The patience left for one source.
 pub(crate) struct Patience {
     retries: u32,
     backoff: Duration,
+    longest_wait: Duration,
     /// Pauses since the download last advanced.
     pauses: u32,
     /// The most bytes ever held. Only passing it counts as advancing, so a server that always breaks off
@@ -20,7 +23,12 @@ pub(crate) struct Patience {
 
 impl Patience {
     pub(crate) fn new(retries: u32, backoff: Duration, held: u64) -> Self {
-        Self { retries, backoff, pauses: 0, furthest: held, attempts: 0 }
+        Self { retries, backoff, longest_wait: LONGEST_WAIT, pauses: 0, furthest: held, attempts: 0 }
+    }
+
+    /// For a source that has another after it, which is better tried than this one waited for.
+    pub(crate) fn with_alternative(self) -> Self {
+        Self { longest_wait: LONGEST_PAUSE, ..self }
     }
 
     /// How long to wait after an attempt that failed with `fault`, or else the fault to give up with.
@@ -28,7 +36,8 @@ impl Patience {
         self.attempts += 1;
         let remark = if !fault.transient {
             String::new()
-        } else if fault.retry_after > LONGEST_PAUSE {
+        } else if fault.retry_after > self.longest_wait || (self.retries == 0 && !fault.retry_after.is_zero())
+        {
             format!(" (the server asks to wait {:?})", fault.retry_after)
         } else if let Some(pause) = self.pause(held) {
             return Ok(pause.max(fault.retry_after));
@@ -37,7 +46,7 @@ impl Patience {
         } else {
             String::new()
         };
-        Err(Fault::permanent(fault.kind, format!("{fault}{remark}")))
+        Err(Fault { status: fault.status, ..Fault::permanent(fault.kind, format!("{fault}{remark}")) })
     }
 
     /// How long to wait after a transient fault that left `held` resumable bytes; `None` to give up.
@@ -81,7 +90,7 @@ mod tests {
             let pause = Patience::new(1, Duration::from_secs(2), 0).after(&fault, 0);
             pause.map(|pause| pause.as_secs()).map_err(|fault| fault.message)
         };
-        assert_eq!([after(1), after(7)], [Ok(2), Ok(7)]);
+        assert_eq!([after(1), after(7), after(301)], [Ok(2), Ok(7), Ok(301)]);
         assert_eq!(after(3600), Err("busy (the server asks to wait 3600s)".into()));
     }
 

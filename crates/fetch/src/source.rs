@@ -24,6 +24,8 @@ use crate::Error;
 pub struct Source {
     pub(crate) place: Place,
     pub(crate) token: Option<String>,
+    /// Further origins to which a redirect may take the token.
+    trusted: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -36,7 +38,11 @@ pub(crate) enum Place {
 impl Source {
     /// A folder or file on this machine.
     pub fn folder(path: impl Into<PathBuf>) -> Self {
-        Self { place: Place::Local(path.into()), token: None }
+        Self::at(Place::Local(path.into()))
+    }
+
+    fn at(place: Place) -> Self {
+        Self { place, token: None, trusted: Vec::new() }
     }
 
     /// Sends `token` as `Authorization: Bearer`, to this URL's scheme, host and port only.
@@ -51,6 +57,13 @@ impl Source {
             return Err(Error::invalid("an access token must be visible ASCII with no spaces".into()));
         }
         Ok(Self { token: Some(token), ..self })
+    }
+
+    /// Lets a redirect take the [token](Self::bearer) to the scheme, host and port of `other` too.
+    #[must_use]
+    pub fn trust(mut self, other: &Self) -> Self {
+        self.trusted.extend(other.origin());
+        self
     }
 
     /// The address of `file_name` inside this folder, prefix or base URL, whose query is kept.
@@ -80,10 +93,11 @@ impl Source {
             }
             Place::Local(path) => path.extend(parts),
         }
-        Self { place, token: self.token.clone() }
+        Self { place, ..self.clone() }
     }
 
-    /// Where a `Location` header leads from here. Credentials come along only within one origin.
+    /// Where a `Location` header leads from here. Credentials come along only within one origin, and the token also
+    /// to a trusted one.
     pub(crate) fn redirected(&self, location: &str) -> Option<Self> {
         let Place::Http(from) = &self.place else { return None };
         let mut to = from.join(location).ok().filter(|to| matches!(to.scheme(), "http" | "https"))?;
@@ -91,7 +105,15 @@ impl Source {
         if same_origin && to.username().is_empty() && to.password().is_none() {
             to.set_username(from.username()).and_then(|()| to.set_password(from.password())).ok()?;
         }
-        Some(Self { place: Place::Http(to), token: self.token.clone().filter(|_| same_origin) })
+        let keeps_token = same_origin || self.trusted.contains(&to.origin().ascii_serialization());
+        let token = self.token.clone().filter(|_| keeps_token);
+        Some(Self { place: Place::Http(to), token, trusted: self.trusted.clone() })
+    }
+
+    /// The scheme, host and port of an HTTP source.
+    pub(crate) fn origin(&self) -> Option<String> {
+        let Place::Http(url) = &self.place else { return None };
+        Some(url.origin().ascii_serialization())
     }
 
     /// The whole address, secrets included: for telling sources apart, never for showing.
@@ -122,7 +144,7 @@ impl FromStr for Source {
             }),
             _ => Err("use http://, https://, s3://, file:// or a path".into()),
         };
-        place.map(|place| Self { place, token: None }).map_err(|why| {
+        place.map(Self::at).map_err(|why| {
             Error::invalid(format!("{scheme}://{} is not a valid source: {why}", censor(rest)))
         })
     }

@@ -1,18 +1,16 @@
 //! `http://` and `https://`.
 
-use std::time::Duration;
-
 use reqwest::header::{
     ACCEPT_ENCODING, CONTENT_RANGE, CONTENT_TYPE, ETAG, HeaderName, IF_RANGE, LAST_MODIFIED, LOCATION, RANGE,
-    RETRY_AFTER,
 };
 use reqwest::redirect::Policy;
 use reqwest::{Method, Response, StatusCode};
 
 use super::network::{Network, status_fault};
 use super::resume::parse_content_range;
-use super::{Reply, Resume, Version};
+use super::{Reply, Resume, Version, wait};
 use crate::error::Fault;
+use crate::head::explanation;
 use crate::source::Place;
 use crate::{ErrorKind, Head, Source};
 
@@ -54,7 +52,13 @@ pub(super) fn head(network: &Network, source: &Source) -> Result<Head, Fault> {
         return Err(refusal);
     }
     let redirect = redirect(source, &response)?;
-    Ok(Head { status: response.status().as_u16(), headers: response.headers().clone(), redirect })
+    let leaves_origin = redirect.as_ref().is_some_and(|target| target.origin() != source.origin());
+    Ok(Head {
+        status: response.status().as_u16(),
+        headers: response.headers().clone(),
+        redirect,
+        leaves_origin,
+    })
 }
 
 /// Follows redirects itself: reqwest compares each hop only with the one before, and so sends the credentials
@@ -112,8 +116,11 @@ fn redirect(from: &Source, response: &Response) -> Result<Option<Source>, Fault>
 }
 
 fn refusal(response: &Response) -> Fault {
-    let seconds = header(response, RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
-    Fault { retry_after: Duration::from_secs(seconds.unwrap_or(0)), ..status_fault(response.status()) }
+    let mut fault = Fault { retry_after: wait::asked(response.headers()), ..status_fault(response.status()) };
+    if let Some(explanation) = explanation(response.headers()) {
+        fault.message += &format!(": {explanation}");
+    }
+    fault
 }
 
 fn header(response: &Response, name: HeaderName) -> Option<&str> {

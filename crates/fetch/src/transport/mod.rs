@@ -8,6 +8,7 @@ mod resume;
 mod s3;
 #[cfg(feature = "s3")]
 mod sdk_client;
+mod wait;
 
 use std::cell::OnceCell;
 

@@ -107,13 +107,14 @@ impl Clients {
 pub(super) fn status_fault(status: StatusCode) -> Fault {
     let message =
         format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or("(unknown status)"));
-    match status.as_u16() {
+    let fault = match status.as_u16() {
         300 => Fault::permanent(ErrorKind::InvalidInput, message),
         404 | 410 => Fault::permanent(ErrorKind::NotFound, message),
         401 | 403 | 407 => Fault::permanent(ErrorKind::Denied, message),
         408 | 429 | 500.. => Fault::transient(message),
         _ => Fault::permanent(ErrorKind::Unavailable, message),
-    }
+    };
+    Fault { status: Some(status.as_u16()), ..fault }
 }
 
 /// Names its own provider, so that it neither needs nor sets the process-wide one. Finding no certificate

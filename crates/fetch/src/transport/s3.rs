@@ -97,7 +97,7 @@ impl Call<'_> {
             .retry_config(RetryConfig::disabled())
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
-            .force_path_style(has_own_endpoint(shared));
+            .force_path_style(wants_path_style(shared));
         config.set_region(self.bucket_region.as_ref().or(shared.region()).cloned());
         config = match &self.credentials {
             Some(credentials) => config.credentials_provider(credentials.clone()),
@@ -149,10 +149,24 @@ impl Call<'_> {
     }
 }
 
-/// Servers other than Amazon's seldom have a host name for each bucket, so they get it in the path.
-fn has_own_endpoint(config: &SdkConfig) -> bool {
-    let key =
-        ServiceConfigKey::builder().service_id("S3").env("AWS_ENDPOINT_URL").profile("endpoint_url").build();
-    let for_s3 = key.ok().and_then(|key| config.service_config()?.load_config(key));
-    for_s3.is_some() || config.endpoint_url().is_some()
+/// Unless the profile says otherwise, servers other than Amazon's get the bucket in the path, since they seldom have a
+/// host name for each.
+fn wants_path_style(config: &SdkConfig) -> bool {
+    match addressing_style(config).as_deref() {
+        Some("path") => true,
+        Some("virtual") => false,
+        _ => setting(config, "AWS_ENDPOINT_URL", "endpoint_url").is_some() || config.endpoint_url().is_some(),
+    }
+}
+
+/// The AWS CLI and boto3 keep it in lines that are nested under the profile's `s3`. The SDK does not read it.
+fn addressing_style(config: &SdkConfig) -> Option<String> {
+    let nested = setting(config, "", "s3")?;
+    let mut settings = nested.lines().filter_map(|line| line.split_once('='));
+    settings.find(|(key, _)| key.trim() == "addressing_style").map(|(_, style)| style.trim().into())
+}
+
+fn setting(config: &SdkConfig, variable: &str, profile_key: &str) -> Option<String> {
+    let key = ServiceConfigKey::builder().service_id("S3").env(variable).profile(profile_key).build().ok()?;
+    config.service_config()?.load_config(key)
 }

@@ -223,3 +223,53 @@ fn secrets_stay_out_of_messages_and_files() {
         assert!(shown.contains(says) && !shown.contains("secret"), "{shown}");
     }
 }
+
+#[test]
+fn an_empty_file_is_neither_cached_nor_taken_from_the_cache() {
+    let cache = Cache::new();
+    let get = |server: Server| fetcher().fetch(&cache.request(server.source()).check(Check::not_web_page()));
+    for server in [Server::new(|_| Answer::new(200, b"")), Server::new(|_| Answer::bare(200, b""))] {
+        assert_fails(get(server), ErrorKind::CheckFailed, &["it is empty"]);
+        assert!(cache.names().is_empty());
+    }
+    std::fs::write(cache.file(), "").unwrap();
+    get(Server::good()).unwrap();
+    cache.assert_holds_only(&DATA);
+}
+
+#[test]
+fn a_rate_limit_is_waited_out_unless_that_is_long_and_another_source_is_left() {
+    let limited = |seconds: u32| {
+        Server::new(move |asked| match asked.number {
+            0 => Answer::new(429, b"")
+                .header("RateLimit", &format!("\"resolvers\";r=0;t={seconds}"))
+                .header("X-Error-Message", "Slow\tdown"),
+            _ => Answer::new(200, &DATA),
+        })
+    };
+    let start = std::time::Instant::now();
+    fetcher().fetch(&Cache::new().request(limited(1).source())).unwrap();
+    assert!(start.elapsed().as_secs() >= 2);
+
+    let first = limited(200);
+    fetcher().fetch(&Cache::new().request(first.source()).source(Server::good().source())).unwrap();
+    assert_eq!(first.asked().len(), 1);
+
+    let outcome = fetcher().fetch(&Cache::new().request(limited(3599).source()));
+    assert_eq!(outcome.as_ref().unwrap_err().status(), Some(429));
+    assert_fails(outcome, ErrorKind::Unavailable, &["Slow down", "wait 3600s"]);
+}
+
+#[test]
+fn a_token_follows_a_redirect_to_a_trusted_origin_and_no_further() {
+    let to = |next: &Server| {
+        let url = next.url();
+        Server::new(move |_| Answer::new(302, b"").header("Location", &url))
+    };
+    let storage = Server::good();
+    let trusted = to(&storage);
+    let source = to(&trusted).source().bearer("secret").unwrap().trust(&trusted.source());
+    fetcher().fetch(&Cache::new().request(source)).unwrap();
+    assert_eq!(trusted.asked()[0].header("authorization"), Some("Bearer secret"));
+    assert_eq!(storage.asked()[0].header("authorization"), None);
+}

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::support::child::{assert_fails, fetch};
 use crate::support::server::{Answer, Server};
-use crate::support::{Cache, DATA, OTHER, SIZE};
+use crate::support::{Cache, DATA, OTHER, SIZE, sha256};
 
 const OBJECT: &str = "s3://bucket/a folder/50%+1.bin";
 const KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", "test"), ("AWS_SECRET_ACCESS_KEY", "right")];
@@ -200,4 +200,48 @@ fn silence_times_out() {
         let outcome = fetch_at(server.address, &Cache::new(), OBJECT, &[("FETCH_STALL_MS", "200")]);
         assert_fails(outcome, &["Unavailable", "timed out: no data for 200ms"]);
     }
+}
+
+#[test]
+fn the_profile_chooses_where_the_bucket_is_named() {
+    for (style, address) in [
+        ("virtual", "http://bucket.localhost:9/a.bin"),
+        ("path", "http://localhost:9/bucket/a.bin"),
+        ("auto", "http://localhost:9/bucket/a.bin"),
+    ] {
+        let proxy = Server::good();
+        let config = tempfile::NamedTempFile::new().unwrap();
+        let nested = format!("s3 =\n  max_concurrent_requests = 4\n  addressing_style = {style}\n");
+        fs::write(&config, format!("[default]\nendpoint_url = http://localhost:9\n{nested}")).unwrap();
+        let variables =
+            [("AWS_CONFIG_FILE", config.path().to_str().unwrap()), ("http_proxy", &proxy.origin())];
+        fetch(&Cache::new(), "s3://bucket/a.bin", &variables).unwrap();
+        assert!(proxy.asked()[0].target.starts_with(address), "{style}: {:?}", proxy.asked());
+    }
+}
+
+#[test]
+fn a_private_bucket_takes_the_session_of_aws_login() {
+    const SESSION: &str = "arn:aws:iam::000000000000:user/me";
+    let store = Store::private();
+    let cache = Cache::new();
+    let aws = tempfile::tempdir().unwrap();
+    let config = aws.path().join("config");
+    fs::write(&config, format!("[default]\nlogin_session = {SESSION}\n")).unwrap();
+    let variables = [
+        ("AWS_CONFIG_FILE", config.to_str().unwrap()),
+        ("AWS_LOGIN_CACHE_DIRECTORY", aws.path().to_str().unwrap()),
+    ];
+    assert_fails(fetch_at(store.address, &cache, OBJECT, &variables), &["credentials cannot be loaded"]);
+
+    let token = r#"{
+        "accessToken": {
+            "accessKeyId": "test", "secretAccessKey": "right", "sessionToken": "session",
+            "accountId": "000000000000", "expiresAt": "2999-01-01T00:00:00Z"
+        },
+        "tokenType": "aws_sigv4", "refreshToken": "unused", "idToken": "unused", "clientId": "unused", "dpopKey": "unused"
+    }"#;
+    fs::write(aws.path().join(format!("{}.json", sha256(SESSION))), token).unwrap();
+    fetch_at(store.address, &cache, OBJECT, &variables).unwrap();
+    cache.assert_holds_only(&DATA);
 }

@@ -22,9 +22,12 @@ pub(crate) static DATA: LazyLock<Vec<u8>> =
 /// Another version of the same size.
 pub(crate) static OTHER: LazyLock<Vec<u8>> = LazyLock::new(|| DATA.iter().map(|byte| !byte).collect());
 
+pub(crate) fn sha256(content: impl AsRef<[u8]>) -> String {
+    Sha256::digest(content).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 pub(crate) fn data_check() -> Check {
-    Check::sha256(Sha256::digest(&*DATA).iter().map(|byte| format!("{byte:02x}")).collect::<String>())
-        .unwrap()
+    Check::sha256(sha256(&*DATA)).unwrap()
 }
 
 /// Makes three attempts without pausing, whatever the developer's proxy settings.

@@ -1,33 +1,44 @@
 //! One writer per cached file, across threads and processes.
 
+mod lease;
+
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use self::lease::Lease;
+
 /// An exclusive lock across threads and processes, for work around a download such as unpacking it.
 ///
-/// It is held until dropped. The system releases it if the process dies, so it cannot go stale.
+/// It is held until dropped. The system releases it if the process dies, so it cannot go stale. On a file system
+/// without locks it is a file that the holder keeps renewing, which others take over after 8 s without a renewal.
 #[derive(Debug)]
 #[must_use]
 pub struct Lock {
     path: PathBuf,
     _file: File,
+    /// Stands in for the lock on the file.
+    lease: Option<Lease>,
 }
 
 impl Lock {
     /// Creates and locks the file at `path`, waiting for as long as someone else holds it.
     ///
     /// # Errors
-    /// If the file cannot be created, or its file system has no locks.
+    /// If the file cannot be created.
     pub fn acquire(path: impl AsRef<Path>) -> io::Result<Self> {
         let path = path.as_ref();
         loop {
             let file = File::options().write(true).create(true).truncate(false).open(path)?;
             match file.try_lock() {
                 Ok(()) => {}
-                Err(TryLockError::Error(error)) => return Err(error),
+                Err(TryLockError::Error(error)) => {
+                    log::debug!("cannot lock {}, so a lease is taken: {error}", path.display());
+                    let lease = Lease::acquire(path, lease::TERM)?;
+                    return Ok(Self { path: path.into(), _file: file, lease: Some(lease) });
+                }
                 Err(TryLockError::WouldBlock) => {
-                    log::info!("waiting for another download, which holds {}", path.display());
+                    announce_wait(path);
                     match file.lock() {
                         Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                         outcome => outcome?,
@@ -36,9 +47,13 @@ impl Lock {
             }
             // The last holder removed its file, and a lock on that one keeps no newcomer out.
             if is_at(&file, path)? {
-                return Ok(Self { path: path.into(), _file: file });
+                return Ok(Self { path: path.into(), _file: file, lease: None });
             }
         }
+    }
+
+    pub(crate) fn is_held(&self) -> bool {
+        self.lease.as_ref().is_none_or(Lease::is_held)
     }
 }
 
@@ -51,17 +66,21 @@ impl Drop for Lock {
     }
 }
 
+fn announce_wait(lock: &Path) {
+    log::info!("waiting for another download, which holds {}", lock.display());
+}
+
+fn is_gone(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle)
+}
+
 #[cfg(unix)]
 fn is_at(file: &File, path: &Path) -> io::Result<bool> {
     use std::os::unix::fs::MetadataExt;
 
     let identity = |metadata: std::fs::Metadata| (metadata.dev(), metadata.ino());
     match file.metadata().and_then(|held| Ok(identity(held) == identity(path.metadata()?))) {
-        Err(error)
-            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle) =>
-        {
-            Ok(false)
-        }
+        Err(error) if is_gone(&error) => Ok(false),
         outcome => outcome,
     }
 }
