@@ -100,6 +100,25 @@ fn an_export_that_is_wrong_or_cannot_run_is_not_kept() {
     );
 }
 
+/// As torchvision in GitHub's archive, which has no compiled operators.
+#[test]
+#[ignore = "needs PyTorch"]
+fn a_package_may_describe_operators_that_were_never_built() {
+    let folder = tempfile::tempdir().unwrap();
+    let package = folder.path().join("repo/torchvision");
+    let code = "import torch\n\
+                @torch.library.register_fake('torchvision::nms')\n\
+                def nms(boxes): pass\n\
+                def own(): return torch.nn.Linear(3, 2)\n";
+    fs::create_dir_all(&package).unwrap();
+    fs::write(package.join("__init__.py"), code).unwrap();
+    fs::write(package.with_file_name("hubconf.py"), "from torchvision import own").unwrap();
+    let hub = Hub::new().dir(folder.path().join("hub")).python(interpreter());
+    let call = load(folder.path().join("repo"), "own").hub(hub).trust_repo(true).input_shape([1, 3]);
+    let outputs = call.graph().unwrap().run(vec![ArrayD::<f32>::zeros(vec![4, 3])]).unwrap();
+    assert_eq!(outputs.into_iter().next().unwrap().into_f32().shape(), [4, 2]);
+}
+
 /// torchvision's own files cannot be assumed to be reachable, so random weights wait in its cache under their name.
 #[test]
 #[ignore = "needs PyTorch"]

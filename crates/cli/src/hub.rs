@@ -12,6 +12,15 @@ pub(crate) struct Options {
     force_reload: bool,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct RepoOptions {
+    /// Fetch a commit although it may be a fork's, and not the repository's own
+    #[arg(long)]
+    skip_validation: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
 #[derive(clap::Subcommand)]
 #[command(disable_help_subcommand = true)]
 pub(crate) enum Command {
@@ -26,7 +35,7 @@ pub(crate) enum Command {
         #[arg(long)]
         trust_repo: bool,
         #[command(flatten)]
-        options: Options,
+        options: RepoOptions,
     },
     /// Print an entry point's docstring, without running its code
     Help {
@@ -35,7 +44,7 @@ pub(crate) enum Command {
         /// The entry point
         entry: String,
         #[command(flatten)]
-        options: Options,
+        options: RepoOptions,
     },
     /// Turn an entry point into an ONNX file in the cache, with your Python, and print its path
     #[cfg(feature = "onnx")]
@@ -43,7 +52,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         call: crate::hub_load::Call,
         #[command(flatten)]
-        options: Options,
+        options: RepoOptions,
     },
     /// Download a checkpoint into PyTorch's cache, and print its path
     Download {
@@ -52,6 +61,9 @@ pub(crate) enum Command {
         /// The start of its SHA-256 [default: the one in its name, if any]
         #[arg(long, value_name = "PREFIX")]
         sha256: Option<String>,
+        /// Take nothing in its name for a hash
+        #[arg(long, conflicts_with = "sha256")]
+        no_check_hash: bool,
         /// Keep it in this folder instead
         #[arg(long, value_name = "DIR")]
         model_dir: Option<PathBuf>,
@@ -64,6 +76,17 @@ impl Options {
     fn hub(self) -> Hub {
         Hub::new().force_reload(self.force_reload).on_progress(terminal::downloads())
     }
+}
+
+impl RepoOptions {
+    fn hub(self) -> Hub {
+        self.options.hub().skip_validation(self.skip_validation)
+    }
+}
+
+/// The hub of a command that takes `hf:` models.
+pub(crate) fn for_models() -> Hub {
+    Hub::new().update(true).on_progress(terminal::downloads())
 }
 
 pub(crate) fn run(command: Command) -> anyhow::Result<()> {
@@ -85,8 +108,9 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
             Some(doc) => doc.split('\n').try_for_each(|line| writeln!(stdout(), "{}", printable(line)))?,
             None => terminal::note(format_args!("`{}` has no docstring", printable(&entry))),
         },
-        Command::Download { url, sha256, model_dir, options } => {
-            let download = sha256.into_iter().fold(Download::new(url), Download::sha256);
+        Command::Download { url, sha256, no_check_hash, model_dir, options } => {
+            let download =
+                sha256.into_iter().fold(Download::new(url).check_hash(!no_check_hash), Download::sha256);
             let download = model_dir.into_iter().fold(download, Download::model_dir);
             writeln!(stdout(), "{}", options.hub().download(download)?.display())?;
         }

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use fatwood_fetch::{Check, Request};
+use fatwood_fetch::{Cached, Check, Request};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -21,8 +21,9 @@ pub(crate) fn get(hub: &Hub, download: &Download) -> Result<PathBuf> {
     checkpoint.get().map_err(|error| {
         let error = error.context(format_args!("cannot download {name}"));
         if download.sha256.is_none() && hash.is_some() {
-            error
-                .hint(ErrorKind::CheckFailed, "if the digits in the name are no hash, give the right SHA-256")
+            let advice = "if the digits in the name are not its hash, give the right SHA-256, or pass \
+                          --no-check-hash (`check_hash(false)` from Rust)";
+            error.hint(ErrorKind::CheckFailed, advice)
         } else {
             error
         }
@@ -104,7 +105,23 @@ impl Checkpoint<'_> {
                 error => error.hint(ErrorKind::CheckFailed, "offline mode is on"),
             });
         }
-        fetcher.fetch(&request.source(self.download.source(mirrors)?)).map_err(Error::fetch)
+        let is_new = *force_reload || !path.is_file();
+        let path = fetcher.fetch(&request.source(self.download.source(mirrors)?)).map_err(Error::fetch)?;
+        if is_new && !self.has_hash {
+            self.doubt_digits(&path);
+        }
+        Ok(path)
+    }
+
+    /// One hash of 8 digits in 43 has no letter, so a file that belies such digits may be damaged after all.
+    fn doubt_digits(&self, path: &Path) {
+        let Some(digits) = self.download.digits_in_name() else { return };
+        if Check::sha256(digits).is_ok_and(|check| Cached::new("", path).check(path, check).verify().is_err())
+        {
+            log::warn!(
+                "{digits} is taken for a date or a number, since the file's SHA-256 does not start so"
+            );
+        }
     }
 }
 
@@ -114,5 +131,5 @@ fn id(url: &str) -> String {
         Ok(url) => Sha256::digest(&url[url::Position::BeforeHost..url::Position::AfterQuery]),
         Err(_) => Sha256::digest(url),
     };
-    digest[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    files::hex(&digest[..8])
 }

@@ -24,17 +24,30 @@ pub struct Download {
     pub(crate) sha256: Option<String>,
     pub(crate) model_dir: Option<PathBuf>,
     file_name: Option<String>,
+    check_hash: bool,
 }
 
 impl Download {
     /// The file at an `http://`, `https://` or `file://` URL.
     pub fn new(url: impl AsRef<str>) -> Self {
-        Self { url: url.as_ref().trim().into(), sha256: None, model_dir: None, file_name: None }
+        Self {
+            url: url.as_ref().trim().into(),
+            sha256: None,
+            model_dir: None,
+            file_name: None,
+            check_hash: true,
+        }
     }
 
     /// Requires this SHA-256 or start of one, in either case. It overrules a hash in the file's name.
     pub fn sha256(mut self, hex_or_prefix: impl Into<String>) -> Self {
         self.sha256 = Some(hex_or_prefix.into());
+        self
+    }
+
+    /// With `false`, takes nothing in the file's name for a hash. A [`sha256`](Self::sha256) is still required.
+    pub fn check_hash(mut self, check_hash: bool) -> Self {
+        self.check_hash = check_hash;
         self
     }
 
@@ -70,7 +83,16 @@ impl Download {
 
     /// The hash that the file's name carries, or else the URL's.
     pub(crate) fn hash_in_name(&self) -> Option<&str> {
-        self.file_name.as_deref().and_then(hash_in).or_else(|| hash_in(last_segment(&self.url)))
+        self.checked_names().find_map(hash_in)
+    }
+
+    /// Digits in either name that have a hash's form, though they may as well be a date or a step.
+    pub(crate) fn digits_in_name(&self) -> Option<&str> {
+        self.checked_names().flat_map(digits_in).next()
+    }
+
+    fn checked_names(&self) -> impl Iterator<Item = &str> {
+        self.file_name.as_deref().into_iter().chain([last_segment(&self.url)]).filter(|_| self.check_hash)
     }
 
     /// The URL after the longest matching one of `mirrors`, which are prefixes and their replacements.
@@ -105,6 +127,7 @@ impl fmt::Debug for Download {
             .field("sha256", &self.sha256)
             .field("model_dir", &self.model_dir)
             .field("file_name", &self.file_name)
+            .field("check_hash", &self.check_hash)
             .finish()
     }
 }
@@ -117,13 +140,18 @@ fn last_segment(url: &str) -> &str {
     segment.split(';').next().unwrap_or_default()
 }
 
-/// The first `-HEX.` that is long enough to be a hash and not a size or a shard's number.
+/// The first `-HEX.` that can only be a hash. One of decimal digits alone is far more often a date or a step.
 pub(crate) fn hash_in(name: &str) -> Option<&str> {
+    digits_in(name).find(|digits| digits.contains(char::is_alphabetic))
+}
+
+/// Each `-HEX.` that is long enough to be a hash and not a size or a shard's number.
+fn digits_in(name: &str) -> impl Iterator<Item = &str> {
     let is_hash = |digits: &&str| {
         (8..=64).contains(&digits.len())
             && digits.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
     };
-    name.split('-').skip(1).filter_map(|part| Some(part.split_once('.')?.0)).find(is_hash)
+    name.split('-').skip(1).filter_map(|part| Some(part.split_once('.')?.0)).filter(is_hash)
 }
 
 #[cfg(test)]
@@ -141,6 +169,8 @@ mod tests {
             ("http://h/net-v1.5-5c106cde0.pth.tar#x", "net-v1.5-5c106cde0.pth.tar", Some("5c106cde0")),
             ("http://h/net-50.pth?to=a/b-deadbeef.x", "net-50.pth", None),
             ("http://h/d-deadbeef.x/m-00001-of-00002.bin;v=1", "m-00001-of-00002.bin", None),
+            ("http://h/net-20240131.pth", "net-20240131.pth", None),
+            ("http://h/a-00010000.b-0123abcd.pth", "a-00010000.b-0123abcd.pth", Some("0123abcd")),
             (" http://h/größe 1%20.pth\n", "größe 1%20.pth", None),
         ] {
             let download = Download::new(url);
@@ -178,7 +208,7 @@ mod tests {
         }
 
         #[test]
-        fn a_hash_is_found_after_any_stem(stem in "[g-zé_.-]{0,9}", hash in "[0-9a-f]{8,64}") {
+        fn a_hash_is_found_after_any_stem(stem in "[g-zé_.-]{0,9}", hash in "[0-9a-f]{4,32}[a-f][0-9a-f]{3,31}") {
             let name = format!("{stem}-{hash}.pth");
             prop_assert_eq!(hash_in(&name), Some(&*hash));
         }

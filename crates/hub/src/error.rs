@@ -26,7 +26,7 @@ pub enum ErrorKind {
     Offline,
     /// The server could not be reached, failed, or broke off.
     Unavailable,
-    /// A download has the wrong hash or size, or is a web page; or an export fails its check.
+    /// A download has the wrong hash or size, or is empty or a web page; or an export fails its check.
     CheckFailed,
     /// An archive, a Python file or a weights file cannot be understood.
     Malformed,
@@ -34,7 +34,7 @@ pub enum ErrorKind {
     TooLarge,
     /// A file or folder on this machine cannot be read or written.
     Io,
-    /// The repository's code would have to run, and the user has not allowed that.
+    /// The repository's code would have to run, and the user has not allowed that; or it may be a fork's.
     Untrusted,
     /// Python cannot be started, or lacks a package.
     MissingDependency,

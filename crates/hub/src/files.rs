@@ -1,10 +1,11 @@
 //! What every cache here needs: names that stay inside their folder, and writes that are all or nothing.
 
 use std::fs;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
 use fatwood_fetch::Lock;
+use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
 
@@ -34,6 +35,21 @@ pub(crate) fn companion(path: &Path, extension: &str) -> PathBuf {
     path.with_file_name(format!(".{}.{extension}", path.file_name().unwrap_or_default().display()))
 }
 
+pub(crate) fn sha256(mut reader: impl Read) -> io::Result<[u8; 32]> {
+    let mut hash = Sha256::new();
+    let mut buffer = [0; 64 << 10];
+    loop {
+        match reader.read(&mut buffer)? {
+            0 => return Ok(hash.finalize().into()),
+            len => hash.update(&buffer[..len]),
+        }
+    }
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// Takes the lock at `path`, creating its folder.
 pub(crate) fn lock(path: &Path) -> Result<Lock> {
     create_parent(path)?;
@@ -49,8 +65,7 @@ pub(crate) fn replace(path: &Path, make: impl FnMut(&Path) -> io::Result<()>) ->
     fatwood_files::replace_entry(path, make).map_err(Error::io("write", path))
 }
 
-pub(crate) fn create_parent(path: &Path) -> Result<&Path> {
+pub(crate) fn create_parent(path: &Path) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new(""));
-    fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
-    Ok(folder)
+    fs::create_dir_all(folder).map_err(Error::io("create", folder))
 }

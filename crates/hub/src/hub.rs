@@ -11,7 +11,7 @@ use crate::{Download, Error, Fetcher, HfModel, Progress, Weights, checkpoint, hu
 /// Gets repositories, checkpoints and Hugging Face models, through the caches that Python uses.
 ///
 /// It holds only options: it is cheap to clone, and any number of hubs, threads and processes may share a cache.
-/// Every call blocks, and none makes a request for something that is cached.
+/// Every call blocks, and none makes a request for something that is cached, unless it is told to [`update`](Self::update).
 #[derive(Clone)]
 #[must_use]
 pub struct Hub {
@@ -19,6 +19,8 @@ pub struct Hub {
     pub(crate) fetcher: Fetcher,
     pub(crate) offline: bool,
     pub(crate) force_reload: bool,
+    pub(crate) update: bool,
+    pub(crate) skip_validation: bool,
     /// URL prefixes and their replacements.
     pub(crate) mirrors: Vec<(String, String)>,
 }
@@ -42,7 +44,15 @@ impl Hub {
     }
 
     fn with_settings(settings: Settings) -> Self {
-        Self { settings, fetcher: Fetcher::new(), offline: false, force_reload: false, mirrors: Vec::new() }
+        Self {
+            settings,
+            fetcher: Fetcher::new(),
+            offline: false,
+            force_reload: false,
+            update: false,
+            skip_validation: false,
+            mirrors: Vec::new(),
+        }
     }
 
     /// Keeps repositories and checkpoints in `folder`, like `torch.hub.set_dir`. `TORCH_HOME` is then not used.
@@ -82,6 +92,21 @@ impl Hub {
         self
     }
 
+    /// Has [`hf_model`](Self::hf_model) move a cached model on to its revision's newest commit, as Python does.
+    ///
+    /// That takes one request, which is given 2 s. If it or the download fails, the cached commit is used, with a note
+    /// in the log.
+    pub fn update(mut self, update: bool) -> Self {
+        self.update = update;
+        self
+    }
+
+    /// Fetches a repository at any commit, without asking GitHub whether that is the repository's own or a fork's.
+    pub fn skip_validation(mut self, skip_validation: bool) -> Self {
+        self.skip_validation = skip_validation;
+        self
+    }
+
     /// Calls `callback` as downloads advance, on their own thread. A cached file gives no report.
     pub fn on_progress(mut self, callback: impl Fn(&Progress) + Send + Sync + 'static) -> Self {
         self.fetcher = self.fetcher.on_progress(callback);
@@ -89,6 +114,8 @@ impl Hub {
     }
 
     /// Sets timeouts, retries and proxies. This replaces an earlier [`on_progress`](Self::on_progress).
+    ///
+    /// For Hugging Face, `HF_HUB_ETAG_TIMEOUT` and `HF_HUB_DOWNLOAD_TIMEOUT` overrule its timeouts.
     pub fn fetcher(mut self, fetcher: Fetcher) -> Self {
         self.fetcher = fetcher;
         self
@@ -107,7 +134,7 @@ impl Hub {
     /// The folder of `repo`, which is a local folder or GitHub's `owner/name[:ref]`, fetched if need be.
     ///
     /// # Errors
-    /// If the name is malformed, or the archive cannot be fetched or unpacked.
+    /// If the name is malformed, the archive cannot be fetched or unpacked, or the ref is a commit that may be a fork's.
     pub fn repo(&self, repo: impl AsRef<Path>) -> Result<PathBuf, Error> {
         repo::locate(self, repo.as_ref())
     }
@@ -135,9 +162,10 @@ impl Hub {
     /// The path of a checkpoint, downloaded if need be. Give a URL, or a [`Download`] with options.
     ///
     /// A name like `resnet18-5c106cde.pth` carries the start of a SHA-256, which is checked on every call.
+    /// Decimal digits alone, as in `net-20240131.pth`, do not count as one.
     ///
     /// # Errors
-    /// If the URL is malformed, the download fails, or it gives a web page or the wrong hash.
+    /// If the URL is malformed, the download fails, or it gives nothing, a web page or the wrong hash.
     pub fn download(&self, download: impl Into<Download>) -> Result<PathBuf, Error> {
         checkpoint::get(self, &download.into())
     }
@@ -150,7 +178,8 @@ impl Hub {
         Weights::open(self.download(download)?).map_err(Error::weights)
     }
 
-    /// The Hugging Face model `[hf:]owner/name[@revision]`. No request is made until a file is wanted.
+    /// The Hugging Face model `[hf:]owner/name[@revision]`. But for an [`update`](Self::update), no
+    /// request is made until a file is wanted.
     ///
     /// # Errors
     /// If the name is malformed.
@@ -173,6 +202,8 @@ impl fmt::Debug for Hub {
             .field("fetcher", &self.fetcher)
             .field("offline", &self.offline)
             .field("force_reload", &self.force_reload)
+            .field("update", &self.update)
+            .field("skip_validation", &self.skip_validation)
             .finish_non_exhaustive()
     }
 }

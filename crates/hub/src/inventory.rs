@@ -8,6 +8,7 @@ use walkdir::WalkDir;
 use crate::Hub;
 use crate::download::hash_in;
 use crate::error::Result;
+use crate::hf::hash_check;
 
 impl Hub {
     /// PyTorch's hub folder, then Hugging Face's cache. They need not exist yet.
@@ -25,20 +26,20 @@ impl Hub {
     /// As [`cache_folders`](Self::cache_folders).
     pub fn cached(&self) -> Result<Vec<Cached>> {
         let (hub, mut all) = (self.settings.hub_dir()?, Vec::new());
-        let hashed = |entry: Cached, file: &Path, hash: Option<&str>| {
-            hash.and_then(|hash| Check::sha256(hash).ok())
-                .into_iter()
-                .fold(entry, |entry, check| entry.check(file, check))
+        let checked = |entry: Cached, file: &Path, check: Option<Check>| {
+            check.into_iter().fold(entry, |entry, check| entry.check(file, check))
         };
         for (name, path) in below(self.settings.hf_cache()?, 1) {
             let Some(id) = name.strip_prefix("models--") else { continue };
             let model = Cached::new(format!("hf:{}", id.replace("--", "/")), &path);
             let blobs = path.join("blobs");
-            let blobs = below(&blobs, 1).filter(|(etag, _)| etag.len() == 64);
-            all.push(blobs.fold(model, |model, (etag, blob)| hashed(model, &blob, Some(&etag))));
+            all.push(
+                below(&blobs, 1).fold(model, |model, (etag, blob)| checked(model, &blob, hash_check(&etag))),
+            );
         }
         for (name, path) in below(&hub.join("checkpoints"), 2).filter(|(_, path)| path.is_file()) {
-            all.push(hashed(Cached::new(format!("checkpoint:{name}"), &path), &path, hash_in(&name)));
+            let check = hash_in(&name).and_then(|hash| Check::sha256(hash).ok());
+            all.push(checked(Cached::new(format!("checkpoint:{name}"), &path), &path, check));
         }
         for (kind, folder, mark) in
             [("repo", hub, "hubconf.py"), ("onnx", &self.exports_dir()?, "model.onnx")]

@@ -12,6 +12,7 @@ mod hubconf;
 mod inventory;
 mod python;
 mod repo;
+mod service;
 mod settings;
 
 pub use download::Download;

@@ -2,12 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs, io};
-
-use fatwood_fetch::Source;
-use url::Url;
+use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::service::{Service, Token};
 
 /// A folder is `None` if nothing names it and there is no home folder.
 #[derive(Clone, Debug)]
@@ -19,6 +17,8 @@ pub(crate) struct Settings {
     pub(crate) github: Service,
     pub(crate) hf_cache: Option<PathBuf>,
     pub(crate) hf: Service,
+    pub(crate) hf_head_timeout: Option<Duration>,
+    pub(crate) hf_download_timeout: Option<Duration>,
     pub(crate) hf_offline: bool,
     pub(crate) python: PathBuf,
 }
@@ -37,6 +37,15 @@ impl Settings {
         let is_on = |name: &str| {
             text(name).is_some_and(|value| ["1", "ON", "YES", "TRUE"].contains(&&*value.to_uppercase()))
         };
+        // As in huggingface_hub, 0 means the default.
+        let timeout = |name: &str| {
+            let value = text(name)?;
+            let timeout = value.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+            if timeout.is_none() {
+                log::warn!("{name} has no effect, as {value:?} is not a number of seconds");
+            }
+            timeout.filter(|timeout| !timeout.is_zero())
+        };
         let inside = |folder: &Option<PathBuf>, name: &str| folder.as_ref().map(|folder| folder.join(name));
 
         for name in ["TORCH_HUB", "TORCH_MODEL_ZOO"] {
@@ -54,20 +63,17 @@ impl Settings {
         Self {
             hub_dir: inside(&torch_home, "hub"),
             old_checkpoints: inside(&torch_home, "checkpoints"),
-            github: Service {
-                url: text("FATWOOD_GITHUB_URL").unwrap_or_else(|| "https://github.com".into()),
-                name: "the address of GitHub (FATWOOD_GITHUB_URL)",
-                token: token("GITHUB_TOKEN"),
-            },
+            github: Service::github(text("FATWOOD_GITHUB_URL"), token("GITHUB_TOKEN")),
             hf_cache: path("HF_HUB_CACHE")
                 .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
                 .map(with_variables)
                 .or_else(|| inside(&hf_home, "hub")),
-            hf: Service {
-                url: text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
-                name: "the Hugging Face endpoint (HF_ENDPOINT)",
-                token: hf_token.filter(|_| !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
-            },
+            hf: Service::hugging_face(
+                text("HF_ENDPOINT"),
+                hf_token.filter(|_| !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
+            ),
+            hf_head_timeout: timeout("HF_HUB_ETAG_TIMEOUT"),
+            hf_download_timeout: timeout("HF_HUB_DOWNLOAD_TIMEOUT"),
             hf_offline: is_on("HF_HUB_OFFLINE") || is_on("TRANSFORMERS_OFFLINE"),
             python: path("FATWOOD_PYTHON").unwrap_or_else(|| "python3".into()),
             home,
@@ -92,53 +98,6 @@ fn expand(home: Option<&Path>, path: PathBuf) -> PathBuf {
     match (home, path.strip_prefix("~")) {
         (Some(home), Ok(rest)) => home.join(rest),
         _ => path,
-    }
-}
-
-/// A server and its token. Only here does a token meet an address, so it cannot go to another server.
-#[derive(Clone)]
-pub(crate) struct Service {
-    pub(crate) url: String,
-    name: &'static str,
-    token: Option<Token>,
-}
-
-#[derive(Clone)]
-enum Token {
-    /// A variable's name and value.
-    Variable(&'static str, String),
-    /// Read only when a request is made. It need not exist.
-    File(PathBuf),
-}
-
-impl Service {
-    /// The address of a path on this server. Each segment is plain text, `/` included.
-    pub(crate) fn source<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> Result<Source> {
-        let malformed = || Error::invalid(format!("{} is not an http:// or https:// URL", self.name));
-        let url = Url::parse(&self.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut url = url.ok_or_else(malformed)?;
-        url.path_segments_mut().map_err(|()| malformed())?.pop_if_empty().extend(segments);
-        let source: Source = url.as_str().parse().map_err(Error::fetch)?;
-
-        let (origin, token) = match &self.token {
-            None => return Ok(source),
-            Some(Token::Variable(name, token)) => (name.to_string(), token.clone()),
-            Some(Token::File(path)) => match fs::read_to_string(path) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(source),
-                token => (path.display().to_string(), token.map_err(Error::io("read", path))?),
-            },
-        };
-        match token.trim() {
-            "" => Ok(source),
-            token => source.bearer(token).map_err(|error| Error::fetch(error).context(origin)),
-        }
-    }
-}
-
-impl fmt::Debug for Service {
-    // A `Source` shows no password, query or token.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Service").field(&self.url.parse::<Source>().ok()).finish()
     }
 }
 
@@ -179,7 +138,7 @@ mod tests {
     #[test]
     fn secrets_are_never_shown() {
         let settings = read(&[("GITHUB_TOKEN", "secret\r\nX: y"), ("HF_ENDPOINT", "http://me:secret@h")]);
-        let error = settings.github.source([]).unwrap_err().to_string();
+        let error = settings.github.address([], &[]).err().unwrap().to_string();
         assert!(error.starts_with("GITHUB_TOKEN: "), "{error}");
         assert!(!format!("{settings:?} {error}").contains("secret"));
     }

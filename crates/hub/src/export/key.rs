@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -10,6 +9,7 @@ use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::error::{Error, Result};
+use crate::files;
 
 /// Changes whenever the same call would be exported differently.
 const VERSION: &str = "1";
@@ -47,7 +47,7 @@ impl Sources {
         for (name, hash) in &self.0 {
             key.update([name.as_os_str().as_encoded_bytes(), b"\0", hash].concat());
         }
-        key.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+        files::hex(&key.finalize()[..16])
     }
 }
 
@@ -70,16 +70,7 @@ fn strings(value: &Value) -> Vec<&str> {
 }
 
 fn hash(path: &Path) -> Result<[u8; 32]> {
-    let read = || -> io::Result<_> {
-        let (mut file, mut hash, mut buffer) = (File::open(path)?, Sha256::new(), [0; 64 << 10]);
-        loop {
-            match file.read(&mut buffer)? {
-                0 => return Ok(hash.finalize().into()),
-                len => hash.update(&buffer[..len]),
-            }
-        }
-    };
-    read().map_err(Error::io("read", path))
+    File::open(path).and_then(files::sha256).map_err(Error::io("read", path))
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use super::spec::is_commit;
 use crate::error::Result;
 use crate::files;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Cache(pub(super) PathBuf);
 
 impl Cache {
@@ -41,6 +41,12 @@ impl Cache {
     /// The file's path, if it is there. Its content was checked when it was downloaded.
     pub(super) fn file(&self, commit: &str, name: &str) -> Option<PathBuf> {
         Some(self.path("snapshots", commit, name)).filter(|path| path.is_file())
+    }
+
+    /// The names at the top of a commit's snapshot.
+    pub(super) fn names(&self, commit: &str) -> impl Iterator<Item = String> {
+        let entries = fs::read_dir(self.0.join("snapshots").join(commit)).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok())
     }
 
     /// Makes the blob `etag` the content of a file, and returns the file's path.

@@ -1,27 +1,36 @@
 //! Hugging Face models.
 
+mod blob;
 mod cache;
 mod remote;
 mod spec;
+mod update;
 mod weights;
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 use std::{fmt, thread};
 
-use fatwood_fetch::Request;
+use fatwood_fetch::{Fetcher, Request};
 
+pub(crate) use self::blob::hash_check;
 use self::cache::Cache;
 use self::remote::Answer;
 use self::spec::{Spec, is_commit};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::is_plain_path;
+use crate::service::Address;
 use crate::{Hub, Weights};
+
+const MOVE_ON: &str = "update the model, force a reload, or remove it from the cache";
 
 /// A model on Hugging Face, from [`Hub::hf_model`]. `Display` gives its name, as in `hf:owner/name`.
 ///
 /// All of its files come from one commit: the one that the cache has for the revision, or else the one that the
-/// first request finds. With [`Hub::force_reload`] the server is asked afresh, and the cache moves on to a newer
+/// first request finds. [`Hub::update`] first moves the cache on to the newest.
+///
+/// With [`Hub::force_reload`] the server is asked afresh, and the cache moves on to a newer
 /// commit only when this value is dropped with no download having failed.
 ///
 /// ```no_run
@@ -35,6 +44,10 @@ pub struct HfModel {
     hub: Hub,
     spec: Spec,
     cache: Cache,
+    /// Whether the cache knew the revision before any request.
+    was_cached: bool,
+    /// What [`newest_commit`](Self::newest_commit) found.
+    newest: OnceLock<Option<String>>,
     state: Mutex<State>,
 }
 
@@ -51,7 +64,23 @@ impl HfModel {
         let spec = Spec::parse(name)?;
         let cache = Cache(hub.settings.hf_cache()?.join(spec.folder_name()));
         let commit = cache.commit(&spec.revision).filter(|_| !hub.force_reload || is_commit(&spec.revision));
-        Ok(Self { hub: hub.clone(), spec, cache, state: Mutex::new(State { commit, ..State::default() }) })
+        let state = Mutex::new(State { commit: commit.clone(), ..State::default() });
+        let model = Self {
+            hub: hub.clone(),
+            spec,
+            cache,
+            was_cached: commit.is_some(),
+            newest: OnceLock::new(),
+            state,
+        };
+        if let Some(cached) = commit
+            && hub.update
+            && !hub.settings.hf_offline
+            && !is_commit(&model.spec.revision)
+        {
+            model.update(&cached);
+        }
+        Ok(model)
     }
 
     /// The commit that the files come from, once the cache or the server has named it.
@@ -70,18 +99,22 @@ impl HfModel {
 
     /// Like [`file`](Self::file), but `None` if the model has no such file. That answer is cached too.
     ///
-    /// Offline, a file that a cached model has no record of is taken to be absent.
+    /// Offline, a file that a cached model has no record of is taken to be absent. So it is if the model's weights
+    /// are cached and the server cannot be asked.
     ///
     /// # Errors
     /// If the model is missing or gated, or the download fails.
     pub fn optional_file(&self, name: impl AsRef<str>) -> Result<Option<PathBuf>, Error> {
         let name = name.as_ref();
-        match self.cached_commit().filter(|_| is_plain_path(name)) {
-            Some(commit) if self.hub.settings.hf_offline || self.cache.is_absent(&commit, name) => {
-                Ok(self.cache.file(&commit, name))
-            }
-            _ => self.find(name),
-        }
+        let Some(commit) = self.cached_commit().filter(|_| is_plain_path(name)) else {
+            return self.find(name);
+        };
+        let cached = self.cache.file(&commit, name);
+        let is_settled = cached.is_some()
+            || self.hub.settings.hf_offline
+            || self.cache.is_absent(&commit, name)
+            || self.was_cached && weights::cached(self).is_some() && self.newest_commit().is_none();
+        if is_settled { Ok(cached) } else { self.find(name) }
     }
 
     /// The model's tensors, from `model.safetensors`, `pytorch_model.bin`, or the shards of either.
@@ -123,34 +156,53 @@ impl HfModel {
     }
 
     fn download(&self, name: &str) -> Result<Option<PathBuf>> {
-        let Hub { settings, fetcher, force_reload, .. } = &self.hub;
+        let Hub { settings, force_reload, .. } = &self.hub;
         if settings.hf_offline {
             return Err(Error::offline(*force_reload));
         }
-        let source = |revision: &str| {
-            settings.hf.source(self.spec.id.split('/').chain(["resolve", revision]).chain(name.split('/')))
-        };
         // Held across the question, so that two threads cannot settle on two commits.
         let mut state = self.state();
-        let file = match remote::ask(fetcher, &source(state.commit.as_ref().unwrap_or(&self.spec.revision))?)?
-        {
-            Answer::File(file) => file,
+        let revision = state.commit.clone().unwrap_or_else(|| self.spec.revision.clone());
+        let asker = self.fetcher(settings.hf_head_timeout);
+        let answer = remote::ask(&asker, &settings.hf, &self.address(&revision, name)?, name)?;
+        let (commit, blob, is_token_rejected) = match answer {
+            Answer::File { commit, blob, is_token_rejected } => (commit, blob, is_token_rejected),
             Answer::Absent { commit } => {
                 state.absent.push(name.into());
                 return self.settle(&mut state, commit).map(|()| None);
             }
+            Answer::NoRevision(error) if revision == self.spec.revision => return Err(error),
+            Answer::NoRevision(_) => {
+                let message = format!("the cached commit {revision} is gone from the server; {MOVE_ON}");
+                return Err(Error::new(ErrorKind::NotFound, message));
+            }
         };
-        self.settle(&mut state, Some(file.commit.clone()))?;
+        self.settle(&mut state, Some(commit.clone()))?;
         drop(state);
 
+        let address = self.address(&commit, name)?;
+        let source = if is_token_rejected { &address.anonymous } else { address.source() };
         // A blob with a hash is verified where it lies, which is as good as getting it again.
-        let request = Request::new(self.cache.blob(&file.etag))
-            .source(source(&file.commit)?)
-            .check(file.check()?)
-            .refresh(*force_reload && file.sha256().is_none())
+        let request = Request::new(self.cache.blob(&blob.name))
+            .source(source.clone())
+            .check(blob.check)
+            .refresh(*force_reload && !blob.is_hashed)
             .label(name);
-        fetcher.fetch(&request).map_err(Error::fetch)?;
-        self.cache.link(&file.commit, name, &file.etag).map(Some)
+        let fetched = self.fetcher(settings.hf_download_timeout).fetch(&request);
+        fetched.map_err(|error| remote::failure(error, address.with_token.is_some()))?;
+        self.cache.link(&commit, name, &blob.name).map(Some)
+    }
+
+    fn address(&self, revision: &str, name: &str) -> Result<Address> {
+        let segments = self.spec.id.split('/').chain(["resolve", revision]).chain(name.split('/'));
+        self.hub.settings.hf.address(segments, &[])
+    }
+
+    fn fetcher(&self, timeout: Option<Duration>) -> Fetcher {
+        let fetcher = self.hub.fetcher.clone();
+        timeout
+            .into_iter()
+            .fold(fetcher, |fetcher, timeout| fetcher.connect_timeout(timeout).stall_timeout(timeout))
     }
 
     /// Takes note of the commit that an answer named, and records what waited for it.
@@ -158,7 +210,7 @@ impl HfModel {
         match (&state.commit, named) {
             (Some(commit), Some(named)) if *commit != named => {
                 state.absent.clear();
-                let message = format!("the server answers from commit {named}, not {commit}; force a reload");
+                let message = format!("the server answers from commit {named}, not {commit}; {MOVE_ON}");
                 return Err(Error::new(ErrorKind::Unavailable, message));
             }
             (None, Some(named)) => {

@@ -41,13 +41,14 @@ impl fmt::Display for Spec {
     }
 }
 
-/// Whether `text` is `digits` lower-case hexadecimal digits: 40 for a commit, 64 for a SHA-256.
+/// Whether `text` is `digits` lower-case hexadecimal digits.
 pub(super) fn is_hex(text: &str, digits: usize) -> bool {
     text.len() == digits && text.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
 }
 
+/// git names commits by SHA-1 or by SHA-256.
 pub(super) fn is_commit(text: &str) -> bool {
-    is_hex(text, 40)
+    is_hex(text, 40) || is_hex(text, 64)
 }
 
 #[cfg(test)]

@@ -22,12 +22,17 @@ impl HfModel {
     ];
 }
 
-/// The file to open. If it is an index, its shards are beside it.
-pub(super) fn locate(model: &HfModel) -> Result<PathBuf> {
+/// The file to open, if the cache has it and any shards.
+pub(super) fn cached(model: &HfModel) -> Option<PathBuf> {
     let is_whole = |path: &PathBuf| {
         shards(path).is_ok_and(|shards| shards.iter().all(|shard| model.cached(shard).is_some()))
     };
-    if let Some(path) = HfModel::WEIGHT_FILES.iter().filter_map(|form| model.cached(form)).find(is_whole) {
+    HfModel::WEIGHT_FILES.iter().filter_map(|form| model.cached(form)).find(is_whole)
+}
+
+/// The file to open. If it is an index, its shards are beside it.
+pub(super) fn locate(model: &HfModel) -> Result<PathBuf> {
+    if let Some(path) = cached(model) {
         return Ok(path);
     }
     if model.hub.settings.hf_offline {

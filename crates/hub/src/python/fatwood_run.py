@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from fatwood_operators import excuse_unbuilt_operators
+
 FOLDER = Path(__file__).parent
 
 
@@ -47,6 +49,7 @@ def written_dependencies(hubconf: Path) -> Any:
 def import_hubconf(hubconf: Path, hub_dir: str, also: tuple[str, ...]) -> ModuleType:
     if is_installed("torch"):
         importlib.import_module("torch.hub").set_dir(hub_dir)
+        excuse_unbuilt_operators(hubconf.parent)
     sys.path.insert(0, str(hubconf.parent))
     spec = importlib.util.spec_from_file_location("hubconf", hubconf)
     assert spec and spec.loader

@@ -12,9 +12,10 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::{Hub, hubconf};
 
 const MAIN: &str = "fatwood_run.py";
-const SCRIPTS: [(&str, &str); 3] = [
+const SCRIPTS: [(&str, &str); 4] = [
     (MAIN, include_str!("fatwood_run.py")),
     ("fatwood_export.py", include_str!("fatwood_export.py")),
+    ("fatwood_operators.py", include_str!("fatwood_operators.py")),
     ("fatwood_published.py", include_str!("fatwood_published.py")),
 ];
 /// Longer output without a line end is logged in pieces.

@@ -1,18 +1,18 @@
 //! Repositories: a local folder, or GitHub's archive unpacked into PyTorch's cache.
 
 mod archive;
+mod github;
 mod spec;
 mod workspace;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use fatwood_fetch::{Check, Request};
-
+use self::github::GitHub;
 use self::spec::Spec;
 pub(crate) use self::workspace::Workspace;
 use crate::Hub;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 pub(crate) fn locate(hub: &Hub, repo: &Path) -> Result<PathBuf> {
     let local = hub.settings.expand(repo.into());
@@ -64,25 +64,11 @@ fn get(hub: &Hub, spec: &Spec) -> Result<PathBuf> {
     if let Some(folder) = cached() {
         return Ok(folder);
     }
-    let fetch = |path: String| {
-        let request = Request::new(&workspace.archive)
-            .source(hub.settings.github.source(path.split('/'))?)
-            .check(Check::not_web_page())
-            .max_bytes(archive::MAX_ARCHIVE_BYTES)
-            .refresh(true)
-            .label(spec.folder_name());
-        Ok::<_, Error>(hub.fetcher.fetch(&request))
-    };
-    let mut fetched = fetch(spec.archive_path())?;
-    // GitHub answers 300 if a branch and a tag share the name. PyTorch then takes the branch.
-    if fetched.as_ref().is_err_and(|error| error.kind() == fatwood_fetch::ErrorKind::InvalidInput) {
-        log::warn!("that ref is both a branch and a tag; taking the branch (the tag is refs/tags/NAME)");
-        fetched = fetch(spec.branch_archive_path())?;
+    let github = GitHub { hub, spec, workspace: &workspace };
+    github.fetch_archive()?;
+    if spec.may_be_commit() && !hub.skip_validation {
+        github.refuse_forks()?;
     }
-    fetched.map_err(|error| {
-        Error::fetch(error)
-            .hint(ErrorKind::NotFound, "no such folder, repository or ref; a private one needs GITHUB_TOKEN")
-    })?;
     archive::unpack(&workspace.archive, &workspace.new)?;
     workspace.publish(&folder).map_err(Error::io("replace", &folder))?;
     Ok(folder)

@@ -29,14 +29,21 @@ impl<'a> Spec<'a> {
         [self.folder_name()].into_iter().chain(guesses.iter().map(|guess| self.folder_for(guess)))
     }
 
-    /// The path of the zip archive on GitHub.
-    pub(super) fn archive_path(&self) -> String {
-        format!("{}/{}/archive/{}.zip", self.owner, self.name, self.fetched_ref())
+    /// The path on GitHub of the zip archive of `git_ref`.
+    pub(super) fn archive_path(&self, git_ref: &str) -> String {
+        format!("{}/{}/archive/{git_ref}.zip", self.owner, self.name)
     }
 
-    /// The same, for a ref that is a branch even if a tag has its name too.
-    pub(super) fn branch_archive_path(&self) -> String {
-        format!("{}/{}/archive/refs/heads/{}.zip", self.owner, self.name, self.fetched_ref())
+    /// The path in GitHub's API of something about this repository.
+    pub(super) fn api_path(&self, what: &str) -> String {
+        format!("repos/{}/{}/{what}", self.owner, self.name)
+    }
+
+    /// Whether git could read the ref as a commit's hash.
+    pub(super) fn may_be_commit(&self) -> bool {
+        let is_hash = |text: &str| text.len() >= 4 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        // git also takes what `git describe` prints, `anything-gHASH`.
+        self.fetched_ref().rsplit("-g").next().is_some_and(is_hash)
     }
 
     /// The line of `trusted_list` that covers this, if one can.
@@ -44,15 +51,12 @@ impl<'a> Spec<'a> {
     /// GitHub serves the commits and pull requests of every fork under the original's name, so only branches and tags
     /// are covered. With a `_` in the owner, the line could be another repository's.
     pub(super) fn trusted_as(&self) -> Option<String> {
-        let git_ref = self.fetched_ref();
-        let is_hash = |text: &str| text.len() >= 4 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        // git also takes what `git describe` prints, `anything-gHASH`.
-        let is_commit = git_ref.rsplit("-g").next().is_some_and(is_hash);
-        let is_pull = git_ref.trim_start_matches("refs/").starts_with("pull/");
-        (!is_commit && !is_pull && !self.owner.contains('_')).then(|| format!("{}_{}", self.owner, self.name))
+        let is_pull = self.fetched_ref().trim_start_matches("refs/").starts_with("pull/");
+        let is_covered = !self.may_be_commit() && !is_pull && !self.owner.contains('_');
+        is_covered.then(|| format!("{}_{}", self.owner, self.name))
     }
 
-    fn fetched_ref(&self) -> &str {
+    pub(super) fn fetched_ref(&self) -> &str {
         self.git_ref.unwrap_or("HEAD")
     }
 
@@ -87,7 +91,7 @@ mod tests {
         fn what_parses_stays_in_the_cache_and_the_repository(text in r"[a./]{1,3}/[a./]{1,3}(:[a./:\\#é]{0,6})?") {
             if let Some(spec) = Spec::parse(&text) {
                 prop_assert!(spec.cached_names().all(|name| is_plain_name(&name)));
-                prop_assert!(is_plain_path(&spec.archive_path()));
+                prop_assert!(is_plain_path(&spec.archive_path(spec.fetched_ref())));
             }
         }
     }

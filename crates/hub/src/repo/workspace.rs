@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use fatwood_files::NewFolder;
+
 use crate::error::{Error, Result};
 use crate::files;
 
@@ -10,8 +12,12 @@ use crate::files;
 pub(crate) struct Workspace {
     root: PathBuf,
     pub(super) archive: PathBuf,
+    /// What GitHub's API last said.
+    pub(super) answer: PathBuf,
     pub(crate) new: PathBuf,
     old: PathBuf,
+    /// Holds `new`, so that a signal takes a half-made copy away. `None` only while this is dropped.
+    scratch: Option<NewFolder>,
     _lock: fatwood_fetch::Lock,
 }
 
@@ -19,15 +25,19 @@ impl Workspace {
     pub(crate) fn claim(folder: &Path) -> Result<Self> {
         let _lock = files::lock(&files::companion(folder, "lock"))?;
         let root = files::companion(folder, "work");
-        let [archive, new, old] = ["archive", "new", "old"].map(|name| root.join(name));
+        let [archive, answer, old] = ["archive", "answer", "old"].map(|name| root.join(name));
         // A process may have died between the two renames of `publish`, or while unpacking.
         if old.is_dir() && !folder.exists() {
             fs::rename(&old, folder).map_err(Error::io("restore", folder))?;
         }
-        for leftover in [&new, &old].into_iter().filter(|path| path.exists()) {
-            fs::remove_dir_all(leftover).map_err(Error::io("remove", leftover))?;
+        fs::create_dir_all(&root).map_err(Error::io("create", &root))?;
+        let entries = fs::read_dir(&root).map_err(Error::io("read", &root))?;
+        for leftover in entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()) {
+            fs::remove_dir_all(&leftover).map_err(Error::io("remove", &leftover))?;
         }
-        Ok(Self { root, archive, new, old, _lock })
+        let scratch = NewFolder::create(&root).map_err(Error::io("write to", &root))?;
+        let new = scratch.path().join("new");
+        Ok(Self { root, archive, answer, new, old, scratch: Some(scratch), _lock })
     }
 
     /// Puts the new copy in place, in one step where the system can.
@@ -51,7 +61,8 @@ impl Drop for Workspace {
     fn drop(&mut self) {
         // The next `claim` clears what these miss. The root stays if it holds a download that can be resumed.
         let _ = fs::remove_file(&self.archive);
-        let _ = fs::remove_dir_all(&self.new);
+        let _ = fs::remove_file(&self.answer);
+        self.scratch = None;
         let _ = fs::remove_dir_all(&self.old);
         let _ = fs::remove_dir(&self.root);
     }

@@ -54,20 +54,25 @@ fn files_that_pytorch_cached_are_used_if_they_are_sound() {
 #[test]
 fn wrong_content_is_refused_and_leaves_nothing() {
     let world = World::new();
-    let (hub, dated) = (world.hub(), world.server.set("/net-20240131.pth", Answer::ok("x")));
-    assert_fails(hub.download(&dated), ErrorKind::CheckFailed, "give the right SHA-256");
-    assert_fails(hub.download(Download::new(&dated).sha256("xyz")), ErrorKind::InvalidInput, "hexadecimal");
+    let (hub, misnamed) = (world.hub(), world.server.set("/net-3dd342df.pth", Answer::ok("x")));
+    assert_fails(hub.download(&misnamed), ErrorKind::CheckFailed, "give the right SHA-256");
+    assert_fails(
+        hub.download(Download::new(&misnamed).sha256("xyz")),
+        ErrorKind::InvalidInput,
+        "hexadecimal",
+    );
     assert_fails(
         hub.download(world.server.set("/a.pth", Answer::ok("<html>"))),
         ErrorKind::CheckFailed,
         "web page",
     );
+    assert_fails(hub.download(world.server.set("/a.pth", Answer::ok(""))), ErrorKind::CheckFailed, "empty");
     assert_fails(hub.download(format!("{}/b.pth", world.server.url)), ErrorKind::NotFound, "404");
     assert_eq!(names_in(world.cache(CHECKPOINTS)), [""; 0]);
 
-    let vouched = Download::new(&dated).sha256(sha256("x").to_uppercase());
+    let vouched = Download::new(&misnamed).sha256(sha256("x").to_uppercase());
     assert_eq!(read(hub.download(vouched.clone()).unwrap()), "x");
-    assert_fails(hub.load_state_dict_from_url(vouched), ErrorKind::Malformed, "net-20240131.pth");
+    assert_fails(hub.load_state_dict_from_url(vouched), ErrorKind::Malformed, "net-3dd342df.pth");
 }
 
 #[test]
@@ -131,4 +136,29 @@ fn old_variables_draw_a_warning() {
         );
     }
     assert_eq!(logged(|| world.hub()), "");
+}
+
+#[test]
+fn decimal_digits_are_no_reason_to_refuse_a_file() {
+    let world = World::new();
+    let has_decimal_hash =
+        |content: &String| sha256(content)[..8].bytes().all(|digit| digit.is_ascii_digit());
+    let content = (0..).map(|number: u32| number.to_string()).find(has_decimal_hash).unwrap();
+    let hash = &sha256(&content)[..8];
+    for digits in ["20240131", "00010000", "1706659200", hash] {
+        let url = world.server.set(&format!("/net-{digits}.pth"), Answer::ok(&content));
+        let notice = logged(|| assert_eq!(read(world.hub().download(&url).unwrap()), content));
+        assert_eq!(notice.contains("taken for a date or a number"), digits != hash, "{notice}");
+        assert_eq!(logged(|| world.hub().download(&url).unwrap()), "");
+    }
+    assert_eq!(world.server.asked().len(), 4);
+    assert!(world.hub().cached().unwrap().iter().all(|entry| entry.verify().is_ok()));
+}
+
+#[test]
+fn the_check_of_the_name_can_be_turned_off() {
+    let world = World::new();
+    let unchecked = Download::new(world.server.set("/net-3dd342df.pth", Answer::ok("x"))).check_hash(false);
+    assert_fails(world.hub().download(unchecked.clone().sha256("00")), ErrorKind::CheckFailed, "SHA-256");
+    assert_eq!(read(world.hub().download(unchecked).unwrap()), "x");
 }

@@ -7,14 +7,14 @@ use fatwood_hub::{ErrorKind, Hub};
 
 use crate::support::*;
 
-const MODEL: &str = "huggingface/hub/models--me--net";
-const OLD: &str = "1111111111111111111111111111111111111111";
-const NEW: &str = "2222222222222222222222222222222222222222";
+pub(crate) const MODEL: &str = "huggingface/hub/models--me--net";
+pub(crate) const OLD: &str = "1111111111111111111111111111111111111111";
+pub(crate) const NEW: &str = "2222222222222222222222222222222222222222";
 
 /// Serves a file as Hugging Face does, under its commit and under `main`. Returns its ETag.
 ///
 /// A `.json` is served directly, and any other file by a redirect to storage.
-fn publish(server: &Server, commit: &str, name: &str, content: impl AsRef<[u8]>) -> String {
+pub(crate) fn publish(server: &Server, commit: &str, name: &str, content: impl AsRef<[u8]>) -> String {
     let hash = sha256(&content);
     let (etag, answer) = if name.ends_with(".json") {
         (&hash[..40], Answer::ok(content).header("ETag", &format!("W/\"{}\"", &hash[..40])))

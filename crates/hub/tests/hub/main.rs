@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod hf;
+mod hf_service;
 mod hubconf;
 mod python;
 mod repos;

@@ -3,7 +3,8 @@
 use std::io::{Cursor, Write};
 use std::{fs, thread};
 
-use fatwood_hub::ErrorKind;
+use fatwood_hub::{ErrorKind, Hub};
+use serde_json::{Value, json};
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
@@ -151,4 +152,58 @@ fn what_cannot_be_had_is_refused_without_a_request() {
     assert_fails(world.hub().offline(true).repo("me/net"), ErrorKind::Offline, "me/net");
     assert_fails(world.hub().list("~"), ErrorKind::NotFound, "no hubconf.py");
     assert!(world.server.asked().is_empty());
+}
+
+#[test]
+fn a_private_repository_comes_through_the_api() {
+    let world = World::new();
+    let storage = Server::new();
+    let link = storage.set("/zip?token=temporary", archive("net"));
+    world.server.set("/api/v3/repos/me/net/zipball/dev/x", Answer::redirect(&link));
+    assert_fails(world.hub().list("me/net:dev/x"), ErrorKind::NotFound, "GITHUB_TOKEN");
+    assert_eq!(world.server.tokens(), [None]);
+    assert_eq!(world.hub_with(&[("GITHUB_TOKEN", "gh")]).list("me/net:dev/x").unwrap(), ["net"]);
+    assert_eq!(world.server.tokens(), vec![Some("Bearer gh".into()); 2]);
+    assert_eq!(storage.tokens(), [None]);
+}
+
+#[test]
+fn a_stale_github_token_is_left_out_or_blamed() {
+    let world = World::new();
+    let hub = world.hub_with(&[("GITHUB_TOKEN", "stale")]);
+    world.server.set(MAIN, archive("net"));
+    world.server.refuse_tokens(Answer::status(401));
+    let notice = logged(|| assert_eq!(hub.list("me/net:main").unwrap(), ["net"]));
+    assert!(notice.contains("WARN: the token in GITHUB_TOKEN is rejected"), "{notice}");
+    assert_fails(hub.list("me/private"), ErrorKind::Denied, "GITHUB_TOKEN is rejected");
+}
+
+#[test]
+fn a_commit_that_may_be_a_forks_is_fetched_only_on_request() {
+    let world = World::new();
+    let api = |path: &str, answer: Value| {
+        world.server.set(&format!("/api/v3/repos/me/net/{path}"), Answer::ok(answer.to_string()));
+    };
+    let list = |hub: Hub, git_ref: &str| {
+        world.server.set(&format!("/me/net/archive/{git_ref}.zip"), archive("net"));
+        hub.list(format!("me/net:{git_ref}"))
+    };
+    let notice = logged(|| list(world.hub(), "0000abc").unwrap());
+    assert!(notice.contains("WARN: 0000abc may be a fork's commit"), "{notice}");
+
+    let tip = |name, sha| json!({"name": name, "commit": {"sha": sha}});
+    api("branches?per_page=100&page=1", vec![tip("beef", "1111111"); 100].into());
+    api("branches?per_page=100&page=2", json!([tip("dev", "2222aaaa")]));
+    api("tags?per_page=100&page=1", json!([tip("v1", "3333333")]));
+    api("compare/HEAD...4444?per_page=1", json!({"status": "behind"}));
+    api("compare/HEAD...5555?per_page=1", json!({"status": "ahead"}));
+    for own in ["beef", "2222AA", "3333333", "4444"] {
+        assert!(!logged(|| list(world.hub(), own).unwrap()).contains("WARN"), "{own}");
+    }
+    let before = names_in(world.cache(HUB));
+    for foreign in ["5555", "v1-g5555"] {
+        assert_fails(list(world.hub(), foreign), ErrorKind::Untrusted, "--skip-validation");
+    }
+    assert_eq!(names_in(world.cache(HUB)), before);
+    assert_eq!(list(world.hub().skip_validation(true), "5555").unwrap(), ["net"]);
 }

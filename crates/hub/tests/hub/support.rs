@@ -46,6 +46,9 @@ pub(crate) struct Asked {
     pub(crate) authorization: Option<String>,
 }
 
+/// The route of every request that has a token.
+const WITH_TOKEN: &str = "with token";
+
 /// Answers 404 for a path that was not [`set`](Self::set). Serves until the test process ends.
 pub(crate) struct Server {
     pub(crate) url: String,
@@ -66,8 +69,9 @@ impl Server {
                     line: format!("{} {}", request.method(), request.url()),
                     authorization: token.map(|header| header.value.to_string()),
                 });
-                let answer =
-                    routes.lock().unwrap().get(request.url()).cloned().unwrap_or(Answer::status(404));
+                let routes = routes.lock().unwrap().clone();
+                let answer = token.and(routes.get(WITH_TOKEN)).or(routes.get(request.url()));
+                let answer = answer.cloned().unwrap_or(Answer::status(404));
                 let (status, size) = (answer.status.into(), Some(answer.body.len()));
                 // An error here is a client that hung up, which it may.
                 let _ = request.respond(Response::new(status, answer.headers, &*answer.body, size, None));
@@ -80,6 +84,10 @@ impl Server {
     pub(crate) fn set(&self, path: &str, answer: Answer) -> String {
         self.routes.lock().unwrap().insert(path.into(), answer);
         format!("{}{path}", self.url)
+    }
+
+    pub(crate) fn refuse_tokens(&self, answer: Answer) {
+        self.set(WITH_TOKEN, answer);
     }
 
     /// The requests since the last look.
