@@ -3,11 +3,8 @@
 use std::fmt::Display;
 
 use super::Link;
+use super::launcher::Launch;
 use crate::{Error, ErrorKind, Ranks};
-
-/// Where launchers put the number of ranks: Open MPI, MPICH and its kin, and `srun`. `SLURM_NTASKS` will not do,
-/// because a batch script's own single process has it too.
-const SIZES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
 
 impl Ranks {
     /// Runs `job` as one of the ranks that `mpirun` or `srun` started, or alone if none did. Several ranks need the
@@ -20,15 +17,12 @@ impl Ranks {
     /// # Panics
     /// A clone of the ranks panics if it is used to communicate after `job` has returned.
     pub fn run<E: From<Error> + Display>(job: impl FnOnce(&Self) -> Result<(), E>) -> Result<(), E> {
-        match SIZES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok()) {
-            Some(launched @ 2..) => {
-                let (link, session) =
-                    Link::open(launched).map_err(|fault| Error::new(ErrorKind::Ranks, fault))?;
-                let result = job(&Self { link: Some(link) });
-                let fault = result.as_ref().err().map(E::to_string);
-                if session.close(fault.as_deref()) { result } else { Ok(()) }
-            }
-            _ => job(&Self::default()),
-        }
+        // Without MPI, a first rank that is not told of others cannot be told from a process alone.
+        let launch = Launch::detect().filter(|launch| cfg!(feature = "mpi") || !launch.allows(1));
+        let Some(launch) = launch else { return job(&Self::default()) };
+        let (link, session) = Link::open(launch).map_err(|fault| Error::new(ErrorKind::Ranks, fault))?;
+        let result = job(&Self { link: Some(link) });
+        let fault = result.as_ref().err().map(E::to_string);
+        if session.close(fault.as_deref()) { result } else { Ok(()) }
     }
 }

@@ -11,6 +11,7 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 
 use super::exchange::PARTS;
+use super::launcher::Launch;
 
 /// How long a rank that has failed waits for the others to end too, before it leaves them to the launcher.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -38,15 +39,16 @@ pub(super) struct Session {
 pub(super) type Summand<'a> = (&'a [f32], &'a mut [f32]);
 
 impl Link {
-    pub(super) fn open(launched: usize) -> Result<(Self, Session), String> {
+    pub(super) fn open(launch: Launch) -> Result<(Self, Session), String> {
         let (universe, threading) = mpi::initialize_with_threading(Threading::Serialized)
             .ok_or("MPI was started before, and a process can start it only once")?;
         let world = universe.world();
         let (rank, count) = (world.rank() as usize, world.size() as usize);
-        if count != launched {
+        if !launch.allows(count) {
             return Err(format!(
-                "{launched} ranks were started, but MPI connects {count}; use the `mpirun` of the MPI that this \
-                 program was built with, or `srun --mpi=pmix`"
+                "this program was started as {launch}, but MPI connects {count}; use the `mpirun` of the MPI that it \
+                 was built with, or `srun --mpi=pmix`; {}",
+                launch.way_out()
             ));
         }
         if threading < Threading::Serialized {

@@ -2,6 +2,7 @@
 
 mod exchange;
 mod launch;
+mod launcher;
 #[cfg_attr(not(feature = "mpi"), path = "no_link.rs")]
 mod link;
 mod together;

@@ -1,15 +1,18 @@
 //! `link.rs` without the feature `mpi`: a link that cannot be opened, and so has no values.
 
+use super::launcher::Launch;
+
 #[derive(Clone, Debug)]
 pub(super) enum Link {}
 
 pub(super) type Summand<'a> = (&'a [f32], &'a mut [f32]);
 
 impl Link {
-    pub(super) fn open(launched: usize) -> Result<(Self, Self), String> {
+    pub(super) fn open(launch: Launch) -> Result<(Self, Self), String> {
         Err(format!(
-            "this program was started as one of {launched} ranks, but was built without the feature `mpi`, so each \
-             would train a copy of its own; build it with `--features mpi`, or start only one"
+            "this program was started as {launch}, but was built without the feature `mpi`, so each would train a \
+             copy of its own; build it with `--features mpi`, or start only one; {}",
+            launch.way_out()
         ))
     }
 

@@ -13,6 +13,9 @@ fn several_ranks_are_refused() {
         ("OMPI_COMM_WORLD_SIZE", "2", refusal),
         ("PMI_SIZE", "2", refusal),
         ("SLURM_STEP_NUM_TASKS", "2", refusal),
+        ("MV2_COMM_WORLD_SIZE", "2", "unset MV2_COMM_WORLD_SIZE"),
+        ("PMIX_RANK", "1", "rank 1 of several"),
+        ("PMIX_RANK", "0", "Ok(())"),
         ("OMPI_COMM_WORLD_SIZE", "1", "Ok(())"),
         ("SLURM_NTASKS", "2", "Ok(())"),
     ] {
