@@ -110,7 +110,7 @@ static CATALOGUE: [Entry; 11] = [
         folder: "mnist",
         torchvision: "MNIST",
         sources: &[
-            "s3://sagemaker-sample-files/datasets/image/MNIST",
+            "https://sagemaker-sample-files.s3.amazonaws.com/datasets/image/MNIST",
             "https://sagemaker-example-files-prod-us-east-1.s3.amazonaws.com/datasets/image/MNIST",
             "https://ossci-datasets.s3.amazonaws.com/mnist",
             "https://storage.googleapis.com/cvdf-datasets/mnist",
