@@ -14,6 +14,7 @@ mod parity;
 mod problems;
 mod pytorch;
 mod resume;
+mod revision;
 mod runs;
 mod saving;
 mod stored;

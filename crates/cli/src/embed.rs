@@ -3,7 +3,6 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use fatwood::hub::Hub;
 use fatwood::models::{Classifier, Embedder, Inputs};
 use serde_json::json;
 
@@ -38,7 +37,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let is_npy = args.out.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
     ensure!(is_npy && !args.out.is_dir(), "--out must name a .npy file, not {}", args.out.display());
     let _reserved = output::prepare(&args.out, &["npy"], &args.inputs)?;
-    let mut model = Classifier::open_with(args.model, &Hub::new().on_progress(terminal::downloads()))?;
+    let mut model = Classifier::open_with(args.model, &crate::hub::for_models())?;
     if let Some(side) = args.image_size {
         model = model.with_image_size(side)?;
     }

@@ -4,14 +4,13 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use fatwood::datasets::Split;
-use fatwood::hub::Hub;
 use fatwood::runs::{Evaluation, Scoring};
 
 use crate::data::{LoaderArgs, RowArgs};
 use crate::model::ModelArgs;
 use crate::output;
 use crate::progress::Display;
-use crate::terminal::{self, printable};
+use crate::terminal::printable;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -49,7 +48,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut scoring = Scoring::new(args.model, args.data);
     (scoring.split, scoring.report) = (args.split, args.report);
     [scoring.frames, scoring.threads] = [args.frames, args.threads].map(|count| count.map(NonZeroUsize::get));
-    (scoring.loader, scoring.hub) = (args.loader.loader(), Hub::new().on_progress(terminal::downloads()));
+    (scoring.loader, scoring.hub) = (args.loader.loader(), crate::hub::for_models());
     scoring.label_column = args.rows.label_column;
     scoring.skip_bad = args.rows.skip_bad;
     if args.adjustments.any()? {

@@ -2,9 +2,8 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use fatwood::files::printable;
-use fatwood::hub::Hub;
 
-use crate::{output, terminal};
+use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -18,6 +17,6 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let _reserved = output::reserve(&args.out, &[&args.model])?;
-    fatwood::runs::export(args.model, &args.out, &Hub::new().on_progress(terminal::downloads()))?;
+    fatwood::runs::export(args.model, &args.out, &crate::hub::for_models())?;
     Ok(writeln!(stdout(), "{}", printable(args.out.display()))?)
 }

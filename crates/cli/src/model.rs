@@ -2,10 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use fatwood::hub::Hub;
 use fatwood::models::Classifier;
-
-use crate::terminal;
 
 #[derive(clap::Args)]
 pub(crate) struct ModelArgs {
@@ -45,6 +42,6 @@ impl ModelArgs {
             );
             return Ok(Classifier::from_graph(fatwood::onnx::Graph::open(model)?, preprocess)?);
         }
-        Ok(Classifier::open_with(model, &Hub::new().on_progress(terminal::downloads()))?)
+        Ok(Classifier::open_with(model, &crate::hub::for_models())?)
     }
 }

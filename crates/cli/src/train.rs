@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use fatwood::files::{check_apart, printable};
-use fatwood::hub::Hub;
 use fatwood::runs::{
     Augmentation, ClassWeights, ErrorKind, Event, Freeze, OptimizerKind, Outcome, ScheduleKind, Training,
 };
@@ -177,7 +176,7 @@ impl Args {
         training.checkpoint_every =
             self.checkpoint_every.map_or(training.checkpoint_every, Duration::from_secs);
         training.loader = self.loader.loader();
-        training.hub = Hub::new().on_progress(terminal::downloads());
+        training.hub = crate::hub::for_models();
         Ok(training)
     }
 }

@@ -22,6 +22,8 @@ pub(crate) struct Record {
     pub started_in: Option<String>,
     /// Of the pretrained model or the file that the run starts from, so that it is known at another place.
     pub first_weights: Option<String>,
+    /// The commit of an `hf:` model.
+    pub model_commit: Option<String>,
     /// With every default filled in.
     pub settings: Training,
     /// Of each split's samples, and of a frozen backbone: what a resumed run needs and the checkpoint lacks.

@@ -10,6 +10,7 @@ use crate::data::{Data, is_floats, sample_shape};
 use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
 use crate::feed::Feed;
+use crate::folder::RECORD;
 use crate::record::{FORMAT, Record};
 use crate::settings::Situation;
 use crate::subject::{Start, Subject};
@@ -34,7 +35,8 @@ pub(crate) struct Feeds {
 impl Setup {
     /// Opens the model and the data, and settles every setting.
     pub(crate) fn new(asked: &Training) -> Result<(Self, Record), Error> {
-        let start = Start::open(asked)?;
+        let pinned = pinned(asked)?;
+        let start = Start::open(&pinned)?;
         let first_weights = start.fingerprint()?;
         if asked.freeze == Freeze::Backbone && first_weights.is_none() {
             log::warn!(
@@ -69,6 +71,7 @@ impl Setup {
             fatwood: Some(env!("CARGO_PKG_VERSION").into()),
             started_in: std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into_owned()),
             first_weights,
+            model_commit: cached_commit(&pinned),
             settings,
             fingerprints: data.fingerprints.clone(),
             input_shape: preprocess
@@ -113,6 +116,28 @@ impl Setup {
         }
         Ok(feeds)
     }
+}
+
+/// The settings with which to open the model. An `hf:` model that a run is resumed with stays at that run's commit.
+fn pinned(asked: &Training) -> Result<Training, Error> {
+    let mut settings = asked.clone();
+    let record = asked.out.as_ref().map(|out| out.join(RECORD)).filter(|path| asked.resume && path.exists());
+    let (Some(name), Some(record)) = (hf_name(asked), record) else { return Ok(settings) };
+    let saved = Record::read(&record)?;
+    settings.hub = settings.hub.update(false);
+    if let Some(commit) = saved.model_commit.filter(|_| saved.settings.model == asked.model) {
+        let id = name.split_once('@').map_or(name, |(id, _)| id);
+        settings.model = format!("{id}@{commit}").into();
+    }
+    Ok(settings)
+}
+
+fn cached_commit(settings: &Training) -> Option<String> {
+    settings.hub.clone().update(false).force_reload(false).hf_model(hf_name(settings)?).ok()?.commit()
+}
+
+fn hf_name(settings: &Training) -> Option<&str> {
+    settings.model.to_str().filter(|name| name.starts_with("hf:"))
 }
 
 fn fingerprint(network: &Network) -> String {
