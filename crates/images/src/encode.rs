@@ -46,7 +46,7 @@ impl Frame {
         let path = path.as_ref();
         about(path, || {
             let format = Format::for_writing(path.extension().unwrap_or_default())?;
-            fatwood_files::write(path, self.encode(format)?).map_err(Error::io)
+            fatwood_files::write(path, self.encode(format)?).map_err(Error::output)
         })
     }
 

@@ -72,15 +72,24 @@ impl Error {
         let kind = match error.kind() {
             io::ErrorKind::NotFound => ErrorKind::NotFound,
             io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
+            io::ErrorKind::OutOfMemory => ErrorKind::TooLarge,
+            // From the system, the kinds below say nothing about the content.
+            _ if error.raw_os_error().is_some() => ErrorKind::Io,
             io::ErrorKind::InvalidData => ErrorKind::InvalidData,
             io::ErrorKind::InvalidInput => ErrorKind::InvalidInput,
             io::ErrorKind::Unsupported => ErrorKind::Unsupported,
-            io::ErrorKind::OutOfMemory => ErrorKind::TooLarge,
-            // From the system it means that a write went past a quota.
-            io::ErrorKind::FileTooLarge if error.raw_os_error().is_none() => ErrorKind::TooLarge,
+            io::ErrorKind::FileTooLarge => ErrorKind::TooLarge,
             _ => ErrorKind::Io,
         };
         Self::new(kind, error)
+    }
+
+    /// As [`io`](Self::io), for a file that is to be written.
+    pub fn output(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::IsADirectory => Self::new(ErrorKind::AlreadyExists, error),
+            _ => Self::io(error),
+        }
     }
 
     /// Names the file, unless one is named already: the innermost is the one at fault.

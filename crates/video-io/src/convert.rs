@@ -128,7 +128,7 @@ fn write_array<T: Sample>(reader: &mut Reader, indices: &[usize], output: &Path)
     let format = reader.format(indices)?;
     let [a, b, c] = format.shape();
     about(output, || {
-        let mut file = NewFile::create(output).map_err(Error::io)?;
+        let mut file = NewFile::create(output).map_err(Error::output)?;
         npy::write_header::<T>(&mut file, &[indices.len(), a, b, c]).map_err(Error::io)?;
         reader.for_each_batch::<T>(indices, format, |_, batch| {
             npy::write_values(&mut file, &batch.into_raw_vec_and_offset().0).map_err(Error::io)

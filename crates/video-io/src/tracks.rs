@@ -25,5 +25,5 @@ pub fn read_tracks<T: Number>(path: impl AsRef<Path>) -> Result<ArrayD<T>> {
 /// # Errors
 /// If the extension is that of another format, or the file cannot be written. A file that was there is then unchanged.
 pub fn write_tracks<T: Number, D: Dimension>(path: impl AsRef<Path>, tracks: &ArrayRef<T, D>) -> Result<()> {
-    about(path.as_ref(), || npy::save(&path, tracks).map_err(Error::io))
+    about(path.as_ref(), || npy::save(&path, tracks).map_err(Error::output))
 }

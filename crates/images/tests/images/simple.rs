@@ -43,5 +43,7 @@ fn a_drawing_is_saved_as_its_extension_says() {
         assert_eq!(Frame::open(&path).unwrap(), frame);
     }
     assert_eq!(frame.save(folder.path().join("d.heic")).unwrap_err().kind(), ErrorKind::Unsupported);
+    std::fs::create_dir(folder.path().join("e.png")).unwrap();
+    assert_eq!(frame.save(folder.path().join("e.png")).unwrap_err().kind(), ErrorKind::AlreadyExists);
     assert_eq!(list_frames(folder.path()).unwrap().len(), 3);
 }

@@ -47,7 +47,7 @@ proptest! {
     ) {
         let samples = channels + extra;
         let most = (1usize << bits) - 1;
-        let stored = |y: usize, x: usize, sample: usize| (y * 7919 + x * x * 613 + sample * 24_593) % 65_521 & most;
+        let stored = |y: usize, x: usize, sample: usize| (y * 7919 + x * x * 613 + sample * 24_593) & most;
         let differences = differences && bits % 8 == 0 && matches!(method, 5 | 8 | 50000);
         let mut file = TiffFile::new(size, photometric, samples, bits)
             .tag(259, [method])

@@ -61,7 +61,7 @@ impl VideoWriter {
         let codec = known("codec", || {
             find_encoder(options.codec.as_deref().unwrap_or(codec)).inspect(|codec| _ = codec.id())
         })??;
-        let file = NewFile::create(path).map_err(Error::io)?;
+        let file = NewFile::create(path).map_err(Error::output)?;
         let output = StreamIo::from_write_seek(file.file().try_clone().map_err(Error::io)?)
             .and_then(|io| format::output_to_stream(io, None, Some(container)))
             .map_err(unwritable)?;

@@ -45,8 +45,8 @@ pub(super) fn header(bytes: &[u8]) -> Result<Header<'_>> {
     statements.xmp(&tags.bytes(Tag::Unknown(700)).unwrap_or_default());
 
     let tiff = Tiff::new(bytes, &mut tags)?;
-    // The picture, a chunk that may be all of it, and the colours that it becomes.
-    let samples_held = tiff.colour.channels() + tiff.coding.samples + 3;
+    // The picture, and a chunk that may be all of it.
+    let samples_held = tiff.colour.channels() + tiff.coding.samples;
     let bytes_per_pixel = samples_held * tiff.coding.bits.div_ceil(8);
     let header = Header::new(tiff.size, bytes_per_pixel, move || tiff.read());
     Ok(Header { orientation: statements.orientation(), ..header })
