@@ -196,7 +196,7 @@ fn a_processors_steps_are_followed() {
     let scalar = preprocess("ViT", json!({"image_mean": 0.25, "image_std": [2]})).unwrap();
     assert_eq!((scalar.mean(), scalar.std()), (&[0.25; 3][..], &[2.0; 3][..]));
     let nulls = preprocess("Bit", json!({"do_normalize": null, "resample": null})).unwrap();
-    assert_eq!((nulls.mean(), nulls.filter()), (&[0.0; 3][..], Filter::Bilinear));
+    assert_eq!((nulls.mean(), nulls.filter()), (&[0.0; 3][..], Filter::Bicubic));
 }
 
 #[test]

@@ -2,11 +2,12 @@
 
 use std::ops::ControlFlow;
 
-use fatwood::models::{Architecture, Classifier, Embedder};
+use fatwood::models::{Architecture, Classifier, Embedder, Preprocess};
 use fatwood::ndarray::{ArrayViewD, ArrayViewMutD, Zip, array};
 use fatwood::nn::*;
 use fatwood::runs::{Event, Freeze, Scoring, Training, load_network_as};
 use fatwood::trainer::{Mode, Model};
+use fatwood::video_io::Resize;
 
 use crate::{assert_close, fixture, read_json};
 
@@ -213,7 +214,7 @@ fn an_own_architecture_trains_resumes_opens_scores_and_exports() {
 fn tuning_goes_by_the_declared_head_and_rate() {
     let root = tempfile::tempdir().unwrap();
     let start = root.path().join("start");
-    let preprocess = Classifier::open(fixture("basic")).unwrap().preprocess().clone();
+    let preprocess = Preprocess::builder(Resize::ShortSide(32)).build().unwrap();
     let first = Classifier::untrained(GATED, preprocess.clone(), ["a", "b", "c"], 0).unwrap();
     first.save(&start).unwrap();
     for (freeze, rate) in [(Freeze::None, 7e-4), (Freeze::Backbone, 1e-2)] {
@@ -244,7 +245,7 @@ fn tuning_goes_by_the_declared_head_and_rate() {
 #[test]
 fn a_classifier_whose_network_was_replaced_is_not_saved() {
     let root = tempfile::tempdir().unwrap();
-    let preprocess = Classifier::open(fixture("basic")).unwrap().preprocess().clone();
+    let preprocess = Preprocess::builder(Resize::ShortSide(32)).build().unwrap();
     let mut model = Classifier::untrained("mlp".parse().unwrap(), preprocess.clone(), ["a", "b"], 0).unwrap();
     let hidden = |layers: Sequential, units| layers.push(Linear::new(units)).push(Gelu);
     let same_keys = [256, 128].into_iter().fold(Sequential::new().push(Flatten), hidden).push(Linear::new(2));

@@ -2,6 +2,8 @@
 
 use fatwood::models::{Classifier, Problem};
 use fatwood::ndarray::Axis;
+use fatwood::runs::{Evaluation, Scoring};
+use fatwood::video_io::{Channels, write_frame};
 use serde_json::json;
 
 use crate::classifier::picture;
@@ -60,4 +62,61 @@ fn one_output_with_two_names_is_the_chance_of_the_second() {
     assert_close(&scores(&binary), &[1.0 - chance, chance], 1e-6, 1.0, "two names");
     assert!(one_output().with_labels(["a", "b", "c"]).is_err());
     assert!(one_output().with_problem(Problem::Regression).unwrap().with_labels(["a", "b"]).is_err());
+}
+
+/// How `model` does on one picture of each of these classes, which is the same for all.
+fn evaluate(model: &Classifier, classes: &[&str]) -> Result<Evaluation, fatwood::runs::Error> {
+    let data = tempfile::tempdir().unwrap();
+    for class in classes {
+        write_frame(data.path().join(class).join("0.png"), &picture(35, 46).view(), Channels::Last).unwrap();
+    }
+    let mut scoring = Scoring::new("model", data.path());
+    scoring.classifier = Some(model.clone());
+    scoring.run()
+}
+
+#[test]
+fn several_labels_are_scored_by_their_own_sigmoids() {
+    let model = one_output().with_new_head(["a", "b"], 0).unwrap().with_problem(Problem::MultiLabel).unwrap();
+    let [a, b] = scores(&model)[..] else { panic!() };
+    let scored = evaluate(&model, &["a", "b"]).unwrap();
+    let loss = -(a * (1.0 - b) * b * (1.0 - a)).ln() / 4.0;
+    assert_close(
+        &[scored.score.loss as f32, scored.mistakes[0].prob as f32],
+        &[loss, a.max(b)],
+        1e-4,
+        1.0,
+        "eval",
+    );
+
+    let error = evaluate(&model.with_problem(Problem::Regression).unwrap(), &["a", "b"]).unwrap_err();
+    assert!(error.to_string().contains("model: the model is a regression"), "{error}");
+}
+
+#[test]
+fn one_output_is_scored_on_its_own_class_and_another() {
+    let chance = scores(&one_output())[0];
+    for other in ["blue", "white"] {
+        let scored = evaluate(&one_output(), &["red", other]).unwrap();
+        let guessed: Vec<_> =
+            scored.classes.iter().map(|class| (class.name.as_str(), class.guessed > 0)).collect();
+        assert_eq!(guessed, [(other, chance <= 0.5), ("red", chance > 0.5)]);
+        assert_close(
+            &[scored.score.loss as f32],
+            &[-(chance * (1.0 - chance)).ln() / 2.0],
+            1e-4,
+            1.0,
+            "the loss",
+        );
+    }
+    assert!(evaluate(&one_output(), &["a", "b"]).unwrap_err().to_string().contains("--labels"));
+}
+
+#[test]
+fn imagenets_classes_are_found_by_their_wordnet_ids() {
+    let imagenet = fatwood::models::load("pytorch/vision", "resnet18").build().unwrap();
+    let model = one_output().with_new_head(imagenet.labels(), 0).unwrap();
+    let scored = evaluate(&model, &["n01443537", "n02102040"]).unwrap();
+    let present = scored.classes.iter().enumerate().filter(|(_, class)| class.samples > 0);
+    assert_eq!(present.map(|(index, _)| index).collect::<Vec<_>>(), [1, 217]);
 }

@@ -1,6 +1,6 @@
 //! What a model's outputs mean. Whatever labels, scores, saves or exports a model asks here.
 
-use ndarray::{Array1, ArrayView1};
+use ndarray::{Array1, ArrayView1, ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
 /// What a model's outputs mean. It is stored under the names of transformers' `problem_type`.
@@ -27,23 +27,38 @@ impl Problem {
 
     /// The scores of one picture.
     pub(crate) fn scores(self, logits: ArrayView1<f32>) -> Vec<f32> {
-        match self.log_probabilities(logits) {
+        match self.log_probabilities(logits.insert_axis(Axis(0))) {
             Some(logs) => logs.iter().map(|log| log.exp() as f32).collect(),
             None => logits.to_vec(),
         }
     }
 
     /// The logarithm of each label's probability, which is finite even where that rounds to 0. A regression has none.
-    pub fn log_probabilities(self, logits: ArrayView1<f32>) -> Option<Array1<f64>> {
-        let logits = logits.mapv(f64::from);
+    ///
+    /// `logits` has one row for a picture, or one for each frame of a clip, whose probabilities are averaged.
+    pub fn log_probabilities(self, logits: ArrayView2<f32>) -> Option<Array1<f64>> {
+        let mut logs = logits.mapv(f64::from);
         match self {
-            Self::SingleLabel => {
-                let shifted = &logits - logits.fold(f64::NEG_INFINITY, |largest, &logit| largest.max(logit));
-                Some(&shifted - shifted.exp().sum().ln())
-            }
-            Self::MultiLabel => Some(logits.mapv(|logit| logit.min(0.0) - (-logit.abs()).exp().ln_1p())),
-            Self::Regression => None,
+            Self::SingleLabel => logs.outer_iter_mut().for_each(|mut row| row -= log_sum_exp(row.view())),
+            Self::MultiLabel => logs.mapv_inplace(|logit| logit.min(0.0) - (-logit.abs()).exp().ln_1p()),
+            Self::Regression => return None,
         }
+        Some(match logs.nrows() {
+            1 => logs.remove_axis(Axis(0)),
+            rows => logs.map_axis(Axis(0), |column| log_sum_exp(column) - (rows as f64).ln()),
+        })
+    }
+
+    /// The loss of [such `logits`](Problem::log_probabilities) where `label` alone is true: the cross-entropy, or the
+    /// mean of each label's binary one. A regression has none, and nor has a label that is out of range.
+    pub fn loss(self, logits: ArrayView2<f32>, label: usize) -> Option<f64> {
+        let own = *self.log_probabilities(logits)?.get(label)?;
+        if self == Self::SingleLabel {
+            return Some(-own);
+        }
+        let mut truths = self.log_probabilities((-&logits).view())?;
+        truths[label] = own;
+        Some(-truths.mean()?)
     }
 
     /// A score as people read it, padded for a table: a percentage, or a regression's value.
@@ -62,4 +77,9 @@ impl Problem {
             Self::SingleLabel | Self::Regression => log(probability),
         }
     }
+}
+
+fn log_sum_exp(values: ArrayView1<f64>) -> f64 {
+    let largest = values.fold(f64::NEG_INFINITY, |largest, &value| largest.max(value));
+    largest + values.iter().map(|value| (value - largest).exp()).sum::<f64>().ln()
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fatwood_nn::ndarray::{Array1, ArrayView2, Axis};
+use fatwood_models::Problem;
+use fatwood_nn::ndarray::ArrayView2;
 use serde::Serialize;
 
 use crate::Score;
@@ -19,7 +20,7 @@ pub struct Evaluation {
     pub score: Score,
     /// Each of the model's classes, in its order.
     pub classes: Vec<ClassScore>,
-    /// The wrong guesses that gave the true class the least probability, worst first; at most 24.
+    /// The wrong guesses with the largest loss, worst first; at most 24.
     pub mistakes: Vec<Mistake>,
 }
 
@@ -63,7 +64,7 @@ pub struct Mistake {
     pub guess: usize,
     /// The probability that the model gave to that guess.
     pub prob: f64,
-    /// Its cross-entropy.
+    /// Its [loss](Problem::loss).
     pub loss: f64,
     /// The sample that shows it.
     #[serde(skip)]
@@ -71,10 +72,11 @@ pub struct Mistake {
 }
 
 /// An [`Evaluation`] in the making. Its loss is a sum, and its mistakes have no names yet.
-pub(crate) struct Tally(Evaluation);
+pub(crate) struct Tally(Evaluation, Problem);
 
 impl Tally {
-    pub(crate) fn new(classes: &[String]) -> Self {
+    /// The `problem` must have classes.
+    pub(crate) fn new(classes: &[String], problem: Problem) -> Self {
         let class = |name: &String| ClassScore {
             name: name.clone(),
             samples: 0,
@@ -83,24 +85,20 @@ impl Tally {
             guesses: BTreeMap::new(),
         };
         let score = Score { samples: 0, loss: 0.0, accuracy: 0.0 };
-        Self(Evaluation { score, classes: classes.iter().map(class).collect(), mistakes: Vec::new() })
+        Self(
+            Evaluation { score, classes: classes.iter().map(class).collect(), mistakes: Vec::new() },
+            problem,
+        )
     }
 
     /// Adds the next picture or clip, which `sample` shows. It has a row of finite logits for each of its pictures, whose probabilities are averaged.
     pub(crate) fn add(&mut self, logits: ArrayView2<f32>, label: usize, sample: usize) {
         let Evaluation { score, classes, mistakes } = &mut self.0;
         // In logarithms, so that a sure mistake has a large loss and not an infinite one.
-        let mut logs = logits.mapv(f64::from);
-        for mut row in logs.outer_iter_mut() {
-            row -= log_sum_exp(row.iter());
-        }
-        let logs: Array1<f64> = match logs.nrows() {
-            1 => logs.remove_axis(Axis(0)),
-            rows => logs.map_axis(Axis(0), |column| log_sum_exp(column.iter()) - (rows as f64).ln()),
-        };
+        let logs = self.1.log_probabilities(logits).expect("the problem has classes");
+        let loss = self.1.loss(logits, label).expect("the label is one of the classes");
         let guess =
             (0..logs.len()).fold(0, |best, class| if logs[class] > logs[best] { class } else { best });
-        let loss = -logs[label];
 
         score.samples += 1;
         score.loss += loss;
@@ -118,18 +116,13 @@ impl Tally {
     }
 
     pub(crate) fn finish(self, name: impl Fn(usize) -> String) -> Evaluation {
-        let Self(mut done) = self;
+        let Self(mut done, _) = self;
         let samples = done.score.samples as f64;
         done.score.loss /= samples;
         done.score.accuracy = done.classes.iter().map(|class| class.right).sum::<usize>() as f64 / samples;
         done.mistakes.iter_mut().for_each(|mistake| mistake.name = name(mistake.sample));
         done
     }
-}
-
-fn log_sum_exp<'a>(values: impl Iterator<Item = &'a f64> + Clone) -> f64 {
-    let largest = values.clone().fold(f64::NEG_INFINITY, |largest, &value| largest.max(value));
-    largest + values.map(|value| (value - largest).exp()).sum::<f64>().ln()
 }
 
 #[cfg(test)]
@@ -140,7 +133,7 @@ mod tests {
 
     #[test]
     fn a_clip_is_judged_by_its_mean_probabilities_and_the_worst_mistake_comes_first() {
-        let mut tally = Tally::new(&["a", "b"].map(String::from));
+        let mut tally = Tally::new(&["a", "b"].map(String::from), Problem::SingleLabel);
         // The mean of these logits would say `b`.
         let clip = array![[0.9_f32, 0.1], [0.9, 0.1], [1e-9, 1.0]].mapv(f32::ln);
         tally.add(clip.view(), 0, 0);

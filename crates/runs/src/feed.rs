@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use fatwood_datasets::{Batch, Batches, Collection, Dataset, Epoch};
+use fatwood_models::Problem;
 use fatwood_nn::Network;
 use fatwood_nn::ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD};
 use fatwood_trainer::{BoxError, Inputs, Progress, Ranks, Step, Summary, Targets};
@@ -156,18 +157,24 @@ impl Feed {
         if head.output_shape() != [self.samples.classes().len()] {
             return Err(ErrorKind::Model.because("the network gives no score for each class"));
         }
-        self.score_with(|batch| self.outputs(batch, backbone.as_deref_mut(), head), task, watcher)
+        self.score_with(
+            |batch| self.outputs(batch, backbone.as_deref_mut(), head),
+            Problem::SingleLabel,
+            task,
+            watcher,
+        )
     }
 
     /// Scores what `logits` gives for each batch: a value for each class, for each sample of all shares.
     pub(crate) fn score_with(
         &self,
         mut logits: impl FnMut(&Batch) -> Result<Vec<f32>, Error>,
+        problem: Problem,
         task: Task,
         watcher: &mut Watcher,
     ) -> Result<Evaluation, Error> {
         let classes = self.samples.classes();
-        let (mut tally, mut items) = (Tally::new(classes), self.samples.items().peekable());
+        let (mut tally, mut items) = (Tally::new(classes, problem), self.samples.items().peekable());
         // The rows of a clip may come in several batches.
         let (mut rows, mut done) = (Array2::zeros((0, classes.len())), 0);
         for batch in self.batches.epoch(0)? {

@@ -10,6 +10,7 @@ mod export;
 mod feed;
 mod folder;
 mod journal;
+mod matching;
 mod metrics;
 mod output;
 mod record;

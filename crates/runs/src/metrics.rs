@@ -13,7 +13,7 @@ use crate::error::{Error, ErrorKind};
 pub struct Score {
     /// The number of samples.
     pub samples: usize,
-    /// The mean loss. Outside training it is plain cross-entropy, with no smoothing or class weights.
+    /// The mean loss. Outside training it is the [plain one](fatwood_models::Problem::loss), with no smoothing or class weights.
     pub loss: f64,
     /// The share of samples that got their own label, from 0 to 1.
     pub accuracy: f64,

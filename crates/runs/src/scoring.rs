@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use fatwood_datasets::{Batch, Collection, Loader, Split};
 use fatwood_hub::Hub;
-use fatwood_models::{Architecture, Classifier};
+use fatwood_models::{Architecture, Classifier, Problem};
+use fatwood_nn::ndarray::Axis;
 use fatwood_nn::{Cpu, Network, Weights};
 use fatwood_trainer::Ranks;
 
@@ -14,6 +15,7 @@ use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
 use crate::feed::Feed;
 use crate::folder::{self, MODEL, RECORD};
+use crate::matching::renamed_for;
 use crate::metrics::History;
 use crate::output::check_output;
 use crate::record::Record;
@@ -91,30 +93,32 @@ impl Scoring {
         }
         let (record, ranks) = (read_record(&self.model)?, &Ranks::default());
         let watcher = &mut Watcher { on_event: &mut on_event, ranks };
-        let (subject, classes) = match record.as_ref().filter(|record| record.preprocess.is_none()) {
-            Some(record) => (
-                Subject::Arrays(network_of(&self.model, self.own_architecture)?.into()),
-                record.classes.clone(),
-            ),
-            None => {
-                let model = match &self.classifier {
-                    Some(model) => model.clone(),
-                    None => open_classifier(&self.model, self.own_architecture, &self.hub)?,
-                };
+        let subject = match record.as_ref().filter(|record| record.preprocess.is_none()) {
+            Some(_) => Subject::Arrays(network_of(&self.model, self.own_architecture)?.into()),
+            None => Subject::Pictures(Box::new(match &self.classifier {
+                Some(model) => model.clone(),
+                None => open_classifier(&self.model, self.own_architecture, &self.hub)?,
+            })),
+        };
+        let (samples, name) = select(self, record.as_ref())?;
+        let (subject, classes) = match subject {
+            Subject::Pictures(model) => {
+                let model = renamed_for(*model, &self.model, samples.classes())?;
                 let classes = model.labels().to_vec();
                 (Subject::Pictures(model.into()), classes)
             }
+            arrays => (arrays, record.as_ref().map(|record| record.classes.clone()).unwrap_or_default()),
         };
         let cpu = self.threads.map_or_else(Cpu::new, Cpu::with_threads);
         let (threads, mut subject) = (cpu.threads(), subject.with_cpu(cpu));
 
-        let (samples, name) = self.samples(record.as_ref(), &classes)?;
+        let samples = self.relabelled(&samples, record.as_ref(), &classes)?;
         let feed =
             Feed::held_out(&samples, subject.preprocess().filter(|_| !is_floats(&samples)), threads, ranks);
         Feed::check(&[&feed], &self.data, watcher)?;
         let evaluation = match &subject {
-            Subject::Pictures(model) if model.network().is_err() => {
-                feed.score_with(|batch| log_probabilities(model, batch), Task::Test, watcher)?
+            Subject::Pictures(model) if !is_as_in_training(model) => {
+                feed.score_with(|batch| logits(model, batch), model.problem(), Task::Test, watcher)?
             }
             _ => feed.score(None, subject.network()?, Task::Test, watcher)?,
         };
@@ -129,13 +133,13 @@ impl Scoring {
         Ok(evaluation)
     }
 
-    /// The samples, labelled as the model labels them, and what to call them.
-    fn samples(
+    /// The samples, labelled as the model labels them.
+    fn relabelled(
         &self,
+        samples: &Collection,
         record: Option<&Record>,
         classes: &[String],
-    ) -> Result<(Collection, &'static str), Error> {
-        let (samples, name) = select(self, record)?;
+    ) -> Result<Collection, Error> {
         if samples.is_empty() {
             return Err(ErrorKind::Data.at(&self.data, "the data is empty: it has no samples"));
         }
@@ -149,17 +153,25 @@ impl Scoring {
                 "floats are used as they are and bytes are scaled; the model was trained on the other kind"
             );
         }
-        Ok((samples.with_classes(classes).map_err(|error| ErrorKind::Data.at(&self.data, error))?, name))
+        samples.with_classes(classes).map_err(|error| ErrorKind::Data.at(&self.data, error))
     }
 }
 
-/// They serve as logits where the model is a graph.
-fn log_probabilities(model: &Classifier, batch: &Batch) -> Result<Vec<f32>, Error> {
-    let pictures = batch.images().into_dimensionality();
-    let pictures = pictures.map_err(|_| ErrorKind::Data.because("an ONNX model takes pictures alone"))?;
-    let predictions = model.label_batch(pictures)?;
-    let probabilities = predictions.iter().flat_map(|prediction| prediction.probabilities());
-    Ok(probabilities.map(|probability| probability.max(f32::MIN_POSITIVE).ln()).collect())
+/// Whether it has a network whose outputs are the logits of a softmax.
+fn is_as_in_training(model: &Classifier) -> bool {
+    model.problem() == Problem::SingleLabel
+        && model.network().is_ok_and(|network| network.output_shape() == [model.labels().len()])
+}
+
+fn logits(model: &Classifier, batch: &Batch) -> Result<Vec<f32>, Error> {
+    let mut pictures = batch.images();
+    // Grey arrays have no axis for their one channel.
+    if pictures.ndim() == 3 {
+        pictures.insert_axis_inplace(Axis(1));
+    }
+    let pictures = pictures.into_dimensionality();
+    let pictures = pictures.map_err(|_| ErrorKind::Data.because("the model takes pictures alone"))?;
+    Ok(model.logits(pictures)?.into_iter().collect())
 }
 
 fn read_record(folder: &Path) -> Result<Option<Record>, Error> {

@@ -63,8 +63,8 @@ pub(in crate::pretrained) fn with_defaults(
     for defaults in [shared, (class.defaults)()] {
         settings.extend(defaults.as_object().cloned().unwrap_or_default());
     }
-    // A null turns a switch off, and the filter to bilinear.
-    let overrules = |key: &str| key.starts_with("do_") || key == "default_to_square" || key == "resample";
+    // A null turns a switch off.
+    let overrules = |key: &str| key.starts_with("do_") || key == "default_to_square";
     settings.extend(processor.clone().into_iter().filter(|(key, value)| !value.is_null() || overrules(key)));
     Ok((class, settings))
 }
