@@ -160,7 +160,8 @@ fn predict_labels_what_it_can_and_names_the_rest() {
         json!([["frames/1.png", null, 5], ["frames/0.png", 0, 5], ["frames/2.png", 2, 5]])
     );
     assert!(
-        code == 1 && stderr.starts_with("error: missing.jpg") && stderr.contains("3 done, 1 failed"),
+        code == 1
+            && ["1 left out", "error: missing.jpg", "3 done, 1 failed"].iter().all(|it| stderr.contains(it)),
         "{stderr}"
     );
 

@@ -93,7 +93,7 @@ fn pictures_under(root: &Path, step: usize) -> Vec<Result<Origin, Error>> {
     }
     if thinned > 0 {
         let root = root.display();
-        log::info!("{root} is taken for frames, of which 1 in {step} is used and {thinned} are left out");
+        log::info!("{root} is taken for frames, of which 1 in {step} is used: {thinned} left out");
     }
     let others = passed_over(others);
     if files.is_empty() {
