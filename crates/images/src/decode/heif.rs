@@ -71,8 +71,8 @@ impl<'a> Primary<'a> {
     fn parse(format: Format, bytes: &'a [u8]) -> Result<Self> {
         let libheif = Libheif::get()?;
         // SAFETY: this takes no arguments.
-        let context =
-            Owned { raw: unsafe { (libheif.heif_context_alloc)() }, release: libheif.heif_context_free };
+        let raw = unsafe { (libheif.heif_context_alloc)() };
+        let context = Owned { raw, release: libheif.heif_context_free };
         if context.raw.is_null() {
             return Err(Error::new(ErrorKind::TooLarge, "libheif cannot allocate its context"));
         }
