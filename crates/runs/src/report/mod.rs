@@ -173,7 +173,7 @@ mod tests {
 
     /// The report of a run in which each class is taken for the next once.
     fn page(classes: &[String], steps: u64, name: &str) -> String {
-        let mut tally = Tally::new(classes);
+        let mut tally = Tally::new(classes, fatwood_models::Problem::SingleLabel);
         for label in 0..classes.len() {
             let sure = |(_, class)| f32::from(class == (label + 1) % classes.len());
             tally.add(Array2::from_shape_fn((1, classes.len()), sure).view(), label, label);
