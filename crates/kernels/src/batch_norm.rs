@@ -1,8 +1,9 @@
-use crate::block::{Block, each_block, lanes, load, load_each, store};
+use crate::activation::with_activation;
+use crate::block::{each_block, lanes, load, load_each, store};
 use crate::cpu::CHUNK;
 use crate::elementwise::add_into;
-use crate::isa::inlined;
-use crate::{Cpu, columns, scalar};
+use crate::shared::Shared;
+use crate::{Activation, Cpu, columns, scalar};
 
 /// About so many rows give the first guess at a mean.
 const GUESS_ROWS: usize = 32;
@@ -12,21 +13,27 @@ const GUESS_ROWS: usize = 32;
 pub struct BatchNorm {
     channels: usize,
     epsilon: f32,
-    relu: bool,
+    activation: Activation,
 }
 
 impl BatchNorm {
     /// `epsilon` is added to each variance.
     pub fn new(channels: usize, epsilon: f32) -> Self {
         assert!(channels > 0, "batch normalization needs channels");
-        Self { channels, epsilon, relu: false }
+        Self { channels, epsilon, activation: Activation::Identity }
     }
 
     /// Makes [`BatchNorm::forward`] apply ReLU. Pass the output's gradient through
     /// [`relu_backward`](crate::relu_backward) before [`BatchNorm::backward`].
     #[must_use]
     pub fn relu(self, relu: bool) -> Self {
-        Self { relu, ..self }
+        self.activation(Activation::relu_if(relu))
+    }
+
+    /// Makes [`BatchNorm::forward`] end with `activation`. [`BatchNorm::backward_through_activation`] undoes both.
+    #[must_use]
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation, ..self }
     }
 
     /// What a channel's deviations from its mean are multiplied by.
@@ -79,28 +86,29 @@ impl BatchNorm {
             x.len() == y.len() && addend.is_none_or(|addend| addend.len() == y.len()),
             "slices differ in length"
         );
-        self.map_columns(
-            cpu,
+        let mut workspace = cpu.workspace();
+        let scale = self.scales(weight, variance, workspace.first(self.channels));
+        let relu = self.activation == Activation::Relu;
+        cpu.for_chunks(
             y,
+            CHUNK.next_multiple_of(self.channels),
             #[inline(always)]
-            |channel, len| {
-                let [mean, variance, weight, bias] = load_each([mean, variance, weight, bias], channel, len);
-                let (scale, relu) = (lanes(|i| self.scale(weight[i], variance[i])), self.relu);
-                inlined(
+            |start, y| {
+                self.each_block(
+                    y.len(),
                     #[inline(always)]
-                    move |at| {
-                        let x = load(x, at, len);
-                        let y = lanes(|i| (x[i] - mean[i]) * scale[i] + bias[i]);
-                        let y = match addend {
-                            Some(addend) => {
-                                let addend = load(addend, at, len);
-                                lanes(|i| y[i] + addend[i])
-                            }
-                            None => y,
-                        };
-                        if relu { lanes(|i| scalar::relu(y[i])) } else { y }
+                    |at, channel, len| {
+                        let [mean, scale, bias] = load_each([mean, scale, bias], channel, len);
+                        let x = load(x, start + at, len);
+                        let mut sum = lanes(|i| (x[i] - mean[i]) * scale[i] + bias[i]);
+                        if let Some(addend) = addend {
+                            let addend = load(addend, start + at, len);
+                            sum = lanes(|i| sum[i] + addend[i]);
+                        }
+                        store(y, at, len, if relu { lanes(|i| scalar::relu(sum[i])) } else { sum });
                     },
-                )
+                );
+                self.activation.after_product().apply(cpu.isa(), y);
             },
         );
     }
@@ -115,47 +123,96 @@ impl BatchNorm {
         weight: &[f32],
         [dw, db, dx]: [&mut [f32]; 3],
     ) {
-        let rows = self.rows(x, &[mean, variance, weight, dw, db]) as f64;
-        assert!(x.len() == dy.len() && x.len() == dx.len(), "slices differ in length");
+        self.backward_from(cpu, x, Some(dy), [mean, variance], [weight, weight], None, [dw, db, dx]);
+    }
+
+    /// [`BatchNorm::backward`] for the gradient of the activation's output. The activation's input is computed again, so
+    /// it need not have been kept; there must have been no addend. Without `dy`, the gradient is what `dx` holds.
+    pub fn backward_through_activation(
+        &self,
+        cpu: &Cpu,
+        x: &[f32],
+        dy: Option<&[f32]>,
+        statistics: [&[f32]; 2],
+        parameters: [&[f32]; 2],
+        gradients: [&mut [f32]; 3],
+    ) {
+        self.backward_from(cpu, x, dy, statistics, parameters, Some(self.activation), gradients);
+    }
+
+    /// The bias is read only for an `activation`.
+    #[expect(clippy::too_many_arguments, reason = "the two callers differ in three of them")]
+    fn backward_from(
+        &self,
+        cpu: &Cpu,
+        x: &[f32],
+        dy: Option<&[f32]>,
+        [mean, variance]: [&[f32]; 2],
+        [weight, bias]: [&[f32]; 2],
+        activation: Option<Activation>,
+        [dw, db, dx]: [&mut [f32]; 3],
+    ) {
+        let rows = self.rows(x, &[mean, variance, weight, bias, dw, db]);
+        assert!(x.len() == dx.len() && dy.is_none_or(|dy| dy.len() == x.len()), "slices differ in length");
         let mut workspace = cpu.workspace();
-        let (shifts, rest) =
-            workspace.first((2 + 2 * columns::SCRATCH) * self.channels).split_at_mut(self.channels);
-        let (slopes, partials) = rest.split_at_mut(self.channels);
-        let terms = inlined(
+        let mut scratch = workspace.first((3 + 2 * columns::SCRATCH) * self.channels);
+        let [scale, shifts, slopes] =
+            [(); 3].map(|()| scratch.split_off_mut(..self.channels).expect("the scratch memory has room"));
+        let scale = self.scales(weight, variance, scale);
+        let total = |channel: usize, [sum, moment]: [f64; 2]| {
+            let unit = f64::from(self.scale(1.0, variance[channel]));
+            db[channel] += sum as f32;
+            dw[channel] += (moment * unit) as f32;
+            shifts[channel] = (sum / rows as f64) as f32;
+            slopes[channel] = (moment * unit * unit / rows as f64) as f32;
+        };
+
+        // The first pass leaves the gradient from before the activation in `dx`, unless that is `dy` as it is.
+        let activation = activation.unwrap_or_default();
+        let untouched = dy.filter(|_| activation == Activation::Identity);
+        let changes = activation != Activation::Identity;
+        let shared = Shared::new(dx);
+        with_activation!(activation, |_, slope| columns::sum(
+            cpu,
+            scratch,
+            [rows, self.channels],
             #[inline(always)]
             |at, channel, len| {
-                let (x, dy, mean) = (load(x, at, len), load(dy, at, len), load(mean, channel, len));
-                [dy, lanes(|i| dy[i] * (x[i] - mean[i]))]
-            },
-        );
-        columns::sum(
-            cpu,
-            partials,
-            [x.len() / self.channels, self.channels],
-            terms,
-            |channel, [sum, moment]| {
-                let unit = f64::from(self.scale(1.0, variance[channel]));
-                db[channel] += sum as f32;
-                dw[channel] += (moment * unit) as f32;
-                (shifts[channel], slopes[channel]) =
-                    ((sum / rows) as f32, (moment * unit * unit / rows) as f32);
-            },
-        );
-        let rows = [mean, variance, weight, shifts, slopes];
-        self.map_columns(
-            cpu,
-            dx,
-            #[inline(always)]
-            |channel, len| {
-                let [mean, variance, weight, shift, slope] = load_each(rows, channel, len);
-                let scale = lanes(|i| self.scale(weight[i], variance[i]));
-                inlined(
+                // SAFETY: the sum visits each block once.
+                let own = unsafe { shared.part(at, len) };
+                let [mean, scale, bias] = load_each([mean, scale, bias], channel, len);
+                let x = load(x, at, len);
+                let dy = load(dy.map_or(&*own, |dy| &dy[at..]), 0, len);
+                let centred = lanes(|i| x[i] - mean[i]);
+                let inner = lanes(
                     #[inline(always)]
-                    move |at| {
-                        let (x, dy) = (load(x, at, len), load(dy, at, len));
-                        lanes(|i| (dy[i] - shift[i] - (x[i] - mean[i]) * slope[i]) * scale[i])
+                    |i| dy[i] * slope(centred[i] * scale[i] + bias[i]),
+                );
+                if changes {
+                    store(own, 0, len, inner);
+                }
+                [inner, lanes(|i| inner[i] * centred[i])]
+            },
+            total,
+        ));
+
+        let rows = [mean, scale, shifts, slopes];
+        cpu.for_chunks(
+            dx,
+            CHUNK.next_multiple_of(self.channels),
+            #[inline(always)]
+            |start, dx| {
+                self.each_block(
+                    dx.len(),
+                    #[inline(always)]
+                    |at, channel, len| {
+                        let [mean, scale, shift, slope] = load_each(rows, channel, len);
+                        let x = load(x, start + at, len);
+                        let inner = load(untouched.map_or(&*dx, |dy| &dy[start..]), at, len);
+                        let outer = lanes(|i| (inner[i] - shift[i] - (x[i] - mean[i]) * slope[i]) * scale[i]);
+                        store(dx, at, len, outer);
                     },
-                )
+                );
             },
         );
     }
@@ -167,30 +224,23 @@ impl BatchNorm {
         x.len() / self.channels
     }
 
-    /// Fills each block of columns of `y` with the function that `for_block(channel, len)` returns, which is given
-    /// an offset in `y`.
-    fn map_columns<F: Fn(usize) -> Block>(
-        &self,
-        cpu: &Cpu,
-        y: &mut [f32],
-        for_block: impl Fn(usize, usize) -> F + Sync,
-    ) {
-        cpu.for_chunks(
-            y,
-            CHUNK.next_multiple_of(self.channels),
-            #[inline(always)]
-            |start, y| {
-                each_block(
-                    self.channels,
-                    #[inline(always)]
-                    |channel, len| {
-                        let value = for_block(channel, len);
-                        for at in (channel..y.len()).step_by(self.channels) {
-                            store(y, at, len, value(start + at));
-                        }
-                    },
-                );
-            },
-        );
+    /// The [scale](BatchNorm::scale) of each channel, in `scratch`.
+    fn scales<'a>(&self, weight: &[f32], variance: &[f32], scratch: &'a mut [f32]) -> &'a [f32] {
+        for ((scale, &weight), &variance) in scratch.iter_mut().zip(weight).zip(variance) {
+            *scale = self.scale(weight, variance);
+        }
+        scratch
+    }
+
+    /// Calls `visit(offset, channel, len)` for each block of each row in so many `values`, in the order of memory.
+    #[inline(always)]
+    fn each_block(&self, values: usize, mut visit: impl FnMut(usize, usize, usize)) {
+        for row in (0..values).step_by(self.channels) {
+            each_block(
+                self.channels,
+                #[inline(always)]
+                |channel, len| visit(row + channel, channel, len),
+            );
+        }
     }
 }

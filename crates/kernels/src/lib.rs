@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![expect(clippy::needless_range_loop, reason = "counted loops over arrays unroll, and so stay in registers")]
 
+mod activation;
 mod attention;
 mod average_pool;
 mod batch_norm;
@@ -12,6 +13,7 @@ mod cpu;
 mod elementwise;
 mod fingerprint;
 mod gelu;
+mod grouped;
 mod isa;
 mod layer_norm;
 mod linear;
@@ -22,7 +24,9 @@ mod panels;
 mod pointwise;
 mod precision;
 mod product;
+mod rank;
 mod reduce;
+mod resample;
 pub mod scalar;
 mod shared;
 mod shortage;
@@ -34,6 +38,7 @@ mod tokens;
 mod transpose;
 mod window;
 
+pub use activation::Activation;
 pub use attention::Attention;
 pub use average_pool::AveragePool;
 pub use batch_norm::BatchNorm;
@@ -43,14 +48,17 @@ pub use cpu::Cpu;
 pub use elementwise::{add, copy, dropout, fill, relu, relu_backward, sum};
 pub use fingerprint::fingerprint;
 pub use gelu::{gelu, gelu_backward};
+pub use grouped::GroupedConv;
 pub use isa::Isa;
 pub use layer_norm::{LayerNorm, add_scale_gradient, scale_columns};
-pub use linear::{Linear, PackedLinear};
+pub use linear::{Linear, PackedLinear, matmul};
 pub use max_pool::MaxPool;
 pub use optimizers::{AdagradStep, AdamStep, RmsPropStep, SgdStep, scale, sum_of_squares};
 pub use pointwise::{map, zip};
 pub use precision::{Precision, Unsupported};
-pub use reduce::{add_sums, softmax};
+pub use rank::top_indices;
+pub use reduce::{add_sums, fold_axis, softmax};
+pub use resample::resample;
 pub use shortage::{OutOfMemory, catch_out_of_memory};
 pub use strided::{Strided, place_columns};
 pub use tokens::{TokenPool, Tokens};

@@ -74,6 +74,33 @@ fn add_column_sums(cpu: &Cpu, x: &[f32], rows: usize, width: usize, y: &mut [f32
     );
 }
 
+/// Overwrites `y`, which is `outer × inner`, with `x`, which is `outer × len × inner`, folded along its middle axis.
+/// Mark `combine` `#[inline(always)]`.
+pub fn fold_axis(
+    cpu: &Cpu,
+    x: &[f32],
+    len: usize,
+    inner: usize,
+    y: &mut [f32],
+    combine: impl Fn(f32, f32) -> f32 + Sync,
+) {
+    let fits = len > 0 && inner > 0 && y.len().is_multiple_of(inner) && x.len() == y.len().strict_mul(len);
+    assert!(fits, "not whole matrices of {len}x{inner}");
+    cpu.for_chunks(
+        y,
+        CHUNK.div_ceil(len).next_multiple_of(inner),
+        #[inline(always)]
+        |start, y| {
+            for (y, matrix) in y.chunks_mut(inner).zip(x[start * len..].chunks(len * inner)) {
+                y.copy_from_slice(&matrix[..inner]);
+                for row in matrix[inner..].chunks_exact(inner) {
+                    y.iter_mut().zip(row).for_each(|(y, &x)| *y = combine(*y, x));
+                }
+            }
+        },
+    );
+}
+
 /// Replaces each row of `width` values by its softmax.
 pub fn softmax(cpu: &Cpu, width: usize, rows: &mut [f32]) {
     assert!(width > 0 && rows.len().is_multiple_of(width), "not whole rows of {width}");

@@ -1,7 +1,7 @@
 //! Activations of one value, for [`map`](crate::map) and [`zip`](crate::zip). They have no branches or calls, so loops
 //! over them become vector code. A NaN stays one.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
 use crate::math::exp;
 
@@ -29,6 +29,63 @@ pub fn gelu_slope(x: f32) -> f32 {
 pub fn sigmoid(x: f32) -> f32 {
     let small = exp(-x.abs());
     (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+}
+
+/// `x · sigmoid(x)`.
+#[inline(always)]
+pub fn silu(x: f32) -> f32 {
+    x * sigmoid(x)
+}
+
+/// The derivative of [`silu`].
+#[inline(always)]
+pub fn silu_slope(x: f32) -> f32 {
+    let gate = sigmoid(x);
+    gate * (1.0 + x * (1.0 - gate))
+}
+
+/// `x`, but at least `min`, and then at most `max`.
+#[inline(always)]
+pub fn clip(x: f32, min: f32, max: f32) -> f32 {
+    let raised = if x < min { min } else { x };
+    if raised > max { max } else { raised }
+}
+
+/// 1 strictly between the bounds, and else 0: the derivative of [`clip`].
+#[inline(always)]
+pub fn inside(x: f32, min: f32, max: f32) -> f32 {
+    if (x > min) & (x < max) { 1.0 } else { 0.0 }
+}
+
+/// `clip(x / 6 + 1/2, 0, 1)`.
+#[inline(always)]
+pub fn hard_sigmoid(x: f32) -> f32 {
+    clip(x + 3.0, 0.0, 6.0) * (1.0 / 6.0)
+}
+
+/// `x · hard_sigmoid(x)`.
+#[inline(always)]
+pub fn hard_swish(x: f32) -> f32 {
+    x * hard_sigmoid(x)
+}
+
+/// The derivative of [`hard_swish`].
+#[inline(always)]
+pub fn hard_swish_slope(x: f32) -> f32 {
+    let upper = if x < 3.0 { x * (1.0 / 3.0) + 0.5 } else { 1.0 };
+    if x <= -3.0 { 0.0 } else { upper }
+}
+
+/// `x`, times `slope` where it is negative.
+#[inline(always)]
+pub fn leaky_relu(x: f32, slope: f32) -> f32 {
+    if x < 0.0 { x * slope } else { x }
+}
+
+/// The error function, within 1e-6.
+#[inline(always)]
+pub fn erf(x: f32) -> f32 {
+    2.0 * normal(x * SQRT_2).0 - 1.0
 }
 
 /// The hyperbolic tangent, within 1e-6 of its size.

@@ -83,6 +83,12 @@ impl<S: Simd> Lanes<S> {
         Self::new(self.simd, multiply_add(self.simd, self.simd.splat_f32s(factor), other.values, self.values))
     }
 
+    /// `self + a * b`.
+    #[inline(always)]
+    pub(crate) fn plus_product(self, a: Self, b: Self) -> Self {
+        Self::new(self.simd, multiply_add(self.simd, a.values, b.values, self.values))
+    }
+
     /// Unlike `max`, this keeps a NaN.
     #[inline(always)]
     pub(crate) fn relu(self) -> Self {

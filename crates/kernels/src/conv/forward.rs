@@ -4,6 +4,7 @@ use pulp::Simd;
 
 use super::shallow::Shallow;
 use super::{Conv, PackedConv};
+use crate::activation::Rows;
 use crate::block::{lanes, padded};
 use crate::max_pool::Pooled;
 use crate::product::{Addend, PANEL, Product, Walk, panel_columns};
@@ -63,6 +64,7 @@ impl Conv {
         self.input.batch(x.len(), self.output(), y.len());
         let to = Destination { y: Shared::new(y), winners: Shared::new(winners), addend: Addend::None };
         self.convolve(cpu, x, &packed.values, &to);
+        self.activate_late(cpu, y);
     }
 
     /// Overwrites `y` with the convolution plus `addend`, before any ReLU. The output must not be pooled.
@@ -72,6 +74,14 @@ impl Conv {
         let to =
             Destination { y: Shared::new(y), winners: Shared::new(&mut []), addend: Addend::Other(addend) };
         self.convolve(cpu, x, &packed.values, &to);
+        self.activate_late(cpu, y);
+    }
+
+    /// Only the direct way with no pooling applies an activation in its own tasks.
+    fn activate_late(&self, cpu: &Cpu, y: &mut [f32]) {
+        if self.is_winograd() || self.pool.is_some() {
+            self.activation.apply_all(cpu, y);
+        }
     }
 
     pub(super) fn convolve(&self, cpu: &Cpu, x: &[f32], packed: &[f32], to: &Destination) {
@@ -115,8 +125,11 @@ impl Conv {
             // SAFETY: each task has its own channels of its own band.
             unsafe {
                 if self.pool.is_none() {
-                    let (addend, pixels) = (to.addend, Walk::line(places.len(), output.channels));
-                    return Product { addend, ..product }.write(cpu.isa(), &to.y, start, pixels);
+                    let rows =
+                        Rows { start, count: places.len(), step: output.channels, len: channels.len() };
+                    let pixels = Walk::line(rows.count, rows.step);
+                    Product { addend: to.addend, ..product }.write(cpu.isa(), &to.y, start, pixels);
+                    return self.activation.apply_to_rows(cpu.isa(), &to.y, rows);
                 }
                 product.write_padded(cpu.isa(), unpooled);
                 self.pool_band(

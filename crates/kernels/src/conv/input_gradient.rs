@@ -8,7 +8,7 @@ use super::{BAND_FLOATS, Conv, ConvGradient, Destination};
 use crate::block::padded;
 use crate::product::{Addend, PANEL, Product, Walk, panel_columns};
 use crate::shared::Shared;
-use crate::{Cpu, Window};
+use crate::{Activation, Cpu, Window};
 
 /// One phase along one axis.
 #[derive(Clone, Copy)]
@@ -92,7 +92,7 @@ impl Conv {
         let plain = self.pool.is_none() && stride == [1, 1] && padding[0] < size[0] && padding[1] < size[1];
         let back = plain.then(|| {
             let window = Window::new(size, stride, [0, 1].map(|axis| size[axis] - 1 - padding[axis]));
-            Self { input: self.features, window, features: input, relu: false, pool: None }
+            Self { input: self.features, window, features: input, ..self.activation(Activation::Identity) }
         });
         let winograd = back.is_some_and(|back| back.is_winograd());
         let (flipped, panel_len) =

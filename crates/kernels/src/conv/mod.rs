@@ -16,7 +16,7 @@ pub use gradient::ConvGradient;
 pub use pack::PackedConv;
 
 use crate::product::Walk;
-use crate::{Image, MaxPool, Window};
+use crate::{Activation, Image, MaxPool, Window};
 
 /// Floats of input and output in one band of rows: a quarter of a 1 MiB L2 cache.
 const BAND_FLOATS: usize = 1 << 16;
@@ -32,6 +32,8 @@ pub struct Conv {
     /// The convolution's own output, less any last rows and columns that pooling drops.
     features: Image,
     relu: bool,
+    /// What follows the ReLU and the pooling.
+    activation: Activation,
     /// The size and stride of the pooling window.
     pool: Option<[usize; 2]>,
 }
@@ -39,13 +41,20 @@ pub struct Conv {
 impl Conv {
     /// `None` if the window does not fit the padded image, a size is zero, or an image has over 2³² values.
     pub fn new(input: Image, out_channels: usize, window: Window) -> Option<Self> {
-        Some(Self { input, window, features: window.output(input, out_channels)?, relu: false, pool: None })
+        let features = window.output(input, out_channels)?;
+        Some(Self { input, window, features, relu: false, activation: Activation::Identity, pool: None })
     }
 
     /// Applies ReLU to the output.
     #[must_use]
     pub fn relu(self, relu: bool) -> Self {
         Self { relu, ..self }
+    }
+
+    /// Applies `activation` to the output, after any addend or pooling.
+    #[must_use]
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { relu: activation == Activation::Relu, activation: activation.after_product(), ..self }
     }
 
     /// This convolution followed by `pool`. `None` unless that takes this output and tiles it with no overlap,

@@ -17,7 +17,7 @@ pub(super) const TURNED: usize = 96;
 #[derive(Clone, Debug, Default)]
 pub struct PackedConv {
     /// For each panel of output channels: the bias, then a padded row for each tap of each input channel.
-    pub(super) values: Buffer,
+    pub(crate) values: Buffer,
 }
 
 impl Conv {

@@ -1,11 +1,13 @@
 mod packed;
+mod stack;
 
 pub use packed::PackedLinear;
+pub use stack::matmul;
 
-use crate::Cpu;
 use crate::panels::Matrix;
 use crate::product::{Addend, PANEL, Product, Walk, bias_row, panel_columns};
 use crate::shared::Shared;
+use crate::{Activation, Cpu};
 
 /// Rows of `B` packed at once: long enough runs for the prefetcher, and well inside L2.
 const PACKED_DEPTH: usize = 384;
@@ -22,13 +24,15 @@ pub struct Linear {
     inputs: usize,
     outputs: usize,
     relu: bool,
+    /// What follows the ReLU.
+    activation: Activation,
 }
 
 impl Linear {
     /// A layer with so many features on each side; neither may be zero.
     pub fn new(inputs: usize, outputs: usize) -> Self {
         assert!(inputs > 0 && outputs > 0, "a linear layer needs inputs and outputs");
-        Self { inputs, outputs, relu: false }
+        Self { inputs, outputs, relu: false, activation: Activation::Identity }
     }
 
     /// Makes [`Linear::forward`] apply ReLU. Pass the output's gradient through
@@ -36,6 +40,12 @@ impl Linear {
     #[must_use]
     pub fn relu(self, relu: bool) -> Self {
         Self { relu, ..self }
+    }
+
+    /// Makes the forward pass end with `activation`.
+    #[must_use]
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { relu: activation == Activation::Relu, activation: activation.after_product(), ..self }
     }
 
     /// The multiplications and additions in a forward pass over so many input values.
@@ -49,6 +59,7 @@ impl Linear {
         let size = [self.batch(x, weight, y), self.inputs, self.outputs];
         let (x, weight) = (Matrix::Rows(x, self.inputs), Matrix::Columns(weight, self.inputs));
         MatMul { bias, relu: self.relu, ..MatMul::new(size, x, weight) }.run(cpu, y);
+        self.activation.apply_all(cpu, y);
     }
 
     /// Overwrites `dx` with the input's gradient.

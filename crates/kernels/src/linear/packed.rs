@@ -1,12 +1,12 @@
 //! A linear layer whose weights stay as they are, so that they are packed once.
 
 use super::{Linear, band};
-use crate::block::{each_block, lanes, load, padded, store};
+use crate::activation::Rows;
+use crate::block::padded;
 use crate::panels::Matrix;
 use crate::product::{Addend, PANEL, Product, Walk, bias_row, panel_columns};
-use crate::scalar;
 use crate::shared::Shared;
-use crate::{Buffer, Cpu};
+use crate::{Activation, Buffer, Cpu};
 
 /// A weight and bias in the order that [`Linear::forward_packed`] reads them. Fill it with [`Linear::pack`], again
 /// whenever they change.
@@ -71,7 +71,7 @@ impl Linear {
         gelu: bool,
         y: &mut [f32],
     ) {
-        let (Self { inputs, outputs, relu }, len) = (*self, self.panel_len());
+        let (Self { inputs, outputs, relu, activation }, len) = (*self, self.panel_len());
         let (batch, panels) = (x.len() / inputs, outputs.div_ceil(PANEL));
         let lens = [x.len(), y.len(), addend.unwrap_or(y).len()];
         assert_eq!(
@@ -97,33 +97,11 @@ impl Linear {
                     Walk::line(rows, outputs),
                 )
             };
-            if gelu {
-                cpu.isa().run(
-                    #[inline(always)]
-                    || {
-                        for row in 0..rows {
-                            // SAFETY: as above.
-                            gelu_in_place(unsafe { y.part(offset + row * outputs, columns.len()) });
-                        }
-                    },
-                );
+            let rows = Rows { start: offset, count: rows, step: outputs, len: columns.len() };
+            for activation in [activation, if gelu { Activation::Gelu } else { Activation::Identity }] {
+                // SAFETY: as above.
+                unsafe { activation.apply_to_rows(cpu.isa(), &y, rows) };
             }
         });
     }
-}
-
-#[inline(always)]
-fn gelu_in_place(values: &mut [f32]) {
-    each_block(
-        values.len(),
-        #[inline(always)]
-        |start, len| {
-            let block = load(values, start, len);
-            let block = lanes(
-                #[inline(always)]
-                |i| scalar::gelu(block[i]),
-            );
-            store(values, start, len, block);
-        },
-    );
 }

@@ -8,6 +8,7 @@ mod bf16;
 mod conv;
 mod elementwise;
 mod gelu;
+mod grouped;
 mod guards;
 mod layer_norm;
 mod linear;
