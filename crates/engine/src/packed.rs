@@ -1,7 +1,7 @@
 //! Frozen weights in the form that the kernels want, made again only when they have changed.
 
 use std::collections::HashMap;
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::call::Packed;
 
@@ -14,7 +14,7 @@ pub struct PackedWeights {
 }
 
 /// A recipe's signature, and the form that it was packed in.
-pub(crate) type Key = (u64, &'static str);
+pub(crate) type Key = (u64, Arc<str>);
 
 #[derive(Debug, Default)]
 pub(crate) struct Store {

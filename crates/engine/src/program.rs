@@ -83,7 +83,7 @@ impl Program {
             passes::differentiate(&mut graph)?;
             passes::fuse(&mut graph, |node| accepts(node, &stable));
         }
-        let mut recipes = recipes(&graph, |node| packs_once(node, &stable));
+        let mut recipes = recipes(&graph, |node| packs_once(node, &stable) && !node.source.backward);
         let is_frozen = |node: &Node| node.outputs.first().is_some_and(|output| recipes.contains_key(output));
         let preparation = passes::hoist(&mut graph, is_frozen)?;
         let preparation = Code::new(preparation, |node| packs_once(node, &stable))?;
@@ -91,7 +91,7 @@ impl Program {
 
         let frozen = main.graph.nodes().iter().zip(&main.steps).map(|(node, step)| {
             let recipe = recipes.remove(node.outputs.first()?)?;
-            Some(((recipe.signature, step.packing.as_ref()?.form), recipe))
+            Some(((recipe.signature, step.packing.as_ref()?.form.clone()), recipe))
         });
         let frozen = frozen.collect();
         let clock = Clock::new(main.steps.len());
@@ -127,7 +127,7 @@ impl Program {
                         let scratch = Scratch { arena: &mut session.arena, gradient: &mut [] };
                         code.run(index, given, scratch, Some(&store.entries[key].packed))?;
                     }
-                    None => session.pack_and_run(code, index, given)?,
+                    None => session.pack_and_run(code, index, given, &mut [])?,
                 }
                 self.clock.lap(index, &mut began);
             }
@@ -169,7 +169,7 @@ impl Program {
                         let (weights, gradient) = memory.rows_mut();
                         let given =
                             Given { cpu, weights, state, inputs: &Lookup(&inputs), seed: session.seed };
-                        code.run(index, given, Scratch { arena: &mut session.arena, gradient }, None)?;
+                        session.pack_and_run(code, index, given, gradient)?;
                         self.clock.lap(index, &mut began);
                         last = index;
                     }
@@ -249,7 +249,7 @@ impl Program {
                 continue;
             };
             let Store { entries, packings } = &mut *store;
-            let entry = entries.entry(*key).or_default();
+            let entry = entries.entry(key.clone()).or_default();
             // Every training step borrows the whole memory, so the version cannot vouch for frozen weights.
             let is_trained = *training || entry.fingerprint.is_some();
             let fingerprint = is_trained.then(|| recipe.fingerprint(model.cpu, model.weights, model.state));
@@ -275,7 +275,7 @@ impl Program {
 fn prepare(code: &Code, given: Given<'_>) -> Result<Buffer, Error> {
     let mut session = Session::new();
     code.reserve(&mut session.arena)?;
-    code.schedule.forward.iter().try_for_each(|&index| session.pack_and_run(code, index, given))?;
+    code.schedule.forward.iter().try_for_each(|&index| session.pack_and_run(code, index, given, &mut []))?;
     Ok(session.arena)
 }
 
@@ -285,11 +285,17 @@ impl Session {
         Self::default()
     }
 
-    /// Runs a step of a forward pass. Weights that are packed just before they are read are still in cache, and all
-    /// steps share the memory for them.
-    fn pack_and_run(&mut self, code: &Code, index: usize, given: Given<'_>) -> Result<(), Error> {
+    /// Runs a step. Weights that are packed just before they are read are still in cache, and all steps share the memory
+    /// for them.
+    fn pack_and_run(
+        &mut self,
+        code: &Code,
+        index: usize,
+        given: Given<'_>,
+        gradient: &mut [f32],
+    ) -> Result<(), Error> {
         code.pack(index, given, &mut self.arena, &mut self.packed);
-        code.run(index, given, Scratch { arena: &mut self.arena, gradient: &mut [] }, Some(&self.packed))
+        code.run(index, given, Scratch { arena: &mut self.arena, gradient }, Some(&self.packed))
     }
 }
 

@@ -1,5 +1,7 @@
 //! How a value's elements lie in memory.
 
+use std::ops::Range;
+
 /// The axes of a value in the order of memory, the outermost first. Shapes keep PyTorch's order whatever this is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout(Vec<usize>);
@@ -81,6 +83,34 @@ impl Layout {
     pub(crate) fn renamed(&self, order: &[usize]) -> Self {
         let names = inverse(order);
         Self(self.0.iter().map(|&axis| names[axis]).collect())
+    }
+
+    /// The layout that the same memory has once a value of shape `from` is reshaped `to`, if there is one.
+    pub(crate) fn reshaped(&self, from: &[usize], to: &[usize]) -> Option<Self> {
+        // Row-major, each axis spans the elements between two counts. Neighbours in both orders make one run.
+        let after = |shape: &[usize], axis: usize| shape[axis + 1..].iter().product::<usize>();
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for axis in self.long_axes(from) {
+            let span = after(from, axis)..after(from, axis) * from[axis];
+            match runs.last_mut() {
+                Some(run) if run.start == span.end => run.start = span.start,
+                _ => runs.push(span),
+            }
+        }
+        // Each new axis must lie within a run. One of length 1 stays with the axis before it.
+        let mut places = Vec::new();
+        for (axis, &len) in to.iter().enumerate() {
+            let within =
+                |run: &Range<usize>| run.start <= after(to, axis) && after(to, axis) * len <= run.end;
+            places.push(if len == 1 {
+                places.last().copied().unwrap_or(0)
+            } else {
+                runs.iter().position(within)?
+            });
+        }
+        let mut order: Vec<_> = (0..to.len()).collect();
+        order.sort_by_key(|&axis| places[axis]);
+        Some(Self(order))
     }
 
     fn long_axes<'a>(&'a self, shape: &'a [usize]) -> impl Iterator<Item = usize> + 'a {

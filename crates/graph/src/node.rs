@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use ndarray::ArrayD;
+
+use crate::error::{Error, ErrorKind};
 use crate::ops::{Op, Unary};
 use crate::value::ValueId;
 use crate::window::Window;
@@ -34,7 +37,8 @@ pub struct Epilogue {
     pub addend: Option<ValueId>,
     /// Max-pooling, which makes the argmax a second output. Only a convolution with no addend has it.
     pub pool: Option<Window>,
-    /// If a gradient flows through it, it is one whose derivative follows from its output.
+    /// If a gradient flows through it, its derivative follows from its output, or the node is a batch normalization
+    /// with no addend.
     pub activation: Option<Unary>,
 }
 
@@ -60,6 +64,20 @@ impl Node {
     pub(crate) fn operands_mut(&mut self) -> impl Iterator<Item = &mut ValueId> {
         let Epilogue { scale, bias, addend, .. } = &mut self.epilogue;
         self.inputs.iter_mut().chain([scale, bias, addend].into_iter().flatten())
+    }
+
+    /// Its first output in `f64`, as the [interpreter](crate::reference) computes it from the operands that `read` gives.
+    pub fn evaluate<'a>(&self, read: impl Fn(ValueId) -> &'a ArrayD<f64>) -> Result<ArrayD<f64>, Error> {
+        let outputs = crate::reference::evaluate(self, read, 0);
+        let first =
+            outputs.and_then(|outputs| outputs.into_iter().next().ok_or_else(|| "gives no output".into()));
+        first.map_err(|fault| Error::new(ErrorKind::Input, &self.source.name, fault))
+    }
+
+    /// Whether its gradient rule goes back through any activation too. A normalization keeps its input anyway, and the
+    /// activation's follows from that at little cost.
+    pub(crate) fn undoes_its_activation(&self) -> bool {
+        matches!(self.op, Op::BatchNorm(_)) && self.epilogue.addend.is_none()
     }
 
     /// What it does, in words for people, such as `conv+add+relu`.

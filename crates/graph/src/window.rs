@@ -10,8 +10,12 @@ pub struct Window {
     pub size: [usize; 2],
     /// How far it moves. A last window that does not fit is dropped.
     pub stride: [usize; 2],
-    /// What is added on both sides.
+    /// What is added at the top and the left.
     pub padding: [usize; 2],
+    /// What is added at the bottom and the right.
+    pub end_padding: [usize; 2],
+    /// From one of its positions to the next.
+    pub dilation: [usize; 2],
 }
 
 /// One position of a window at one of its places, where that lies inside the image.
@@ -25,7 +29,32 @@ pub(crate) struct Tap {
 impl Window {
     /// A window of `size` that moves by `stride` over an image with `padding` on both sides.
     pub const fn new(size: [usize; 2], stride: [usize; 2], padding: [usize; 2]) -> Self {
-        Self { size, stride, padding }
+        Self { size, stride, padding, end_padding: padding, dilation: [1, 1] }
+    }
+
+    /// Whether it is as [`Window::new`] makes it: evenly padded, and with no gaps. Pooling takes no other.
+    pub fn is_plain(&self) -> bool {
+        *self == Self::new(self.size, self.stride, self.padding)
+    }
+
+    /// The same, padded as TensorFlow's `same` pads an image of this height and width: just enough for a place at each
+    /// stride, with any odd pixel at the end.
+    #[must_use]
+    pub fn padded_to_cover(self, image: [usize; 2]) -> Self {
+        let total = [0, 1].map(|axis| {
+            let last = image[axis].saturating_sub(1);
+            self.reach(axis).unwrap_or(0).saturating_sub(last.checked_rem(self.stride[axis]).unwrap_or(0))
+        });
+        Self {
+            padding: total.map(|total| total / 2),
+            end_padding: total.map(|total| total.div_ceil(2)),
+            ..self
+        }
+    }
+
+    /// From its first position to its last.
+    fn reach(&self, axis: usize) -> Option<usize> {
+        self.size[axis].checked_sub(1)?.checked_mul(self.dilation[axis]).filter(|_| self.dilation[axis] > 0)
     }
 
     /// The shape that N,C,H,W images give, with so many `channels`.
@@ -42,8 +71,8 @@ impl Window {
     }
 
     fn places(&self, axis: usize, len: usize) -> Option<usize> {
-        let padded = self.padding[axis].checked_mul(2)?.checked_add(len)?;
-        let room = padded.checked_sub(self.size[axis]).filter(|_| self.size[axis] > 0)?;
+        let padded = self.padding[axis].checked_add(self.end_padding[axis])?.checked_add(len)?;
+        let room = padded.checked_sub(self.reach(axis)?)?.checked_sub(1)?;
         Some(room.checked_div(self.stride[axis])? + 1)
     }
 
@@ -54,7 +83,8 @@ impl Window {
             let mut taps = Vec::new();
             for output in 0..self.places(axis, len).unwrap_or(0) {
                 for position in 0..self.size[axis] {
-                    let input = (output * self.stride[axis] + position).checked_sub(self.padding[axis]);
+                    let padded = output * self.stride[axis] + position * self.dilation[axis];
+                    let input = padded.checked_sub(self.padding[axis]);
                     taps.extend(input.filter(|&input| input < len).map(|input| (output, position, input)));
                 }
             }
@@ -77,7 +107,10 @@ pub(crate) fn image_shape(shape: &[usize]) -> Result<[usize; 4], String> {
 
 impl fmt::Display for Window {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [size, stride, padding] = [self.size, self.stride, self.padding].map(|[y, x]| format!("{y}x{x}"));
-        write!(f, "a {size} window with stride {stride} and padding {padding}")
+        let [size, stride, padding, end, dilation] =
+            [self.size, self.stride, self.padding, self.end_padding, self.dilation]
+                .map(|[y, x]| format!("{y}x{x}"));
+        write!(f, "a {size} window with stride {stride} and padding {padding}")?;
+        if self.is_plain() { Ok(()) } else { write!(f, " ({end} at the end, dilation {dilation})") }
     }
 }

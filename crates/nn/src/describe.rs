@@ -39,11 +39,13 @@ pub enum LayerKind {
         /// Whether it has a `bias`.
         bias: bool,
     },
-    /// Has a `weight` of outputs × inputs × height × width.
+    /// Has a `weight` of outputs × inputs / groups × height × width.
     #[non_exhaustive]
     Conv2d {
         /// The padding is zeros.
         window: WindowInfo,
+        /// The channels fall into so many groups, each of which sees only its own.
+        groups: usize,
         /// Whether it has a `bias`.
         bias: bool,
     },
@@ -148,7 +150,11 @@ fn describe(network: &Network, layers: &Layer, trace: &[Traced]) -> Vec<LayerInf
 fn kind(network: &Network, node: &Node, traced: &Traced) -> LayerKind {
     match &node.kind {
         Kind::Linear(layer) => LayerKind::Linear { bias: layer.bias },
-        Kind::Conv2d(layer) => LayerKind::Conv2d { window: WindowInfo::of(layer.slide), bias: layer.bias },
+        Kind::Conv2d(layer) => LayerKind::Conv2d {
+            window: WindowInfo::of(layer.window(&traced.input)),
+            groups: layer.groups,
+            bias: layer.bias,
+        },
         Kind::MaxPool2d(layer) => LayerKind::MaxPool2d(WindowInfo::of(layer.slide)),
         Kind::AvgPool2d(layer) => LayerKind::AvgPool2d(WindowInfo::of(layer.slide)),
         Kind::GlobalAvgPool(_) => LayerKind::GlobalAvgPool,

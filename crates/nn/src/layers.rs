@@ -28,13 +28,17 @@ pub struct WindowInfo {
     pub size: [usize; 2],
     /// How far it moves. A last window that does not fit is dropped.
     pub stride: [usize; 2],
-    /// What is added on both sides.
+    /// What is added at the top and the left, and on the other sides unless `end_padding` differs.
     pub padding: [usize; 2],
+    /// What is added at the bottom and the right.
+    pub end_padding: [usize; 2],
+    /// From one of its taps to the next.
+    pub dilation: [usize; 2],
 }
 
 impl WindowInfo {
-    pub(crate) fn of(Window { size, stride, padding, .. }: Window) -> Self {
-        Self { size, stride, padding }
+    pub(crate) fn of(Window { size, stride, padding, end_padding, dilation, .. }: Window) -> Self {
+        Self { size, stride, padding, end_padding, dilation }
     }
 }
 
@@ -57,6 +61,7 @@ macro_rules! sliding {
             #[must_use]
             pub fn padding(mut self, padding: impl Into<Pair>) -> Self {
                 self.slide.padding = padding.into().0;
+                self.slide.end_padding = self.slide.padding;
                 self
             }
         }
@@ -92,12 +97,44 @@ pub struct Conv2d {
     pub(crate) slide: Window,
     pub(crate) bias: bool,
     pub(crate) init: Init,
+    pub(crate) groups: usize,
+    pub(crate) pads_to_cover: bool,
 }
 
 impl Conv2d {
     /// So many output channels from a kernel of this size, with stride 1, no padding and a bias.
     pub fn new(channels: usize, kernel: impl Into<Pair>) -> Self {
-        Self { channels, slide: unpadded(kernel.into(), 1.into()), bias: true, init: Init::default() }
+        let slide = unpadded(kernel.into(), 1.into());
+        Self { channels, slide, bias: true, init: Init::default(), groups: 1, pads_to_cover: false }
+    }
+
+    /// Parts the input's and the output's channels into so many groups, each of which sees only its own. With a group
+    /// for each channel, the convolution is depthwise.
+    #[must_use]
+    pub fn groups(self, groups: usize) -> Self {
+        Self { groups, ..self }
+    }
+
+    /// Sets the kernel's taps so far apart.
+    #[must_use]
+    pub fn dilation(mut self, dilation: impl Into<Pair>) -> Self {
+        self.slide.dilation = dilation.into().0;
+        self
+    }
+
+    /// Pads as TensorFlow's `same` does, in place of [`Conv2d::padding`]: just enough for an output at each stride,
+    /// with any odd pixel at the bottom and the right.
+    #[must_use]
+    pub fn same_padding(self) -> Self {
+        Self { pads_to_cover: true, ..self }
+    }
+
+    /// Where it looks in samples of this shape.
+    pub(crate) fn window(&self, sample: &[usize]) -> Window {
+        match sample.last_chunk() {
+            Some(&image) if self.pads_to_cover => self.slide.padded_to_cover(image),
+            _ => self.slide,
+        }
     }
 
     /// Whether to add a bias.

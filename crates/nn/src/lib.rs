@@ -35,7 +35,7 @@ pub use layers::{
     AvgPool2d, BatchNorm, Conv2d, Dropout, Flatten, GlobalAvgPool, Linear, MaxPool2d, Pair, Relu, WindowInfo,
 };
 pub use module::Module;
-pub use modules::{Embedding, Sigmoid, Softmax, Tanh};
+pub use modules::{Embedding, Hardsigmoid, Hardswish, Relu6, Sigmoid, Silu, Softmax, StochasticDepth, Tanh};
 pub use ndarray;
 pub use network::Network;
 pub use params::{Fill, Init};

@@ -3,27 +3,57 @@
 use fatwood_graph::ValueId;
 
 use crate::error::Error;
+use crate::layers::Dropout;
 use crate::module::Module;
 use crate::params::Fill;
 use crate::scope::Scope;
 
-/// `1 / (1 + e⁻ˣ)`, as `torch.nn.Sigmoid`.
-#[derive(Clone, Copy, Debug)]
-pub struct Sigmoid;
+macro_rules! activations {
+    ($($layer:ident: $doc:literal, |$g:ident, $x:ident| $record:expr;)*) => {$(
+        #[doc = $doc]
+        #[derive(Clone, Copy, Debug)]
+        pub struct $layer;
 
-impl Module for Sigmoid {
-    fn record(&self, g: &mut Scope, x: ValueId) -> Result<ValueId, Error> {
-        g.sigmoid(x)
+        impl Module for $layer {
+            fn record(&self, $g: &mut Scope, $x: ValueId) -> Result<ValueId, Error> {
+                $record
+            }
+        }
+    )*};
+}
+
+activations! {
+    Hardsigmoid: "`clamp(x / 6 + 1/2, 0, 1)`, as `torch.nn.Hardsigmoid`.", |g, x| g.hardsigmoid(x);
+    Hardswish: "`x · hardsigmoid(x)`, as `torch.nn.Hardswish`.", |g, x| g.hardswish(x);
+    Relu6: "`clamp(x, 0, 6)`, as `torch.nn.ReLU6`.", |g, x| g.clamp(x, 0.0, 6.0);
+    Sigmoid: "`1 / (1 + e⁻ˣ)`, as `torch.nn.Sigmoid`.", |g, x| g.sigmoid(x);
+    Silu: "`x · sigmoid(x)`, as `torch.nn.SiLU`.", |g, x| g.silu(x);
+    Tanh: "The hyperbolic tangent, as `torch.nn.Tanh`.", |g, x| g.tanh(x);
+}
+
+/// Zeroes whole samples at random while training, and scales the rest: timm's `DropPath`, and torchvision's
+/// `StochasticDepth` by row. It ends the main branch of a residual block.
+#[derive(Clone, Copy, Debug)]
+pub struct StochasticDepth {
+    probability: f32,
+}
+
+impl StochasticDepth {
+    /// Zeroes each sample with this probability.
+    pub fn new(probability: f32) -> Self {
+        Self { probability }
     }
 }
 
-/// The hyperbolic tangent, as `torch.nn.Tanh`.
-#[derive(Clone, Copy, Debug)]
-pub struct Tanh;
-
-impl Module for Tanh {
+impl Module for StochasticDepth {
     fn record(&self, g: &mut Scope, x: ValueId) -> Result<ValueId, Error> {
-        g.tanh(x)
+        let mut shape = g.shape(x);
+        shape[1..].fill(1);
+        let one = g.scalar(1.0)?;
+        let ones = g.expand(one, &shape)?;
+        // Dropout checks the probability, also where it does nothing.
+        let factors = g.layer("", Dropout::new(self.probability), ones)?;
+        if g.is_training() && self.probability > 0.0 { g.mul(x, factors) } else { Ok(x) }
     }
 }
 

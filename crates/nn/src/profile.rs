@@ -40,14 +40,15 @@ impl Profile {
     /// The totals of programs that differ only in the size of their batch.
     pub(crate) fn of<'a>(programs: impl Iterator<Item = &'a Program>) -> Self {
         let mut profile = Self { samples: 0, steps: Vec::new() };
-        programs.for_each(|program| profile.add(program));
+        programs.for_each(|program| profile.add(program, layer_name));
         profile
     }
 
-    fn add(&mut self, program: &Program) {
+    fn add(&mut self, program: &Program, name: for<'a> fn(&'a Graph, &'a Node) -> &'a str) {
         let graph = program.graph();
         let times = program.times();
-        self.samples += times.forward_passes * graph[graph.inputs()[0].value].shape[0] as u64;
+        let batch = graph.inputs().first().and_then(|port| graph[port.value].shape.first());
+        self.samples += times.forward_passes * batch.map_or(1, |&batch| batch as u64);
 
         // By the number of their source, the rows of the steps that are no transposition.
         let mut rows = BTreeMap::new();
@@ -55,7 +56,7 @@ impl Profile {
         for time in &times.nodes {
             let node = &graph.nodes()[time.node];
             if !node.source.backward {
-                let row = self.row_from(next, layer_name(graph, node), node.kind());
+                let row = self.row_from(next, name(graph, node), node.kind());
                 self.steps[row].forward += time.spent;
                 self.steps[row].forward_operations += graph.operations(node) * times.forward_passes as f64;
                 if !matches!(node.op, Op::Reorder(_)) {
@@ -97,8 +98,17 @@ impl Profile {
     }
 }
 
+/// The profile of a graph that is no [`Network`](crate::Network)'s. Its steps have the names of their nodes.
+impl From<&Program> for Profile {
+    fn from(program: &Program) -> Self {
+        let mut profile = Self { samples: 0, steps: Vec::new() };
+        profile.add(program, |_, node| &node.source.name);
+        profile
+    }
+}
+
 /// The start of the keys of a node's parameters, if it has any.
-fn layer_name<'a>(graph: &'a Graph, node: &Node) -> &'a str {
+fn layer_name<'a>(graph: &'a Graph, node: &'a Node) -> &'a str {
     let key = node.operands().find_map(|operand| match &graph[operand].origin {
         Origin::Params(params) => Some(&graph.params()[params.start].key),
         _ => None,

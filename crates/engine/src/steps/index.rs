@@ -18,7 +18,7 @@ pub(super) fn walk<const N: usize>(site: &Site, inputs: [ValueId; N]) -> Strided
 }
 
 /// The output around one axis.
-fn span(site: &Site, axis: usize) -> Span {
+pub(super) fn span(site: &Site, axis: usize) -> Span {
     site.output().layout.span(&site.output().shape, &[axis]).expect("one axis has nothing in between")
 }
 
@@ -53,9 +53,20 @@ pub(super) fn pad(site: &Site, op: &ops::Pad) -> Step {
     let [x] = site.inputs();
     let Span { len, inner, .. } = span(site, op.axis);
     let first = op.before * inner;
+    let value = op.value;
     Step::new(move |call, [y, ..]| {
-        kernels::fill(call.cpu(), y, 0.0);
+        kernels::fill(call.cpu(), y, value);
         kernels::place_columns(call.cpu(), call.read(x), y, len * inner, first);
+    })
+}
+
+pub(super) fn resample(site: &Site, op: &ops::Resample) -> Step {
+    let [x] = site.inputs();
+    let inner = span(site, op.axis()).inner;
+    let op = op.clone();
+    Step::new(move |call, [y, ..]| {
+        let (taps, ends) = op.taps();
+        kernels::resample(call.cpu(), call.read(x), inner, taps, ends, y);
     })
 }
 

@@ -1,6 +1,6 @@
 //! Linear layers, matrix products and attention.
 
-use fatwood_graph::ops::{self, Unary};
+use fatwood_graph::ops;
 use fatwood_kernels as kernels;
 
 use super::step::{Site, Step, Unfit};
@@ -16,7 +16,7 @@ fn linear_kernel(weight: &[usize]) -> kernels::Linear {
 pub(super) fn linear(site: &Site) -> Step {
     let [x, weight] = site.inputs();
     let bias = site.node.epilogue.bias;
-    let kernel = linear_kernel(site.shape(weight)).relu(site.has_relu());
+    let kernel = linear_kernel(site.shape(weight)).activation(site.activation());
     Step::new(move |call, [y, ..]| {
         kernel.forward(call.cpu(), call.read(x), call.read(weight), bias.map(|bias| call.read(bias)), y);
     })
@@ -25,11 +25,10 @@ pub(super) fn linear(site: &Site) -> Step {
 pub(super) fn packed_linear(site: &Site) -> Step {
     let [x, weight] = site.inputs();
     let epilogue = site.node.epilogue;
-    let gelu = epilogue.activation == Some(Unary::Gelu);
-    let kernel = linear_kernel(site.shape(weight)).relu(site.has_relu());
+    let kernel = linear_kernel(site.shape(weight)).activation(site.activation());
     let step = Step::new(move |call, [y, ..]| {
         let addend = epilogue.addend.map(|addend| call.read(addend));
-        kernel.forward_packed(call.cpu(), call.read(x), &call.packed().linear, addend, gelu, y);
+        kernel.forward_packed(call.cpu(), call.read(x), &call.packed().linear, addend, false, y);
     });
     step.packing("linear", move |call, packed| {
         let scale = epilogue.scale.map(|scale| call.read(scale));
@@ -60,14 +59,8 @@ pub(super) fn matmul(site: &Site) -> Step {
     let depth = site.width(a);
     let columns = site.width(b);
     let rows = site.shape(a)[site.shape(a).len() - 2];
-    // `a · b` is the input gradient of a linear layer whose weight is `b`.
-    let kernel = kernels::Linear::new(columns, depth);
-    Step::new(move |call, [y, ..]| {
-        let pairs = call.read(a).chunks(rows * depth).zip(call.read(b).chunks(depth * columns));
-        for ((a, b), y) in pairs.zip(y.chunks_mut(rows * columns)) {
-            kernel.input_gradient(call.cpu(), b, a, y);
-        }
-    })
+    let size = [rows, depth, columns];
+    Step::new(move |call, [y, ..]| kernels::matmul(call.cpu(), size, call.read(a), call.read(b), y))
 }
 
 fn attention_kernel(op: &ops::Attention, qkv: &[usize]) -> Result<kernels::Attention, Unfit> {

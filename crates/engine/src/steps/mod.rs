@@ -6,7 +6,9 @@ mod index;
 mod matmul;
 mod norm;
 mod pointwise;
+mod pool;
 mod step;
+mod take;
 
 use fatwood_graph::ops::{Backward, Binary, Op, Unary};
 use fatwood_graph::{Epilogue, Graph, Node};
@@ -18,14 +20,14 @@ pub(crate) use self::step::{Step, weights};
 pub(crate) fn accepts(node: &Node, stable: &[bool]) -> bool {
     let Epilogue { addend, pool, activation, .. } = node.epilogue;
     let at_most_relu = matches!(activation, None | Some(Unary::Relu));
-    match node.op {
-        Op::Conv(_) => {
-            at_most_relu && pool.is_none_or(|pool| pool.size == pool.stride && pool.padding == [0, 0])
-        }
-        Op::Linear(_) if packs_once(node, stable) => at_most_relu || activation == Some(Unary::Gelu),
-        Op::Linear(_) | Op::Binary(Binary::Add) => at_most_relu && addend.is_none(),
-        Op::BatchNorm(_) | Op::RunningNorm(_) => at_most_relu,
-        Op::Backward(Backward::ConvInputGradient(_)) => activation.is_none(),
+    let is_known = step::activation(activation).is_some();
+    match &node.op {
+        Op::Conv(op) if !conv::is_plain(op) => is_known && addend.is_none() && pool.is_none(),
+        Op::Conv(_) => is_known && pool.is_none_or(|pool| pool.size == pool.stride && pool.padding == [0, 0]),
+        Op::Linear(_) => is_known && (addend.is_none() || packs_once(node, stable)),
+        Op::Binary(Binary::Add) => at_most_relu && addend.is_none(),
+        Op::BatchNorm(_) | Op::RunningNorm(_) => is_known,
+        Op::Backward(Backward::ConvInputGradient(op)) => activation.is_none() && conv::is_plain(&op.conv),
         _ => false,
     }
 }
@@ -41,11 +43,12 @@ pub(crate) fn bind(graph: &Graph, node: &Node, packed: bool) -> Result<Step, Unf
     let site = &Site { graph, node };
     Ok(match &node.op {
         Op::Attention(op) => matmul::attention(site, op)?,
-        Op::AveragePool(op) => conv::average_pool(site, op)?,
+        Op::AveragePool(op) => pool::average_pool(site, op)?,
         Op::BatchNorm(op) => norm::batch_norm(site, op),
         Op::Binary(op) => pointwise::binary(site, *op),
         Op::Concat(op) => index::concat(site, op),
         Op::Conv(op) => conv::conv(site, op)?,
+        Op::ConvTranspose(op) => conv::transpose(site, op)?,
         Op::Custom(op) => custom::forward(site, op),
         Op::Dropout(op) => pointwise::dropout(site, op),
         Op::Expand(_) | Op::Reorder(_) => index::copy(site),
@@ -54,18 +57,23 @@ pub(crate) fn bind(graph: &Graph, node: &Node, packed: bool) -> Result<Step, Unf
         Op::Linear(_) if packed => matmul::packed_linear(site),
         Op::Linear(_) => matmul::linear(site),
         Op::MatMul(_) => matmul::matmul(site),
-        Op::MaxPool(op) => conv::max_pool(site, op)?,
+        Op::MaxPool(op) => pool::max_pool(site, op)?,
         Op::Pad(op) => index::pad(site, op),
         Op::Permute(_) | Op::Reshape(_) => Step::new(|_, _| ()),
+        Op::Reduce(op) => norm::reduce(site, op),
+        Op::Resample(op) => index::resample(site, op),
         Op::RunningNorm(op) => norm::running_norm(site, op),
+        Op::Scatter(op) => take::scatter(site, op),
         Op::Slice(op) => index::slice(site, op),
         Op::Softmax(op) => norm::softmax(site, op),
         Op::Sum(op) => norm::sum(site, op),
+        Op::Take(op) => take::take(site, op),
+        Op::TopIndices(op) => take::top_indices(site, op),
         Op::Unary(op) => pointwise::unary(site, *op),
         Op::Backward(op) => match op {
             Backward::Accumulate(_) => pointwise::accumulate(site),
             Backward::AttentionGradient(op) => matmul::attention_gradient(site, op)?,
-            Backward::AveragePoolGradient(op) => conv::average_pool_gradient(site, op)?,
+            Backward::AveragePoolGradient(op) => pool::average_pool_gradient(site, op)?,
             Backward::BatchNormGradient(op) => norm::batch_norm_gradient(site, op),
             Backward::ConvInputGradient(op) => conv::input_gradient(site, op)?,
             Backward::ConvWeightGradient(op) => conv::weight_gradient(site, op)?,
@@ -75,7 +83,7 @@ pub(crate) fn bind(graph: &Graph, node: &Node, packed: bool) -> Result<Step, Unf
             Backward::LayerNormWeightGradient(op) => norm::layer_norm_weight_gradient(site, op),
             Backward::LinearInputGradient(_) => matmul::input_gradient(site),
             Backward::LinearWeightGradient(_) => matmul::weight_gradient(site),
-            Backward::MaxPoolGradient(op) => conv::max_pool_gradient(site, op)?,
+            Backward::MaxPoolGradient(op) => pool::max_pool_gradient(site, op)?,
             Backward::UnaryGradient(op) => pointwise::unary(site, op.0),
         },
     })

@@ -1,12 +1,13 @@
 //! Normalizations, and the sums and softmax along an axis.
 
-use fatwood_graph::ops;
+use fatwood_graph::ops::{self, Binary};
 use fatwood_kernels as kernels;
 
-use super::step::{Site, Step};
+use super::pointwise::{larger, smaller};
+use super::step::{Site, Step, activation};
 
 fn batch_kernel(site: &Site, epsilon: f32) -> kernels::BatchNorm {
-    kernels::BatchNorm::new(site.output().shape[1], epsilon).relu(site.has_relu())
+    kernels::BatchNorm::new(site.output().shape[1], epsilon).activation(site.activation())
 }
 
 pub(super) fn batch_norm(site: &Site, op: &ops::BatchNorm) -> Step {
@@ -33,13 +34,16 @@ pub(super) fn running_norm(site: &Site, op: &ops::RunningNorm) -> Step {
 }
 
 pub(super) fn batch_norm_gradient(site: &Site, op: &ops::BatchNormGradient) -> Step {
-    let inputs = site.inputs();
-    let kernel = batch_kernel(site, op.0.epsilon);
+    let [x, dy, weight, bias, mean, variance] = site.inputs();
+    let activation = activation(op.activation).expect("only what a kernel can do is fused");
+    let kernel = batch_kernel(site, op.norm.epsilon).activation(activation);
     let step = Step::new(move |call, [dx, dw, db]| {
-        let [x, dy, weight, mean, variance] = inputs.map(|input| call.read(input));
-        kernel.backward(call.cpu(), [x, dy], [mean, variance], weight, [dw, db, dx]);
+        let [x, weight, bias, mean, variance] =
+            [x, weight, bias, mean, variance].map(|input| call.read(input));
+        let dy = call.read_unless_output(dy);
+        kernel.backward_through_activation(call.cpu(), x, dy, [mean, variance], [weight, bias], [dw, db, dx]);
     });
-    step.adding(1..3)
+    step.over([dy]).adding(1..3)
 }
 
 fn layer_kernel(site: &Site, op: &ops::LayerNorm) -> kernels::LayerNorm {
@@ -76,6 +80,20 @@ pub(super) fn sum(site: &Site, op: &ops::Sum) -> Step {
     let span = site.output().layout.span(site.shape(x), &op.axes).expect("the layout has the axes together");
     Step::new(move |call, [y, ..]| kernels::add_sums(call.cpu(), call.read(x), span.len, span.inner, y))
         .adding(0..1)
+}
+
+pub(super) fn reduce(site: &Site, op: &ops::Reduce) -> Step {
+    let [x] = site.inputs();
+    let span = site.output().layout.span(site.shape(x), &op.axes).expect("the layout has the axes together");
+    let combine = op.combine;
+    Step::new(move |call, [y, ..]| {
+        let x = call.read(x);
+        match combine {
+            Binary::Max => kernels::fold_axis(call.cpu(), x, span.len, span.inner, y, larger),
+            Binary::Min => kernels::fold_axis(call.cpu(), x, span.len, span.inner, y, smaller),
+            _ => kernels::fold_axis(call.cpu(), x, span.len, span.inner, y, |a, b| a * b),
+        }
+    })
 }
 
 /// The layout has its axis innermost.

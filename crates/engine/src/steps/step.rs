@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 use std::panic::RefUnwindSafe;
+use std::sync::Arc;
 
 use fatwood_graph::memory::Writes;
 use fatwood_graph::ops::Unary;
 use fatwood_graph::{Graph, Node, Value, ValueId};
+use fatwood_kernels::Activation;
 
 use crate::call::{Call, Outputs, Packed};
 
@@ -24,7 +26,7 @@ pub(crate) struct Step {
 /// How a step's [`weights`] are put in the order that its kernel reads them.
 pub(crate) struct Packing {
     /// Names that order. Steps with the same weights and the same form share them.
-    pub form: &'static str,
+    pub form: Arc<str>,
     pub pack: Box<Packer>,
 }
 
@@ -58,10 +60,10 @@ impl Step {
 
     pub(super) fn packing(
         self,
-        form: &'static str,
+        form: impl Into<Arc<str>>,
         pack: impl Fn(&Call<'_>, &mut Packed) + Send + Sync + RefUnwindSafe + 'static,
     ) -> Self {
-        Self { packing: Some(Packing { form, pack: Box::new(pack) }), ..self }
+        Self { packing: Some(Packing { form: form.into(), pack: Box::new(pack) }), ..self }
     }
 }
 
@@ -95,7 +97,24 @@ impl Site<'_> {
         &self.graph[self.node.outputs[0]]
     }
 
-    pub(super) fn has_relu(&self) -> bool {
-        self.node.epilogue.activation == Some(Unary::Relu)
+    /// That of its epilogue.
+    pub(super) fn activation(&self) -> Activation {
+        activation(self.node.epilogue.activation).expect("only what a kernel can do is fused")
     }
+}
+
+/// The same for the kernels, if they can end with it.
+pub(super) fn activation(function: Option<Unary>) -> Option<Activation> {
+    let Some(function) = function else { return Some(Activation::Identity) };
+    Some(match function {
+        Unary::Clip(min, max) => Activation::Clip(min, max),
+        Unary::Gelu => Activation::Gelu,
+        Unary::HardSigmoid => Activation::HardSigmoid,
+        Unary::HardSwish => Activation::HardSwish,
+        Unary::LeakyRelu(slope) => Activation::LeakyRelu(slope),
+        Unary::Relu => Activation::Relu,
+        Unary::Sigmoid => Activation::Sigmoid,
+        Unary::Silu => Activation::Silu,
+        _ => return None,
+    })
 }

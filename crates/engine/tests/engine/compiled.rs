@@ -12,7 +12,7 @@ const ONE: Window = Window::new([1, 1], [1, 1], [0, 0]);
 fn conv(graph: &mut Graph, x: ValueId, key: &str, trains: bool) -> ValueId {
     graph.enter(key);
     let weight = graph.param(key, &[4, graph[x].shape[1], 1, 1], trains).unwrap();
-    graph.add(ops::Conv { window: ONE }, &[x, weight]).unwrap()
+    graph.add(ops::Conv::new(ONE), &[x, weight]).unwrap()
 }
 
 /// A frozen convolution and normalization, and a convolution that trains.

@@ -144,7 +144,7 @@ impl Generator {
 
     fn layer(&mut self, x: ValueId) -> Made {
         let shape = self.shape(x);
-        let y = match self.rng.random_range(0..20) {
+        let y = match self.rng.random_range(0..21) {
             0..7 if shape.len() == 4 => self.conv(x)?,
             0..8 => self.linear(x)?,
             8 | 9 => return self.unary(x),
@@ -152,7 +152,7 @@ impl Generator {
             12 => self.norm(x)?,
             13 => return self.along_axes(x),
             14 | 15 => return self.rearrange(x),
-            16 => return self.index(x),
+            16 | 20 => return self.index(x),
             17 => return self.product(x),
             _ => return self.rare(x),
         };
@@ -174,9 +174,15 @@ impl Generator {
             y = self.graph.add(Binary::Add, &terms)?;
         }
         for _ in 0..2 {
-            y = match self.pick(&[0, 0, 1, 1, 2, 3]) {
+            y = match self.pick(&[0, 0, 1, 1, 2, 2, 3]) {
                 1 => self.graph.add(Unary::Relu, &[y])?,
-                2 => self.graph.add(Unary::Gelu, &[y])?,
+                2 => {
+                    use Unary::*;
+                    let fused =
+                        [Gelu, Gelu, Silu, HardSwish, HardSigmoid, Sigmoid, Clip(0.0, 0.6), LeakyRelu(0.1)];
+                    let activation = self.pick(&fused);
+                    self.graph.add(activation, &[y])?
+                }
                 3 if shape.len() == 4 => self.pool(y).unwrap_or(y),
                 _ => y,
             };
@@ -188,10 +194,20 @@ impl Generator {
         let inputs = self.shape(x)[1];
         let outputs = self.pick(&[inputs, inputs, 2, 17]);
         let size = self.pick(&[[3, 3], [3, 3], [1, 1], [2, 3]]);
-        let window = Window::new(size, self.pick(&[[1, 1], [1, 1], [2, 1]]), size.map(|side| side / 2));
-        let weight = self.weight(&[outputs, inputs, size[0], size[1]])?;
+        let mut window = Window::new(size, self.pick(&[[1, 1], [1, 1], [2, 1]]), size.map(|side| side / 2));
+        if self.rng.random_bool(0.2) {
+            window.dilation = self.pick(&[[1, 1], [2, 1]]);
+            window.end_padding = self.pick(&[[2, 0], [1, 2]]);
+        }
+        let groups = if outputs == inputs { self.pick(&[1, 1, inputs, inputs.div_ceil(4)]) } else { 1 };
+        let conv = ops::Conv { window, groups };
+        let weight = self.weight(&[outputs, inputs / groups, size[0], size[1]])?;
         let bias = self.bias(outputs)?;
-        self.graph.add_biased(ops::Conv { window }, &[x, weight], bias)
+        let y = self.graph.add_biased(conv, &[x, weight], bias)?;
+        match self.rng.random_bool(0.1) {
+            true => self.graph.add(ops::ConvTranspose { conv, shape: self.shape(x) }, &[y, weight]),
+            false => Ok(y),
+        }
     }
 
     fn pool(&mut self, x: ValueId) -> Made {
@@ -213,13 +229,16 @@ impl Generator {
 
     fn unary(&mut self, x: ValueId) -> Made {
         use Unary::*;
-        let op = self.pick(&[Abs, Exp, Gelu, Log, Relu, Sigmoid, Silu, Sqrt, Tanh]);
+        let smooth = [Atan, Cos, Erf, Exp, Gelu, GeluTanh, Log, Sigmoid, Silu, Sin, Softplus, Sqrt, Tanh];
+        let kinked = [Abs, Clip(-0.3, 0.4), Floor, HardSigmoid, HardSwish, LeakyRelu(0.2), Relu, Round, Sign];
+        let op = self.pick(&[&smooth[..], &kinked].concat());
         let x = if matches!(op, Exp | Log | Sqrt) { self.positive(x)? } else { x };
         self.graph.add(op, &[x])
     }
 
     fn binary(&mut self, x: ValueId) -> Made {
-        let op = self.pick(&[Binary::Add, Binary::Sub, Binary::Mul, Binary::Div]);
+        use Binary::*;
+        let op = self.pick(&[Add, Add, Sub, Mul, Mul, Div, Rem, Pow, Max, Min, Equal, Less, Mask]);
         let mut shape = self.shape(x);
         if self.rng.random() {
             shape.iter_mut().for_each(|len| *len = if *len == 1 { 2 } else { self.pick(&[1, *len]) });
@@ -227,8 +246,13 @@ impl Generator {
         }
         let mut operands = [x, self.like(&shape)?];
         operands.shuffle(&mut self.rng);
-        let second = if op == Binary::Div { self.positive(operands[1])? } else { operands[1] };
-        self.graph.binary(op, operands[0], second)
+        match op {
+            Div | Rem => operands[1] = self.positive(operands[1])?,
+            Pow => operands = [self.positive(operands[0])?, self.graph.add(Unary::Tanh, &operands[1..])?],
+            Mask => operands[1] = self.graph.binary_scalar(Less, operands[1], 0.1)?,
+            _ => {}
+        }
+        self.graph.binary(op, operands[0], operands[1])
     }
 
     fn norm(&mut self, x: ValueId) -> Made {
@@ -252,7 +276,10 @@ impl Generator {
         if self.rng.random_bool(0.4) {
             return self.graph.add(ops::Softmax { axis: axes[0] }, &[x]);
         }
-        let sum = self.graph.add(ops::Sum { axes }, &[x])?;
+        let sum = match self.pick(&[None, None, Some(Binary::Max), Some(Binary::Min)]) {
+            Some(combine) => self.graph.add(ops::Reduce { axes, combine }, &[x])?,
+            None => self.graph.add(ops::Sum { axes }, &[x])?,
+        };
         let shape = self.shape(x);
         match self.pick(&[0, 1, 2]) {
             0 => self.graph.add(Binary::Mul, &[x, sum]),
@@ -276,7 +303,7 @@ impl Generator {
     fn index(&mut self, x: ValueId) -> Made {
         let axis = self.axis(x);
         let mut shape = self.shape(x);
-        match self.pick(&[0, 0, 1, 2, 3]) {
+        match self.pick(&[0, 0, 1, 2, 3, 4, 5]) {
             0 => {
                 shape[axis] = self.pick(&[1, shape[axis]]);
                 let mut parts = [x, self.like(&shape)?, self.like(&shape)?];
@@ -288,13 +315,32 @@ impl Generator {
                 let end = self.rng.random_range(start..shape[axis]) + 1;
                 self.graph.slice(x, axis, start..end)
             }
-            2 => self.graph.add(ops::Pad { axis, before: axis % 3, after: 1 }, &[x]),
+            2 => self.graph.add(ops::Pad { axis, before: axis % 3, after: 1, value: 0.5 }, &[x]),
+            3 => {
+                let mut term = || (self.rng.random_range(0..shape[axis]), self.rng.random_range(-1.0..1.0));
+                let outputs: Vec<Vec<_>> = (0..4).map(|terms| (0..terms).map(|_| term()).collect()).collect();
+                self.graph.add(ops::Resample::new(axis, outputs), &[x])
+            }
+            4 => self.ranked(x, axis),
             _ => {
                 let rows: Vec<_> = (0..3).map(|_| self.rng.random_range(0..shape[0]) as f32).collect();
                 let indices = self.graph.constant(&[3], rows)?;
                 self.graph.add(ops::Gather, &[x, indices])
             }
         }
+    }
+
+    /// The largest elements along an axis, or `x` with a function of those in their places.
+    fn ranked(&mut self, x: ValueId, axis: usize) -> Made {
+        let count = self.shape(x)[axis].div_ceil(2);
+        let indices = self.graph.add(ops::TopIndices { axis, count }, &[x])?;
+        let largest = self.graph.add(ops::Take { axis }, &[x, indices])?;
+        if self.rng.random_bool(0.3) {
+            return Ok(largest);
+        }
+        let updates = self.graph.add(Unary::Tanh, &[largest])?;
+        let combine = self.pick(&[None, Some(Binary::Add)]);
+        self.graph.add(ops::Scatter { axis, combine }, &[x, indices, updates])
     }
 
     fn product(&mut self, x: ValueId) -> Made {

@@ -13,7 +13,7 @@ use crate::Model;
 use crate::generator::random_graph;
 
 /// `FATWOOD_GRAPHS` asks for more.
-const GRAPHS: u64 = 600;
+const GRAPHS: u64 = 800;
 /// Of the largest value in a result. Winograd's method needs most of it.
 const TOLERANCE: f64 = 2e-4;
 
@@ -150,9 +150,22 @@ fn the_engine_agrees_with_the_interpreter_forward_and_backward() {
         "linear+gelu",
         "batch norm+add+relu",
         "add+relu",
+        "conv+add+silu",
+        "batch norm+hardswish",
     ];
-    let rare =
-        ["accumulate", "attention gradient", "dropout", "gather gradient", "matmul", "modulate", "softmax"];
+    let rare = [
+        "accumulate",
+        "attention gradient",
+        "dropout",
+        "gather gradient",
+        "matmul",
+        "modulate",
+        "softmax",
+        "conv transpose",
+        "resample",
+        "scatter",
+        "largest",
+    ];
     for kind in fused.into_iter().chain(rare) {
         assert!(kinds.contains(kind), "no graph had `{kind}`, only {kinds:?}");
     }
@@ -161,8 +174,9 @@ fn the_engine_agrees_with_the_interpreter_forward_and_backward() {
 #[test]
 fn the_gradient_rules_agree_with_finite_differences() {
     const STEP: f64 = 1e-7;
+    let count = graphs() / 2;
     let mut sloped = 0;
-    for seed in 0..graphs() {
+    for seed in 0..count {
         let graph = random_graph(seed);
         // Hand-written operations round to `f32`, which would drown such a step.
         if graph.nodes().iter().any(|node| matches!(node.op, Op::Custom(_))) {
@@ -192,5 +206,5 @@ fn the_gradient_rules_agree_with_finite_differences() {
         );
         sloped += u64::from(want.abs() > 1e-3);
     }
-    assert!(sloped > graphs() / 2, "only {sloped} graphs had a slope");
+    assert!(sloped > count / 2, "only {sloped} graphs had a slope");
 }

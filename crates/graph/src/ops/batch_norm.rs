@@ -80,16 +80,23 @@ impl Rules for BatchNorm {
 
 impl Differentiable for BatchNorm {
     fn gradient(&self, back: &mut Backprop<'_>, dy: ValueId) -> Result<(), Error> {
-        let inputs @ [x, weight, _] = back.inputs();
-        let operands = [&[x, dy, weight], &back.node.outputs[1..]].concat();
-        let gradients: [_; 3] = back.graph.add_with_outputs(BatchNormGradient(*self), &operands)?;
+        let inputs @ [x, weight, bias] = back.inputs();
+        let operands = [&[x, dy, weight, bias], &back.node.outputs[1..]].concat();
+        let activation = back.node.epilogue.activation.filter(|_| back.node.undoes_its_activation());
+        let op = BatchNormGradient { norm: *self, activation };
+        let gradients: [_; 3] = back.graph.add_with_outputs(op, &operands)?;
         inputs.into_iter().zip(gradients).try_for_each(|(input, gradient)| back.give(input, |_| Ok(gradient)))
     }
 }
 
-/// `(x, dy, weight, mean, variance)`: the gradients of a [`BatchNorm`]'s input, weight and bias.
+/// `(x, dy, weight, bias, mean, variance)`: the gradients of a [`BatchNorm`]'s input, weight and bias.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct BatchNormGradient(pub BatchNorm);
+pub struct BatchNormGradient {
+    /// The forward operation.
+    pub norm: BatchNorm,
+    /// The activation after it, if `dy` is the gradient of that one's output. Its input is computed again.
+    pub activation: Option<Unary>,
+}
 
 impl Rules for BatchNormGradient {
     fn name(&self) -> &str {
@@ -97,15 +104,18 @@ impl Rules for BatchNormGradient {
     }
 
     fn shapes(&self, inputs: &[&[usize]]) -> Checked<Vec<Vec<usize>>> {
-        let [x, _, weight, _, _] = exactly(inputs)?;
+        let [x, _, weight, _, _, _] = exactly(inputs)?;
         Ok(vec![x.into(), weight.into(), weight.into()])
     }
 
     fn evaluate(&self, inputs: &[&Array], _: u64) -> Checked<Vec<Array>> {
-        let [x, dy, weight, mean, variance] = exactly(inputs)?;
+        let [x, dy, weight, bias, mean, variance] = exactly(inputs)?;
         let axes = other_axes(x);
-        let deviation = deviation(variance, self.0.epsilon, x);
+        let deviation = deviation(variance, self.norm.epsilon, x);
         let standard = (x - &spread(mean, x)) / &deviation;
+        let normalized = &standard * &spread(weight, x) + spread(bias, x);
+        let dy =
+            &self.activation.map_or_else(|| dy.clone(), |activation| dy * &activation.slope(&normalized));
         let moment = dy * &standard;
         let centred = dy - &mean_over(dy, &axes) - standard * mean_over(&moment, &axes);
         let dx = centred * spread(weight, x) / deviation;

@@ -7,11 +7,14 @@ use crate::layout::Layout;
 use crate::value::{Value, ValueId};
 use crate::window::{Window, image_shape};
 
-/// `(x, weight)`: N,C,H,W images under a weight of outputs × C × the window's size, with zero padding.
+/// `(x, weight)`: N,C,H,W images under a weight of outputs × C / groups × the window's size, with zero
+/// padding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Conv {
     /// Where it looks.
     pub window: Window,
+    /// The channels of the input and of the output fall into so many groups, and each sees only its own.
+    pub groups: usize,
 }
 
 /// An element of the input, a weight, and the element of the output that their product goes to.
@@ -22,11 +25,18 @@ struct Term {
 }
 
 impl Conv {
+    /// A convolution with one group.
+    pub fn new(window: Window) -> Self {
+        Self { window, groups: 1 }
+    }
+
     fn each_term(&self, x: &[usize], outputs: usize, mut visit: impl FnMut(Term)) {
+        let inputs = x[1] / self.groups;
         for tap in self.window.taps(x) {
-            for (sample, output, input) in ndarray::indices((x[0], outputs, x[1])) {
+            for (sample, output, input) in ndarray::indices((x[0], outputs, inputs)) {
+                let group = output / (outputs / self.groups);
                 visit(Term {
-                    x: [sample, input, tap.input[0], tap.input[1]],
+                    x: [sample, group * inputs + input, tap.input[0], tap.input[1]],
                     weight: [output, input, tap.position[0], tap.position[1]],
                     y: [sample, output, tap.output[0], tap.output[1]],
                 });
@@ -43,7 +53,7 @@ impl Conv {
 
     /// The operations for so many elements of the output, with so many input channels.
     fn cost(&self, channels: usize, outputs: f64) -> f64 {
-        2.0 * outputs * (channels * self.window.size[0] * self.window.size[1]) as f64
+        2.0 * outputs * (channels / self.groups * self.window.size[0] * self.window.size[1]) as f64
     }
 }
 
@@ -62,6 +72,14 @@ impl Rules for Conv {
         let [x, weight] = exactly(inputs)?;
         let [_, channels, ..] = image_shape(x)?;
         let [height, width] = self.window.size;
+        let groups = self.groups;
+        let outputs = weight.first().copied().unwrap_or(0);
+        if !channels.is_multiple_of(groups) || !outputs.is_multiple_of(groups) {
+            return Err(format!(
+                "cannot part {channels} channels and {outputs} outputs into {groups} groups"
+            ));
+        }
+        let channels = channels / groups;
         match weight {
             [outputs, rest @ ..] if rest == [channels, height, width] => {
                 Ok(vec![self.window.output(x, *outputs)?])
@@ -101,6 +119,56 @@ impl Differentiable for Conv {
         back.give(weight, |graph| graph.add(op, &[&[x, dy], argmax].concat()))?;
         let op = ConvInputGradient { conv: *self, pool, input: back.shape(x) };
         back.give(x, |graph| graph.add(op, &[&[weight, dy], argmax].concat()))
+    }
+}
+
+/// `(x, weight)`: the gradient of a [`Conv`]'s input for an output gradient of `x`, as `torch.nn.ConvTranspose2d`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConvTranspose {
+    /// What leads from the output's shape to that of `x`.
+    pub conv: Conv,
+    /// The output's shape.
+    pub shape: Vec<usize>,
+}
+
+impl ConvTranspose {
+    /// The same computation, with its inputs the other way round.
+    pub fn as_gradient(&self) -> ConvInputGradient {
+        ConvInputGradient { conv: self.conv, pool: None, input: self.shape.clone() }
+    }
+}
+
+impl Rules for ConvTranspose {
+    fn name(&self) -> &str {
+        "conv transpose"
+    }
+
+    fn shapes(&self, inputs: &[&[usize]]) -> Checked<Vec<Vec<usize>>> {
+        let [x, weight] = exactly(inputs)?;
+        match self.conv.shapes(&[&self.shape, weight])?[0] == x {
+            true => Ok(vec![self.shape.clone()]),
+            false => Err(format!("cannot spread {x:?} to {:?} by {}", self.shape, self.conv.window)),
+        }
+    }
+
+    fn evaluate(&self, inputs: &[&Array], seed: u64) -> Checked<Vec<Array>> {
+        self.as_gradient().evaluate(&[inputs[1], inputs[0]], seed)
+    }
+
+    fn layouts(&self, inputs: &[&Value], _: &[usize]) -> Layouts {
+        Layouts::images(inputs, &[0], Layout::channels_last(4))
+    }
+
+    fn operations(&self, inputs: &[&[usize]], _: f64) -> f64 {
+        self.conv.cost(self.shape[1], features(inputs[0], None))
+    }
+}
+
+impl Differentiable for ConvTranspose {
+    fn gradient(&self, back: &mut Backprop<'_>, dy: ValueId) -> Result<(), Error> {
+        let [x, weight] = back.inputs();
+        back.give(weight, |graph| graph.add(ConvWeightGradient { conv: self.conv, pool: None }, &[dy, x]))?;
+        back.give(x, |graph| graph.add(self.conv, &[dy, weight]))
     }
 }
 
@@ -153,7 +221,7 @@ pub struct ConvWeightGradient {
 impl ConvWeightGradient {
     fn weight_shape(&self, x: &[usize], dy: &[usize]) -> Vec<usize> {
         let [height, width] = self.conv.window.size;
-        vec![dy[1], x[1], height, width]
+        vec![dy[1], x[1] / self.conv.groups, height, width]
     }
 }
 

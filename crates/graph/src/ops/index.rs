@@ -9,9 +9,9 @@ use crate::error::Error;
 use crate::value::{Value, ValueId};
 
 /// An `f32` holds every whole number up to this.
-const MAX_ROWS: usize = 1 << 24;
+pub(super) const MAX_ROWS: usize = 1 << 24;
 
-fn with_len(shape: &[usize], axis: usize, len: usize) -> Vec<usize> {
+pub(super) fn with_len(shape: &[usize], axis: usize, len: usize) -> Vec<usize> {
     let mut shape = shape.to_vec();
     shape[axis] = len;
     shape
@@ -105,22 +105,29 @@ impl Differentiable for Slice {
     fn gradient(&self, back: &mut Backprop<'_>, dy: ValueId) -> Result<(), Error> {
         let [x] = back.inputs();
         let after = back.graph[x].shape[self.axis] - self.range.end;
-        back.give(x, |graph| graph.add(Pad { axis: self.axis, before: self.range.start, after }, &[dy]))
+        back.give(x, |graph| graph.add(Pad::zeros(self.axis, self.range.start, after), &[dy]))
     }
 }
 
-/// `(x)`: zeros on both ends of one axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// `(x)`: a border on both ends of one axis.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pad {
     /// The axis that grows.
     pub axis: usize,
-    /// The zeros at its start.
+    /// The places that are added at its start.
     pub before: usize,
-    /// The zeros at its end.
+    /// Those at its end.
     pub after: usize,
+    /// What they hold.
+    pub value: f32,
 }
 
 impl Pad {
+    /// A border of zeros.
+    pub fn zeros(axis: usize, before: usize, after: usize) -> Self {
+        Self { axis, before, after, value: 0.0 }
+    }
+
     /// Where an input of this shape lies in the output.
     fn inside(&self, x: &[usize]) -> Range<usize> {
         self.before..self.before + x[self.axis]
@@ -141,7 +148,7 @@ impl Rules for Pad {
 
     fn evaluate(&self, inputs: &[&Array], _: u64) -> Checked<Vec<Array>> {
         let [x] = exactly(inputs)?;
-        let mut y = Array::zeros(self.shapes(&[x.shape()])?.remove(0));
+        let mut y = Array::from_elem(self.shapes(&[x.shape()])?.remove(0), self.value.into());
         y.slice_axis_mut(Axis(self.axis), self.inside(x.shape()).into()).assign(x);
         Ok(vec![y])
     }

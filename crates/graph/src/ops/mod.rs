@@ -14,23 +14,27 @@ mod layer_norm;
 mod matmul;
 mod pool;
 mod reduce;
+mod resample;
 pub(crate) mod rules;
 mod shape;
+mod take;
 mod unary;
 
 pub use attention::{Attention, AttentionGradient};
 pub use batch_norm::{BatchNorm, BatchNormGradient, RunningNorm};
 pub use binary::Binary;
-pub use conv::{Conv, ConvInputGradient, ConvWeightGradient};
+pub use conv::{Conv, ConvInputGradient, ConvTranspose, ConvWeightGradient};
 pub use custom::{Custom, CustomGradient, CustomOp, OnnxAttribute, OnnxOperator};
 pub use dropout::Dropout;
 pub use index::{Concat, Gather, GatherGradient, Pad, Slice};
 pub use layer_norm::{LayerNorm, LayerNormInputGradient, LayerNormWeightGradient};
 pub use matmul::{Linear, LinearInputGradient, LinearWeightGradient, MatMul};
 pub use pool::{AveragePool, AveragePoolGradient, MaxPool, MaxPoolGradient};
-pub use reduce::{Softmax, Sum};
+pub use reduce::{Reduce, Softmax, Sum};
+pub use resample::Resample;
 pub use rules::Accumulate;
 pub use shape::{Expand, Permute, Reorder, Reshape};
+pub use take::{Scatter, Take, TopIndices};
 pub use unary::{Unary, UnaryGradient};
 
 use self::rules::{Differentiable, Rules};
@@ -83,8 +87,9 @@ macro_rules! operations {
 
 operations! {
     forward:
-        Attention, AveragePool, BatchNorm, Binary, Concat, Conv, Custom, Dropout, Expand, Gather, LayerNorm, Linear,
-        MatMul, MaxPool, Pad, Permute, Reorder, Reshape, RunningNorm, Slice, Softmax, Sum, Unary;
+        Attention, AveragePool, BatchNorm, Binary, Concat, Conv, ConvTranspose, Custom, Dropout, Expand, Gather,
+        LayerNorm, Linear, MatMul, MaxPool, Pad, Permute, Reduce, Reorder, Resample, Reshape, RunningNorm, Scatter, Slice,
+        Softmax, Sum, Take, TopIndices, Unary;
     backward:
         Accumulate, AttentionGradient, AveragePoolGradient, BatchNormGradient, ConvInputGradient, ConvWeightGradient,
         CustomGradient, GatherGradient, LayerNormInputGradient, LayerNormWeightGradient, LinearInputGradient,

@@ -32,7 +32,7 @@ fn each_term(window: &Window, x: &[usize], mut visit: impl FnMut(Term)) {
 fn pooled_shape(window: &Window, x: &[usize]) -> Checked<Vec<usize>> {
     let shape = window.output(x, image_shape(x)?[1])?;
     let covers = (0..2).all(|axis| window.padding[axis] <= window.size[axis] / 2);
-    if covers { Ok(shape) } else { Err(window.misfit(x)) }
+    if covers && window.is_plain() { Ok(shape) } else { Err(window.misfit(x)) }
 }
 
 fn all_images(inputs: &[&Value]) -> Layouts {

@@ -1,6 +1,6 @@
 //! Operations along whole axes.
 
-use ndarray::{Axis, Dimension};
+use ndarray::{ArrayView1, Axis, Dimension};
 
 use super::binary::Binary;
 use super::rules::{Array, Backprop, Checked, Differentiable, Layouts, Rules, check_axis, exactly};
@@ -24,35 +24,43 @@ pub(super) fn mean_over(x: &Array, axes: &[usize]) -> Array {
     sum / count as f64
 }
 
+fn reduced_shape(inputs: &[&[usize]], axes: &[usize]) -> Checked<Vec<Vec<usize>>> {
+    let [x] = exactly(inputs)?;
+    let mut shape = x.to_vec();
+    for (index, &axis) in axes.iter().enumerate() {
+        check_axis(axis, x)?;
+        if axes[..index].contains(&axis) {
+            return Err(format!("is given axis {axis} twice"));
+        }
+        shape[axis] = 1;
+    }
+    if axes.is_empty() { Err("needs an axis to add along".into()) } else { Ok(vec![shape]) }
+}
+
+/// A layout in which `axes` are neighbours.
+fn together(inputs: &[&Value], axes: &[usize]) -> Layouts {
+    let Value { layout, shape, .. } = inputs[0];
+    match layout.span(shape, axes) {
+        Some(_) => Layouts::all(inputs, layout.clone()),
+        None => Layouts::all(inputs, layout.with_innermost(axes)),
+    }
+}
+
 impl Rules for Sum {
     fn name(&self) -> &str {
         "sum"
     }
 
     fn shapes(&self, inputs: &[&[usize]]) -> Checked<Vec<Vec<usize>>> {
-        let [x] = exactly(inputs)?;
-        let mut shape = x.to_vec();
-        for (index, &axis) in self.axes.iter().enumerate() {
-            check_axis(axis, x)?;
-            if self.axes[..index].contains(&axis) {
-                return Err(format!("is given axis {axis} twice"));
-            }
-            shape[axis] = 1;
-        }
-        if self.axes.is_empty() { Err("needs an axis to add along".into()) } else { Ok(vec![shape]) }
+        reduced_shape(inputs, &self.axes)
     }
 
     fn evaluate(&self, inputs: &[&Array], _: u64) -> Checked<Vec<Array>> {
         Ok(vec![sum_over(inputs[0], &self.axes)])
     }
 
-    /// The axes must be neighbours in memory.
     fn layouts(&self, inputs: &[&Value], _: &[usize]) -> Layouts {
-        let Value { layout, shape, .. } = inputs[0];
-        match layout.span(shape, &self.axes) {
-            Some(_) => Layouts::all(inputs, layout.clone()),
-            None => Layouts::all(inputs, layout.with_innermost(&self.axes)),
-        }
+        together(inputs, &self.axes)
     }
 }
 
@@ -61,6 +69,60 @@ impl Differentiable for Sum {
         let [x] = back.inputs();
         let shape = back.shape(x);
         back.give(x, |graph| graph.expand(dy, &shape))
+    }
+}
+
+/// `(x)`: as [`Sum`], for the largest element, the smallest or the product.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reduce {
+    /// At least one, and none twice.
+    pub axes: Vec<usize>,
+    /// `Max`, `Min` or `Mul`.
+    pub combine: Binary,
+}
+
+impl Rules for Reduce {
+    fn name(&self) -> &str {
+        match self.combine {
+            Binary::Max => "largest",
+            Binary::Min => "smallest",
+            _ => "product",
+        }
+    }
+
+    fn shapes(&self, inputs: &[&[usize]]) -> Checked<Vec<Vec<usize>>> {
+        match self.combine {
+            Binary::Max | Binary::Min | Binary::Mul => reduced_shape(inputs, &self.axes),
+            other => Err(format!("cannot reduce by `{}`", other.name())),
+        }
+    }
+
+    fn evaluate(&self, inputs: &[&Array], _: u64) -> Checked<Vec<Array>> {
+        let fold =
+            |lane: ArrayView1<f64>| lane.iter().skip(1).fold(lane[0], |a, &b| self.combine.apply(a, b));
+        let along = |x: Array, &axis: &usize| x.map_axis(Axis(axis), fold).insert_axis(Axis(axis));
+        Ok(vec![self.axes.iter().fold(inputs[0].clone(), along)])
+    }
+
+    fn layouts(&self, inputs: &[&Value], _: &[usize]) -> Layouts {
+        together(inputs, &self.axes)
+    }
+}
+
+impl Differentiable for Reduce {
+    /// Equal elements share the gradient, as for `torch.amax`.
+    fn gradient(&self, back: &mut Backprop<'_>, dy: ValueId) -> Result<(), Error> {
+        let [x] = back.inputs();
+        if self.combine == Binary::Mul {
+            return Err(back.graph.fault("has no gradient for a product along an axis"));
+        }
+        let y = back.node.outputs[0];
+        back.give(x, |graph| {
+            let winners = graph.add(Binary::Equal, &[x, y])?;
+            let count = graph.add(Sum { axes: self.axes.clone() }, &[winners])?;
+            let share = graph.add(Binary::Div, &[dy, count])?;
+            graph.add(Binary::Mul, &[winners, share])
+        })
     }
 }
 

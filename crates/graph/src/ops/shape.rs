@@ -2,7 +2,7 @@
 
 use super::rules::{Array, Backprop, Checked, Differentiable, Layouts, Rules, exactly, reshaped};
 use crate::error::Error;
-use crate::layout::inverse;
+use crate::layout::{Layout, inverse};
 use crate::value::{Value, ValueId, element_count};
 
 /// `(x)`: the same elements, row-major, in another shape. It is a view.
@@ -27,6 +27,15 @@ impl Rules for Reshape {
 
     fn evaluate(&self, inputs: &[&Array], _: u64) -> Checked<Vec<Array>> {
         Ok(vec![reshaped(inputs[0], &self.shape)])
+    }
+
+    /// The input stays as it lies, unless axes that are joined lie apart.
+    fn layouts(&self, inputs: &[&Value], output: &[usize]) -> Layouts {
+        let Value { layout, shape, .. } = inputs[0];
+        match layout.reshaped(shape, output) {
+            Some(output) => Layouts { inputs: vec![layout.clone()], output },
+            None => Layouts::images(inputs, &[], Layout::plain(output.len())),
+        }
     }
 }
 

@@ -37,7 +37,7 @@ pub fn differentiate(graph: &mut Graph) -> Result<(), Error> {
 /// which changes nothing for a scale or a bias.
 fn through_epilogue(back: &mut Backprop<'_>, mut dy: ValueId) -> Result<ValueId, Error> {
     let Epilogue { scale, bias, addend, activation, pool: _ } = back.node.epilogue;
-    if let Some(activation) = activation {
+    if let Some(activation) = activation.filter(|_| !back.node.undoes_its_activation()) {
         dy = back.graph.add(UnaryGradient(activation), &[back.node.outputs[0], dy])?;
     }
     if let Some(addend) = addend {

@@ -9,6 +9,9 @@ use crate::passes::prune;
 use crate::reference;
 use crate::value::{Origin, ValueId};
 
+/// The most arithmetic that the slow interpreter is given for one node.
+const MAX_OPERATIONS: f64 = 1e6;
+
 /// Takes work out of each pass:
 ///
 /// - A node of constants becomes a constant, unless that would be larger.
@@ -35,15 +38,16 @@ fn constant(graph: &Graph, node: &Node) -> Option<Origin> {
     let &[output] = &node.outputs[..] else { return None };
     let is_constant = node.operands().all(|operand| matches!(graph[operand].origin, Origin::Constant(_)));
     let given: usize = node.operands().map(|operand| graph[operand].size()).sum();
-    if !is_constant || !node.op.rules().is_pure() || graph[output].size() > given {
+    let is_dear = graph.operations(node) > MAX_OPERATIONS;
+    if !is_constant || !node.op.rules().is_pure() || graph[output].size() > given || is_dear {
         return None;
     }
     let arrays: HashMap<_, _> = node
         .operands()
         .filter_map(|operand| Some((operand, reference::constant(&graph[operand])?)))
         .collect();
-    let outputs = reference::evaluate(node, |operand| &arrays[&operand], 0).ok()?;
-    Some(Origin::Constant(outputs[0].iter().map(|&number| number as f32).collect()))
+    let output = node.evaluate(|operand| &arrays[&operand]).ok()?;
+    Some(Origin::Constant(output.iter().map(|&number| number as f32).collect()))
 }
 
 fn joined_params(graph: &Graph, node: &Node) -> Option<Origin> {

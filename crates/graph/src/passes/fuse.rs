@@ -50,10 +50,13 @@ impl Fuser {
             return Vec::new();
         }
         match (&node.op, &node.inputs[..]) {
-            (&Op::Unary(unary), &[x]) if unary.gradient_reads_output() || !self.learned[x.0] => {
+            (&Op::Unary(unary), &[x]) => {
+                let needs_input = self.learned[x.0] && !unary.gradient_reads_output();
                 let extend = |before: &Node| {
                     let epilogue = Epilogue { activation: Some(unary), ..before.epilogue };
-                    before.epilogue.activation.is_none().then_some(epilogue)
+                    let fits = before.epilogue.activation.is_none()
+                        && (!needs_input || before.undoes_its_activation());
+                    fits.then_some(epilogue)
                 };
                 self.join(x, node, extend).into_iter().collect()
             }

@@ -51,13 +51,18 @@ pub(super) fn linear(g: &mut Scope, layer: &Linear, x: ValueId) -> Result<ValueI
 }
 
 pub(super) fn conv(g: &mut Scope, layer: &Conv2d, x: ValueId) -> Result<ValueId, Error> {
-    let (x, [_, inputs, ..]) = images(g, x)?;
+    let (x, shape) = images(g, x)?;
+    let groups = layer.groups;
+    if !shape[1].is_multiple_of(groups) {
+        return Err(g.error(format!("cannot part {} channels into {groups} groups", shape[1])));
+    }
+    let inputs = shape[1] / groups;
     let [height, width] = layer.slide.size;
     let taps = height.saturating_mul(width);
     let fill = |init| Fill::new(init, taps.saturating_mul(inputs), taps.saturating_mul(layer.channels));
     let weight = g.param("weight", &[layer.channels, inputs, height, width], fill(layer.init))?;
     let bias = layer.bias.then(|| g.param("bias", &[layer.channels], fill(Init::Uniform))).transpose()?;
-    Ok(g.nodes().add_biased(ops::Conv { window: layer.slide }, &[x, weight], bias)?)
+    Ok(g.nodes().add_biased(ops::Conv { window: layer.window(&shape), groups }, &[x, weight], bias)?)
 }
 
 pub(super) fn max_pool(g: &mut Scope, layer: &MaxPool2d, x: ValueId) -> Result<ValueId, Error> {

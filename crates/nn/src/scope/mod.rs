@@ -1,5 +1,6 @@
 //! A network's graph while its layers record themselves into it: names, parameters, inputs and outputs.
 
+mod inline;
 mod operations;
 
 use std::collections::HashMap;

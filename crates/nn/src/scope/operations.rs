@@ -32,12 +32,19 @@ macro_rules! binary {
 impl Scope {
     unary! {
         abs: Abs, "`|x|`.";
+        cos: Cos, "The cosine.";
+        erf: Erf, "The error function.";
         exp: Exp, "`eˣ`.";
         gelu: Gelu, "`x · Φ(x)`, with `erf`.";
+        gelu_tanh: GeluTanh, "Its approximation with `tanh`.";
+        hardsigmoid: HardSigmoid, "`clamp(x / 6 + 1/2, 0, 1)`.";
+        hardswish: HardSwish, "`x · hardsigmoid(x)`.";
         log: Log, "The natural logarithm.";
         relu: Relu, "`max(x, 0)`.";
         sigmoid: Sigmoid, "`1 / (1 + e⁻ˣ)`.";
         silu: Silu, "`x · sigmoid(x)`.";
+        sin: Sin, "The sine.";
+        softplus: Softplus, "`ln(1 + eˣ)`.";
         sqrt: Sqrt, "The square root.";
         tanh: Tanh, "The hyperbolic tangent.";
     }
@@ -47,6 +54,19 @@ impl Scope {
         sub: Sub, "`a - b`";
         mul: Mul, "`a · b`";
         div: Div, "`a / b`";
+        pow: Pow, "`aᵇ`";
+        maximum: Max, "The larger of `a` and `b`";
+        minimum: Min, "The smaller of `a` and `b`";
+    }
+
+    /// `x`, held between two bounds.
+    pub fn clamp(&mut self, x: ValueId, min: f32, max: f32) -> Result<ValueId, Error> {
+        self.node(Unary::Clip(min, max), &[x])
+    }
+
+    /// `x`, times `slope` where it is negative.
+    pub fn leaky_relu(&mut self, x: ValueId, slope: f32) -> Result<ValueId, Error> {
+        self.node(Unary::LeakyRelu(slope), &[x])
     }
 
     /// Numbers that never change. They are part of the recording, and not of the saved weights.
@@ -75,7 +95,7 @@ impl Scope {
     ) -> Result<ValueId, Error> {
         let size = self.shape(weight).last_chunk().copied().unwrap_or([1, 1]);
         let window = Window::new(size, stride.into().0, padding.into().0);
-        Ok(self.nodes().add_biased(ops::Conv { window }, &[x, weight], bias)?)
+        Ok(self.nodes().add_biased(ops::Conv::new(window), &[x, weight], bias)?)
     }
 
     /// The products of the matrices in the last two axes. The other axes broadcast, as in `torch.matmul`.
@@ -115,6 +135,11 @@ impl Scope {
         Ok(self.graph.binary_scalar(Binary::Div, sum, count as f32)?)
     }
 
+    /// The largest element over `axes`, which stay with a length of 1 (`keepdim=True`).
+    pub fn amax(&mut self, x: ValueId, axes: &[usize]) -> Result<ValueId, Error> {
+        self.node(ops::Reduce { axes: axes.into(), combine: Binary::Max }, &[x])
+    }
+
     /// `eˣ`, divided by its sum along `axis`.
     pub fn softmax(&mut self, x: ValueId, axis: usize) -> Result<ValueId, Error> {
         self.node(ops::Softmax { axis }, &[x])
@@ -148,7 +173,7 @@ impl Scope {
 
     /// So many zeros before and after `axis`.
     pub fn pad(&mut self, x: ValueId, axis: usize, before: usize, after: usize) -> Result<ValueId, Error> {
-        self.node(ops::Pad { axis, before, after }, &[x])
+        self.node(ops::Pad::zeros(axis, before, after), &[x])
     }
 
     /// `table[indices]`: a row of the table for each index. Indices are whole numbers in floats.

@@ -1,0 +1,44 @@
+//! Pooling.
+
+use fatwood_graph::{Window, ops};
+use fatwood_kernels as kernels;
+
+use super::conv::{argmax, argmax_mut, image, too_large, window};
+use super::step::{Site, Step, Unfit};
+
+fn max_kernel(pool: Window, input: &[usize]) -> Result<kernels::MaxPool, Unfit> {
+    kernels::MaxPool::new(image(input), window(pool)).ok_or_else(|| too_large(pool, input))
+}
+
+pub(super) fn max_pool(site: &Site, op: &ops::MaxPool) -> Result<Step, Unfit> {
+    let [x] = site.inputs();
+    let kernel = max_kernel(op.window, site.shape(x))?;
+    Ok(Step::new(move |call, [y, pooled, _]| {
+        kernel.forward(call.cpu(), call.read(x), y, argmax_mut(pooled, y.len()));
+    }))
+}
+
+pub(super) fn max_pool_gradient(site: &Site, op: &ops::MaxPoolGradient) -> Result<Step, Unfit> {
+    let [dy, pooled] = site.inputs();
+    let kernel = max_kernel(op.window, &op.input)?;
+    Ok(Step::new(move |call, [dx, ..]| {
+        let dy = call.read(dy);
+        kernel.backward(call.cpu(), dy, argmax(call.read(pooled), dy.len()), dx);
+    }))
+}
+
+fn average_kernel(pool: Window, input: &[usize]) -> Result<kernels::AveragePool, Unfit> {
+    kernels::AveragePool::new(image(input), window(pool)).ok_or_else(|| too_large(pool, input))
+}
+
+pub(super) fn average_pool(site: &Site, op: &ops::AveragePool) -> Result<Step, Unfit> {
+    let [x] = site.inputs();
+    let kernel = average_kernel(op.window, site.shape(x))?;
+    Ok(Step::new(move |call, [y, ..]| kernel.forward(call.cpu(), call.read(x), y)))
+}
+
+pub(super) fn average_pool_gradient(site: &Site, op: &ops::AveragePoolGradient) -> Result<Step, Unfit> {
+    let [dy] = site.inputs();
+    let kernel = average_kernel(op.window, &op.input)?;
+    Ok(Step::new(move |call, [dx, ..]| kernel.backward(call.cpu(), call.read(dy), dx)))
+}

@@ -1,0 +1,54 @@
+//! A whole graph as a part of a network.
+
+use std::collections::HashMap;
+
+use fatwood_graph::{Epilogue, Graph, Origin, ValueId};
+
+use super::Scope;
+use crate::error::Error;
+
+impl Scope {
+    /// Records all nodes of a `graph` that was made elsewhere, as by an importer, and returns its outputs.
+    ///
+    /// `param` gives the value of its parameter with this number, the first time that a node reads it. The graph must
+    /// have no state, and no pass but `prune` may have rewritten it.
+    pub fn inline(
+        &mut self,
+        graph: &Graph,
+        inputs: &[ValueId],
+        mut param: impl FnMut(&mut Self, usize) -> Result<ValueId, Error>,
+    ) -> Result<Vec<ValueId>, Error> {
+        let shapes = graph.inputs().iter().map(|port| Some(&graph[port.value].shape));
+        if !shapes.eq(inputs.iter().map(|&input| Some(&self.graph.get(input)?.shape))) {
+            return Err(self.error("gives a graph other inputs than it was made for"));
+        }
+        let mut values: HashMap<_, _> =
+            graph.inputs().iter().map(|port| port.value).zip(inputs.iter().copied()).collect();
+        let mut own = |scope: &mut Self, values: &mut HashMap<_, _>, value: ValueId| {
+            let own = match (values.get(&value), &graph[value].origin) {
+                (Some(&own), _) => own,
+                (_, Origin::Params(params)) if params.len() == 1 => param(scope, params.start)?,
+                (_, Origin::Constant(numbers)) => {
+                    scope.graph.constant(&graph[value].shape, numbers.clone())?
+                }
+                _ => return Err(scope.error("gives a graph that has state, or was rewritten")),
+            };
+            values.insert(value, own);
+            Ok(own)
+        };
+        for node in graph.nodes() {
+            let mut bias_alone = Epilogue::default();
+            bias_alone.bias = node.epilogue.bias;
+            if node.epilogue != bias_alone {
+                return Err(self.error("gives a graph that was fused"));
+            }
+            let operands = node.operands().map(|operand| own(self, &mut values, operand));
+            let operands = operands.collect::<Result<Vec<_>, _>>()?;
+            let (inputs, bias) = operands.split_at(node.inputs.len());
+            self.graph.enter(&node.source.name);
+            let output = self.graph.add_biased(node.op.clone(), inputs, bias.first().copied())?;
+            values.insert(node.outputs[0], output);
+        }
+        graph.outputs().iter().map(|port| own(self, &mut values, port.value)).collect()
+    }
+}
