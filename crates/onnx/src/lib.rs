@@ -4,10 +4,18 @@
 mod error;
 mod export;
 #[cfg(feature = "runtime")]
+mod file;
+#[cfg(feature = "runtime")]
 mod graph;
+#[cfg(feature = "runtime")]
+mod import;
+#[cfg(feature = "runtime")]
+mod tune;
 
 pub use error::{Error, ErrorKind};
 pub use export::Export;
 #[cfg(feature = "runtime")]
 pub use graph::{Graph, Port, Value};
 pub use ndarray;
+#[cfg(feature = "runtime")]
+pub use tune::Tunable;

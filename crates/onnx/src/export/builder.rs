@@ -99,6 +99,17 @@ impl Builder {
         name
     }
 
+    /// Gives the last operator a second output, and returns its name.
+    pub(super) fn second_output(&mut self) -> String {
+        let outputs = &mut self.graph.node.last_mut().expect("an operator was added").output;
+        outputs.push(format!("{}_1", outputs[0]));
+        outputs[1].clone()
+    }
+
+    pub(super) fn cast(&mut self, input: &str, to: DataType) -> String {
+        self.op("Cast", &[input], &[("to", OnnxAttribute::Int(to.0.into()))])
+    }
+
     pub(super) fn transpose(&mut self, input: &str, order: &[usize]) -> String {
         self.op("Transpose", &[input], &[("perm", ints(order))])
     }
@@ -117,7 +128,7 @@ pub(super) fn ints(values: &[usize]) -> OnnxAttribute {
     OnnxAttribute::Ints(signed(values))
 }
 
-fn attribute(name: &str, value: &OnnxAttribute) -> AttributeProto {
+pub(crate) fn attribute(name: &str, value: &OnnxAttribute) -> AttributeProto {
     let of = |kind| AttributeProto { name: Some(name.into()), r#type: Some(kind), ..Default::default() };
     match value.clone() {
         OnnxAttribute::Float(value) => AttributeProto { f: Some(value), ..of(AttributeType::FLOAT) },
@@ -131,12 +142,12 @@ fn signed(values: &[usize]) -> Vec<i64> {
     values.iter().map(|&value| value as i64).collect()
 }
 
-fn tensor(name: String, shape: &[usize], kind: DataType, bytes: Vec<u8>) -> TensorProto {
+pub(crate) fn tensor(name: String, shape: &[usize], kind: DataType, bytes: Vec<u8>) -> TensorProto {
     let (name, raw_data) = (Some(name), Some(RefCell::new(bytes)));
     TensorProto { name, dims: signed(shape), data_type: Some(kind), raw_data, ..Default::default() }
 }
 
-fn port(name: &str, sample: &[usize]) -> ValueInfoProto {
+pub(crate) fn port(name: &str, sample: &[usize]) -> ValueInfoProto {
     let batch = Dimension { dim_param: Some("batch".into()), dim_value: None };
     let fixed = signed(sample).into_iter().map(|len| Dimension { dim_value: Some(len), dim_param: None });
     let shape = Some(TensorShapeProto { dim: [batch].into_iter().chain(fixed).collect() });

@@ -2,6 +2,7 @@
 
 mod builder;
 mod operators;
+mod pointwise;
 mod shapes;
 mod walk;
 
@@ -13,6 +14,8 @@ use fatwood_nn::Network;
 use rten_onnx::onnx::{GraphProto, ModelProto, OperatorSetIdProto, StringStringEntryProto};
 use rten_onnx::protobuf::{EncodeMessage, MessageWriter, ProtobufError, ValueWriter, WriteValue};
 
+#[cfg(feature = "runtime")]
+pub(crate) use self::builder::{attribute, port, tensor};
 use crate::error::{Error, ErrorKind};
 
 /// The first set of operators that has `LayerNormalization`, and the version of the format that came with it.
@@ -47,24 +50,35 @@ impl<'a> Export<'a> {
     /// Writes the file, which appears only when it is complete. It may hold up to 2 GiB.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
-        self.model().and_then(|model| model.write(path)).map_err(|error| error.at(path))
+        self.model().and_then(|model| write(model, path)).map_err(|error| error.at(path))
     }
 
-    fn model(&self) -> Result<Model, Error> {
-        let entry = |(key, value): (&String, &String)| StringStringEntryProto {
-            key: Some(key.clone()),
-            value: Some(value.clone()),
-        };
-        let header = ModelProto {
+    fn model(&self) -> Result<ModelProto, Error> {
+        Ok(ModelProto {
             ir_version: Some(IR_VERSION),
             opset_import: vec![OperatorSetIdProto { domain: Some(String::new()), version: Some(OPSET) }],
-            metadata_props: self.metadata.iter().map(entry).collect(),
+            metadata_props: entries(self.metadata.iter().map(|(key, value)| (&key[..], &value[..]))),
             producer_name: Some("fatwood".into()),
             producer_version: Some(env!("CARGO_PKG_VERSION").into()),
-            graph: None,
-        };
-        Ok(Model { header, graph: NamedGraph(walk::translate(self.network)?) })
+            graph: Some(walk::translate(self.network)?),
+        })
     }
+}
+
+pub(crate) fn entries<'a>(
+    metadata: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> Vec<StringStringEntryProto> {
+    let entry = |(key, value): (&str, &str)| StringStringEntryProto {
+        key: Some(key.into()),
+        value: Some(value.into()),
+    };
+    metadata.into_iter().map(entry).collect()
+}
+
+/// Writes a file, which appears only when it is complete.
+pub(crate) fn write(mut header: ModelProto, path: &Path) -> Result<(), Error> {
+    let graph = NamedGraph(header.graph.take().unwrap_or_default());
+    Model { header, graph }.write(path)
 }
 
 struct Model {

@@ -1,12 +1,11 @@
 //! Each operation of the graph as ONNX's operators.
 
-use std::f32::consts::SQRT_2;
-
-use fatwood_graph::ops::{self, Binary, OnnxAttribute, Op, Unary};
+use fatwood_graph::ops::{self, Binary, OnnxAttribute, Op};
 use fatwood_graph::{Node, Window};
 use rten_onnx::onnx::DataType;
 
 use super::builder::{Builder, int, ints};
+use super::pointwise::{binary, unary};
 use super::shapes::Shapes;
 
 /// A node with the names that its operands have in the file.
@@ -32,17 +31,21 @@ pub(super) fn add(file: &mut Builder, site: &Site) -> Result<String, String> {
             operands,
             &[&sliding(op.window)[..], &[("count_include_pad", int(1))]].concat(),
         ),
-        Op::Binary(op) => file.op(binary(*op), operands, &[]),
+        Op::Binary(op) => binary(file, operands, *op),
         Op::Concat(op) => file.op("Concat", operands, &[("axis", int(op.axis))]),
-        Op::Conv(op) => file.op("Conv", operands, &sliding(op.window)),
+        Op::Conv(op) => file.op("Conv", operands, &convolving(op)),
+        Op::ConvTranspose(op) => {
+            let extra = [0, 1].map(|axis| output_padding(op, shape, axis));
+            let attributes = [&convolving(&op.conv)[..], &[("output_padding", ints(&extra))]].concat();
+            file.op("ConvTranspose", operands, &attributes)
+        }
         Op::Custom(op) => custom(file, operands, op)?,
         Op::Expand(_) => {
             let target = shapes.for_expand(file, node)?;
             file.op("Expand", &[x, &target], &[])
         }
         Op::Gather(_) => {
-            let indices =
-                file.op("Cast", &operands[1..], &[("to", OnnxAttribute::Int(DataType::INT64.0.into()))]);
+            let indices = file.cast(operands[1], DataType::INT64);
             file.op("Gather", &[x, &indices], &[])
         }
         Op::LayerNorm(op) => file.op("LayerNormalization", operands, &epsilon(op.epsilon)),
@@ -55,61 +58,45 @@ pub(super) fn add(file: &mut Builder, site: &Site) -> Result<String, String> {
             pads[op.axis] = op.before as i64;
             pads[shape.len() + op.axis] = op.after as i64;
             let pads = file.integers(&pads);
-            file.op("Pad", &[x, &pads], &[])
+            let value = file.floats(&[], &[op.value]);
+            file.op("Pad", &[x, &pads, &value], &[])
         }
         Op::Permute(op) => file.transpose(x, &op.order),
+        Op::Reduce(op) => {
+            let operator = match op.combine {
+                Binary::Max => "ReduceMax",
+                Binary::Min => "ReduceMin",
+                _ => "ReduceProd",
+            };
+            file.op(operator, operands, &[("axes", ints(&op.axes))])
+        }
         Op::Reorder(_) => x.into(),
+        Op::Resample(op) => resample(file, x, shape, op),
         Op::Reshape(_) => {
             let target = shapes.for_reshape(file, node)?;
             file.op("Reshape", &[x, &target], &[])
         }
         Op::RunningNorm(op) => file.op("BatchNormalization", operands, &epsilon(op.epsilon)),
+        Op::Scatter(op) => scatter(file, operands, op)?,
         Op::Slice(op) => file.slice(x, op.axis, op.range.clone()),
         Op::Softmax(op) => file.op("Softmax", operands, &[("axis", int(op.axis))]),
         Op::Sum(op) => {
             let axes = file.integers(&op.axes.iter().map(|&axis| axis as i64).collect::<Vec<_>>());
             file.op("ReduceSum", &[x, &axes], &[])
         }
+        Op::Take(op) => {
+            let indices = file.cast(operands[1], DataType::INT64);
+            file.op("GatherElements", &[x, &indices], &[("axis", int(op.axis))])
+        }
+        Op::TopIndices(op) => {
+            let count = file.integers(&[op.count as i64]);
+            file.op("TopK", &[x, &count], &[("axis", int(op.axis))]);
+            let indices = file.second_output();
+            file.cast(&indices, DataType::FLOAT)
+        }
         Op::Unary(op) => unary(file, x, *op),
         Op::BatchNorm(_) | Op::Dropout(_) | Op::Backward(_) => return Err("is a part of training".into()),
     })
-}
-
-fn unary(file: &mut Builder, x: &str, op: Unary) -> String {
-    let operator = match op {
-        Unary::Abs => "Abs",
-        Unary::Exp => "Exp",
-        Unary::Gelu => return gelu(file, x),
-        Unary::Log => "Log",
-        Unary::Relu => "Relu",
-        Unary::Sigmoid => "Sigmoid",
-        Unary::Silu => {
-            let gate = file.op("Sigmoid", &[x], &[]);
-            return file.op("Mul", &[x, &gate], &[]);
-        }
-        Unary::Sqrt => "Sqrt",
-        Unary::Tanh => "Tanh",
-    };
-    file.op(operator, &[x], &[])
-}
-
-fn binary(op: Binary) -> &'static str {
-    match op {
-        Binary::Add => "Add",
-        Binary::Sub => "Sub",
-        Binary::Mul => "Mul",
-        Binary::Div => "Div",
-    }
-}
-
-/// In the order that PyTorch writes it, which runtimes know how to fuse.
-fn gelu(file: &mut Builder, x: &str) -> String {
-    let [root, one, half] = [SQRT_2, 1.0, 0.5].map(|value| file.floats(&[], &[value]));
-    let scaled = file.op("Div", &[x, &root], &[]);
-    let erf = file.op("Erf", &[&scaled], &[]);
-    let gate = file.op("Add", &[&erf, &one], &[]);
-    let twice = file.op("Mul", &[x, &gate], &[]);
-    file.op("Mul", &[&twice, &half], &[])
 }
 
 fn linear(file: &mut Builder, operands: &[&str]) -> String {
@@ -145,6 +132,39 @@ fn attention(file: &mut Builder, qkv: &str, shape: &[usize], op: &ops::Attention
     file.op("Reshape", &[&joined, &tokens], &[])
 }
 
+/// As a product with the matrix of its weights.
+fn resample(file: &mut Builder, x: &str, shape: &[usize], op: &ops::Resample) -> String {
+    let outputs = op.taps().1.len();
+    let mut matrix = vec![0.0; shape[op.axis()] * outputs];
+    op.terms().for_each(|(output, input, weight)| matrix[input * outputs + output] += weight);
+    let matrix = file.floats(&[shape[op.axis()], outputs], &matrix);
+    let mut swapped: Vec<_> = (0..shape.len()).collect();
+    swapped.swap(op.axis(), shape.len() - 1);
+    let rows = file.transpose(x, &swapped);
+    let product = file.op("MatMul", &[&rows, &matrix], &[]);
+    file.transpose(&product, &swapped)
+}
+
+fn scatter(file: &mut Builder, operands: &[&str], op: &ops::Scatter) -> Result<String, String> {
+    let reduction = match op.combine {
+        None => "none",
+        Some(Binary::Add) => "add",
+        Some(Binary::Mul) => "mul",
+        Some(_) => return Err("scatters by the larger or the smaller, which opset 17 cannot".into()),
+    };
+    let indices = file.cast(operands[1], DataType::INT64);
+    let attributes = [("axis", int(op.axis)), ("reduction", OnnxAttribute::Text(reduction.into()))];
+    Ok(file.op("ScatterElements", &[operands[0], &indices, operands[2]], &attributes))
+}
+
+/// The last rows or columns of the output, which no window reaches.
+fn output_padding(op: &ops::ConvTranspose, input: &[usize], axis: usize) -> usize {
+    let window = op.conv.window;
+    let reached =
+        (input[2 + axis] - 1) * window.stride[axis] + (window.size[axis] - 1) * window.dilation[axis] + 1;
+    op.shape[2 + axis] + window.padding[axis] + window.end_padding[axis] - reached
+}
+
 fn custom(file: &mut Builder, operands: &[&str], ops::Custom(op): &ops::Custom) -> Result<String, String> {
     let operator = op.onnx().ok_or_else(|| {
         let advice = "name one in `CustomOp::onnx`, or record built-in operations if `Scope::is_exporting`";
@@ -163,6 +183,10 @@ fn sliding(window: Window) -> [(&'static str, OnnxAttribute); 3] {
     [
         ("kernel_shape", ints(&window.size)),
         ("strides", ints(&window.stride)),
-        ("pads", ints(&window.padding.repeat(2))),
+        ("pads", ints(&[window.padding, window.end_padding].concat())),
     ]
+}
+
+fn convolving(op: &ops::Conv) -> Vec<(&'static str, OnnxAttribute)> {
+    [&sliding(op.window)[..], &[("dilations", ints(&op.window.dilation)), ("group", int(op.groups))]].concat()
 }

@@ -39,6 +39,9 @@ impl Shapes {
         let is_same = other.nodes().get(index).is_some_and(|twin| {
             let same_op = match (&node.op, &twin.op) {
                 (Op::Reshape(_), Op::Reshape(_)) | (Op::Expand(_), Op::Expand(_)) => true,
+                (Op::ConvTranspose(a), Op::ConvTranspose(b)) => {
+                    a.conv == b.conv && a.shape[1..] == b.shape[1..]
+                }
                 (Op::Custom(a), Op::Custom(b)) => a.0.onnx() == b.0.onnx(),
                 (a, b) => a == b,
             };

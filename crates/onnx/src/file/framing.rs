@@ -5,7 +5,6 @@
 
 use std::fs::File;
 use std::io::BufReader;
-use std::path::Path;
 
 use rten_onnx::protobuf::varint::read_varint;
 
@@ -50,15 +49,14 @@ impl Message {
     }
 }
 
-pub(super) fn check(path: &Path) -> Result<(), Error> {
-    let file = fatwood_files::open(path).map_err(Error::io)?;
+pub(super) fn check(file: &File) -> Result<(), Error> {
     let len = file.metadata().map_err(Error::io)?.len();
     walk(&mut BufReader::new(file), Message::Model, len, 0)
         .map_err(|why| Error::new(ErrorKind::Malformed, format_args!("this is not a whole ONNX file: {why}")))
 }
 
 fn walk(
-    file: &mut BufReader<File>,
+    file: &mut BufReader<&File>,
     message: Message,
     mut left: u64,
     depth: usize,

@@ -1,0 +1,213 @@
+//! The coarse operations that exporters write as many small ones.
+//!
+//! Each function looks at a value that was just recorded, and may return another that is equal to it. The nodes that
+//! nothing reads any more are pruned at the end.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+
+use fatwood_graph::ops::{self, Binary, Op, Unary};
+use fatwood_graph::{Node, ValueId};
+
+use super::builder::Builder;
+use super::fault::Result;
+
+/// Constants are written with a few digits, or in 16 bits.
+const TOLERANCE: f64 = 2e-4;
+/// The most factors that are taken off one value.
+const MAX_FACTORS: usize = 4;
+
+pub(super) fn is_near(a: f64, b: f64) -> bool {
+    (a - b).abs() <= TOLERANCE * b.abs()
+}
+
+impl Builder<'_> {
+    fn number(&self, value: ValueId) -> Option<f64> {
+        self.folded(value).filter(|numbers| numbers.len() == 1)?.first().copied()
+    }
+
+    fn input_of(&self, op: Unary, value: ValueId) -> Option<ValueId> {
+        self.producer(value).filter(|node| node.op == op.into()).map(|node| node.inputs[0])
+    }
+
+    fn operands_of(&self, op: Binary, value: ValueId) -> Option<[ValueId; 2]> {
+        self.producer(value).filter(|node| node.op == op.into()).map(|node| [node.inputs[0], node.inputs[1]])
+    }
+
+    /// The operands of an `op` that commutes, in both orders.
+    fn either_way(&self, op: Binary, value: ValueId) -> impl Iterator<Item = [ValueId; 2]> + use<> {
+        self.operands_of(op, value).into_iter().flat_map(|[a, b]| [[a, b], [b, a]])
+    }
+
+    /// The other operand and the number, if `op` has one number.
+    fn with_number(&self, op: Binary, value: ValueId) -> Option<(ValueId, f64)> {
+        let orders = self.either_way(op, value).take(if op == Binary::Div { 1 } else { 2 });
+        orders.into_iter().find_map(|[x, number]| Some((x, self.number(number)?)))
+    }
+
+    /// What is left of a value without its constant factors, and their product.
+    pub(super) fn unscaled(&self, mut value: ValueId) -> (ValueId, f64) {
+        let mut scale = 1.0;
+        for _ in 0..MAX_FACTORS {
+            let divided = || self.with_number(Binary::Div, value).map(|(x, divisor)| (x, divisor.recip()));
+            let Some((x, factor)) = self.with_number(Binary::Mul, value).or_else(divided) else { break };
+            value = x;
+            scale *= factor;
+        }
+        (value, scale)
+    }
+
+    /// `x`, if `value` is `x · x`.
+    fn root_of_square(&self, value: ValueId) -> Option<ValueId> {
+        self.operands_of(Binary::Mul, value).filter(|[a, b]| a == b).map(|[x, _]| x)
+    }
+
+    /// `x` and the axes, if `value` is the mean of `x` over those.
+    fn mean_of(&self, value: ValueId) -> Option<(ValueId, &[usize])> {
+        let (sum, count) = self.with_number(Binary::Div, value)?;
+        let Node { op: Op::Sum(op), inputs, .. } = self.producer(sum)? else { return None };
+        (count == (self.size(inputs[0]) / self.size(sum)) as f64).then_some((inputs[0], &op.axes))
+    }
+
+    /// `x` and the axes, if `value` is `x` less its mean over those.
+    fn centred(&self, value: ValueId) -> Option<(ValueId, &[usize])> {
+        let [x, mean] = self.operands_of(Binary::Sub, value)?;
+        self.mean_of(mean).filter(|&(other, _)| other == x)
+    }
+}
+
+/// After a multiplication or a division of floats.
+pub(super) fn product(b: &mut Builder, value: ValueId) -> Result<ValueId> {
+    let (core, scale) = b.unscaled(value);
+    if (scale - 1.0).abs() < 1e-7 {
+        return Ok(core);
+    }
+    if let Some((x, axis, epsilon)) = standardized(b, value) {
+        return standardize(b, x, axis, epsilon);
+    }
+    Ok(match b.either_way(Binary::Mul, value).find_map(|[x, gate]| gated(b, x, gate)) {
+        Some((op, x, scale)) => {
+            let y = b.unary(op, x)?;
+            if (scale - 1.0).abs() < 1e-7 { y } else { b.with(Binary::Mul, y, scale)? }
+        }
+        None => absorbed(b, Binary::Mul, value)?,
+    })
+}
+
+/// After an addition of floats.
+pub(super) fn sum(b: &mut Builder, value: ValueId) -> Result<ValueId> {
+    absorbed(b, Binary::Add, value)
+}
+
+/// `clip(x, min, max)`. `clip(x + 3, 0, 6)` is six times a hard sigmoid.
+pub(super) fn clip(b: &mut Builder, x: ValueId, min: f64, max: f64) -> Result<ValueId> {
+    if let (Some((x, 3.0)), 0.0, 6.0) = (b.with_number(Binary::Add, x), min, max) {
+        let gate = b.unary(Unary::HardSigmoid, x)?;
+        return b.with(Binary::Mul, gate, 6.0);
+    }
+    b.unary(
+        if min == 0.0 && max == f64::INFINITY { Unary::Relu } else { Unary::Clip(min as f32, max as f32) },
+        x,
+    )
+}
+
+/// Whether `where(condition, chosen, other)` only puts zeros for the NaNs in a softmax of plain products. Those come
+/// from a row that a mask has emptied, and there is no mask.
+pub(super) fn guarded_softmax(b: &Builder, condition: ValueId, chosen: ValueId, other: ValueId) -> bool {
+    let is_nan = b.operands_of(Binary::Sub, condition).is_some_and(|[one, is_number]| {
+        b.number(one) == Some(1.0) && b.operands_of(Binary::Equal, is_number) == Some([other; 2])
+    });
+    let scores =
+        b.producer(other).filter(|node| matches!(node.op, Op::Softmax(_))).map(|node| node.inputs[0]);
+    let products = scores.and_then(|scores| b.producer(b.unscaled(scores).0));
+    let is_zero = b.number(chosen) == Some(0.0) && b.rank(chosen) <= b.rank(other);
+    is_nan && is_zero && products.is_some_and(|node| matches!(node.op, Op::MatMul(_)))
+}
+
+/// The activation, its input and a factor whose product is `x · gate`.
+fn gated(b: &Builder, x: ValueId, gate: ValueId) -> Option<(Unary, ValueId, f64)> {
+    let (gate, gate_scale) = b.unscaled(gate);
+    let (core, core_scale) = b.unscaled(x);
+    [(x, 1.0), (core, core_scale)].into_iter().find_map(|(x, scale)| {
+        let scale = scale * gate_scale;
+        if b.input_of(Unary::Sigmoid, gate) == Some(x) {
+            return Some((Unary::Silu, x, scale));
+        }
+        if b.input_of(Unary::HardSigmoid, gate) == Some(x) {
+            return Some((Unary::HardSwish, x, scale));
+        }
+        Some((gelu(b, x, gate)?, x, 2.0 * scale))
+    })
+}
+
+/// Which GELU of `x` has half of `gate` as its factor.
+fn gelu(b: &Builder, x: ValueId, gate: ValueId) -> Option<Unary> {
+    // Both curves are odd, so `1 - erf(-u)` is `1 + erf(u)`.
+    let taken = || b.operands_of(Binary::Sub, gate).filter(|&[one, _]| b.number(one) == Some(1.0));
+    let (curve, sign) = match b.with_number(Binary::Add, gate) {
+        Some((curve, 1.0)) => (curve, 1.0),
+        _ => (taken()?[1], -1.0),
+    };
+    let is_times = |value: ValueId, factor: f64, of: &dyn Fn(ValueId) -> bool| {
+        let (core, scale) = b.unscaled(value);
+        is_near(scale, factor) && of(core)
+    };
+    if let Some(argument) = b.input_of(Unary::Erf, curve) {
+        return is_times(argument, sign * FRAC_1_SQRT_2, &|core| core == x).then_some(Unary::Gelu);
+    }
+    let is_cube =
+        |value| b.either_way(Binary::Mul, value).any(|[a, c]| a == x && b.root_of_square(c) == Some(x));
+    let is_cubic =
+        |value| b.either_way(Binary::Add, value).any(|[a, c]| a == x && is_times(c, Unary::CUBIC, &is_cube));
+    is_times(b.input_of(Unary::Tanh, curve)?, sign * FRAC_2_PI.sqrt(), &is_cubic).then_some(Unary::GeluTanh)
+}
+
+/// `x`, an axis and an epsilon, if `value` is `x` less its mean, over the root of its variance plus that.
+fn standardized(b: &Builder, value: ValueId) -> Option<(ValueId, usize, f64)> {
+    let inverse = |[centred, inverse]: [ValueId; 2]| {
+        let [one, deviation] = b.operands_of(Binary::Div, inverse)?;
+        (b.number(one) == Some(1.0)).then_some([centred, deviation])
+    };
+    let [centred, deviation] =
+        b.operands_of(Binary::Div, value).or_else(|| b.either_way(Binary::Mul, value).find_map(inverse))?;
+    let (variance, epsilon) = b.with_number(Binary::Add, b.input_of(Unary::Sqrt, deviation)?)?;
+    let (squares, axes) = b.mean_of(variance)?;
+    let (x, &[axis]) = b.centred(centred)? else { return None };
+    let is_same = b.centred(b.root_of_square(squares)?) == Some((x, &[axis])) && axes == [axis];
+    (is_same && epsilon > 0.0).then_some((x, axis, epsilon))
+}
+
+/// A layer normalization along `axis` with no weight or bias of its own.
+pub(super) fn standardize(b: &mut Builder, x: ValueId, axis: usize, epsilon: f64) -> Result<ValueId> {
+    let last = b.rank(x) - 1;
+    let rows = b.move_axis(x, axis, last)?;
+    let width = [b.shape(x)[axis]];
+    let inputs = [rows, b.filled(&width, 1.0)?, b.filled(&width, 0.0)?];
+    let y = b.add(ops::LayerNorm { epsilon: epsilon as f32 }, &inputs)?;
+    b.move_axis(y, last, axis)
+}
+
+/// Makes a factor or a term for each channel the weight or the bias of the layer before it, if that has none.
+fn absorbed(b: &mut Builder, op: Binary, value: ValueId) -> Result<ValueId> {
+    for [y, channels] in b.either_way(op, value) {
+        let Some(Node { op: layer, mut inputs, epilogue, .. }) = b.producer(y).cloned() else { continue };
+        let rank = b.rank(y);
+        let axis = if matches!(layer, Op::Conv(_)) { 1 } else { rank.saturating_sub(1) };
+        let len = b.size(channels);
+        if rank == 0 || b.shape(y)[axis] != len || b.shape(channels)[axis] != len {
+            continue;
+        }
+        let is_all = |input: usize, number: f64| {
+            b.folded(inputs[input]).is_some_and(|numbers| numbers.iter().all(|&own| own == number))
+        };
+        let slot = match (&layer, op) {
+            (Op::Conv(_) | Op::Linear(_), Binary::Add) if epilogue.bias.is_none() => None,
+            (Op::LayerNorm(_), Binary::Mul) if is_all(1, 1.0) && is_all(2, 0.0) => Some(1),
+            (Op::LayerNorm(_), Binary::Add) if is_all(2, 0.0) => Some(2),
+            _ => continue,
+        };
+        let row = b.reshape(channels, &[len])?;
+        slot.into_iter().for_each(|slot| inputs[slot] = row);
+        return b.add_biased(layer, &inputs, slot.is_none().then_some(row));
+    }
+    Ok(value)
+}

@@ -1,0 +1,99 @@
+//! The file that was tuned, with its new weights and its new head.
+
+use std::collections::HashSet;
+
+use fatwood_nn::OnnxAttribute;
+use fatwood_trainer::Memory;
+use rten_onnx::onnx::{DataType, Dimension, GraphProto, ModelProto, NodeProto, TensorProto};
+
+use super::{BACKBONE, Tunable};
+use crate::error::Error;
+use crate::export::{attribute, entries, port, tensor};
+use crate::file::{self, malformed};
+
+/// From this version of the format on, an initializer need not be an input too.
+const MIN_IR_VERSION: i64 = 4;
+
+/// `bytes` is the file, and `features` the name of its head's input.
+pub(super) fn with_weights<'a>(
+    bytes: &[u8],
+    features: &str,
+    memory: &Memory,
+    metadata: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> Result<ModelProto, Error> {
+    let mut model = ModelProto::parse_buf(bytes).map_err(malformed)?;
+    let mut graph = model.graph.take().unwrap_or_default();
+    file::hoist_tensors(&mut graph);
+    let needed = cut_at(&mut graph, features);
+    let stored = |name: &str, key: &str| {
+        let values = memory.get(key)?;
+        let bytes = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        Some(tensor(name.into(), values.shape(), DataType::FLOAT, bytes))
+    };
+    for initializer in &mut graph.initializer {
+        let name = initializer.name.as_deref().unwrap_or_default();
+        if let Some(trained) = stored(name, &format!("{BACKBONE}.{name}")) {
+            *initializer = trained;
+        }
+    }
+
+    let unused = |name: &str| {
+        let mut longer = std::iter::successors(Some(name.to_owned()), |name| Some(format!("{name}_")));
+        longer.find(|name| !needed.contains(name)).unwrap_or_default()
+    };
+    let keys = ["weight", "bias"].map(|part| format!("{}.{part}", Tunable::HEAD));
+    let head: Vec<TensorProto> = keys.iter().filter_map(|key| stored(&unused(key), key)).collect();
+    let classes = head.first().map_or(0, |weight| weight.dims[0] as usize);
+    let rows = unused("features");
+    let logits = unused(graph.output[0].name.as_deref().unwrap_or_default());
+    let operands = [rows.clone()].into_iter().chain(keys.iter().map(|key| unused(key))).collect();
+    graph.node.push(node("Flatten", vec![features.into()], rows, "axis"));
+    graph.node.push(node("Gemm", operands, logits.clone(), "transB"));
+    graph.initializer.extend(head);
+
+    let mut output = port(&logits, &[classes]);
+    let batch = |port: &mut rten_onnx::onnx::ValueInfoProto, new: Option<Dimension>| {
+        let first = port.r#type.as_mut()?.tensor_type.as_mut()?.shape.as_mut()?.dim.first_mut()?;
+        *first = new.unwrap_or_else(|| first.clone());
+        Some(first.clone())
+    };
+    batch(&mut output, graph.input.first_mut().and_then(|input| batch(input, None)));
+    graph.output = vec![output];
+    graph.value_info.clear();
+    model.graph = Some(graph);
+    model.ir_version = model.ir_version.max(Some(MIN_IR_VERSION));
+    model.metadata_props = entries(metadata);
+    Ok(model)
+}
+
+/// Removes all that does not lead to `value`, and returns the names that are left.
+fn cut_at(graph: &mut GraphProto, value: &str) -> HashSet<String> {
+    let mut needed = HashSet::from([value.to_owned()]);
+    graph.node.reverse();
+    graph.node.retain(|node| {
+        let is_needed = node.output.iter().any(|output| !output.is_empty() && needed.contains(output));
+        if is_needed {
+            note_names(node, &mut needed);
+        }
+        is_needed
+    });
+    graph.node.reverse();
+    let stored: HashSet<_> = graph.initializer.iter().map(|tensor| tensor.name.clone()).collect();
+    graph.input.retain(|input| !stored.contains(&input.name));
+    graph.initializer.retain(|tensor| tensor.name.as_ref().is_some_and(|name| needed.contains(name)));
+    needed
+}
+
+fn note_names(node: &NodeProto, names: &mut HashSet<String>) {
+    names.extend(node.input.iter().chain(&node.output).cloned());
+    for graph in node.attribute.iter().flat_map(|attribute| &attribute.g) {
+        names.extend(graph.output.iter().filter_map(|output| output.name.clone()));
+        graph.node.iter().for_each(|node| note_names(node, names));
+    }
+}
+
+/// A node whose one attribute is 1.
+fn node(op: &str, input: Vec<String>, output: String, setting: &str) -> NodeProto {
+    let attribute = vec![attribute(setting, &OnnxAttribute::Int(1))];
+    NodeProto { op_type: Some(op.into()), input, output: vec![output], attribute, ..Default::default() }
+}
