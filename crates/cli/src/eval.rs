@@ -44,7 +44,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let _reserved = args.report.as_ref().map(|report| output::reserve(report, &[&args.data])).transpose()?;
+    let _reserved = args
+        .report
+        .as_ref()
+        .map(|report| output::prepare(report, &["html", "htm"], &[&args.data]))
+        .transpose()?;
     let mut scoring = Scoring::new(args.model, args.data);
     (scoring.split, scoring.report) = (args.split, args.report);
     [scoring.frames, scoring.threads] = [args.frames, args.threads].map(|count| count.map(NonZeroUsize::get));

@@ -16,7 +16,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let _reserved = output::reserve(&args.out, &[&args.model])?;
+    let _reserved = output::prepare(&args.out, &["onnx"], &[&args.model])?;
     fatwood::runs::export(args.model, &args.out, &crate::hub::for_models())?;
     Ok(writeln!(stdout(), "{}", printable(args.out.display()))?)
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use fatwood::weights;
 
-use crate::output::reserve;
+use crate::output::prepare;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -29,7 +29,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
         Command::Info { file, json: true } => writeln!(stdout(), "{}", weights::info(file)?.to_json())?,
         Command::Info { file, .. } => writeln!(stdout(), "{}", weights::info(file)?)?,
         Command::Convert { input, output } => {
-            let _reserved = reserve(&output, &[&input])?;
+            let _reserved = prepare(&output, &["safetensors", "sft"], &[&input])?;
             weights::convert(input, output)?;
         }
     }

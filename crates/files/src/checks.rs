@@ -27,6 +27,13 @@ pub fn check_extension(path: impl AsRef<Path>, extensions: &[&str]) -> io::Resul
     Err(io::Error::new(ErrorKind::InvalidFilename, fault))
 }
 
+/// [`check_extension`] as a warning, for a library's writer: a program may rely on the names that it gives its files.
+pub fn warn_of_extension(path: impl AsRef<Path>, extensions: &[&str]) {
+    if let Err(error) = check_extension(&path, extensions) {
+        log::warn!("{}: {error}", path.as_ref().display());
+    }
+}
+
 /// Refuses an output that is one of `inputs`, under any name or through any link. Both may be folders.
 ///
 /// # Errors

@@ -15,7 +15,7 @@ mod unfinished;
 
 pub use ndarray;
 
-pub use checks::{check_apart, check_extension, check_writable};
+pub use checks::{check_apart, check_extension, check_writable, warn_of_extension};
 pub use file::{NewFile, replace_entry, write};
 pub use folder::NewFolder;
 pub use input::{open, read};

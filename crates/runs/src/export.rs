@@ -11,7 +11,7 @@ use crate::output::check_output;
 /// Writes a finished run, or any other native model that [`Classifier::open`] takes, as an ONNX file with its
 /// preprocessing and class names.
 pub fn export(model: impl AsRef<Path>, out: impl AsRef<Path>, hub: &Hub) -> Result<(), Error> {
-    check_output(out.as_ref(), &["onnx"], &[model.as_ref()])?;
+    check_output(out.as_ref(), &[model.as_ref()])?;
     let classifier = Classifier::open_with(model, hub).map_err(|error| ErrorKind::Model.because(error))?;
     classifier.export(out).map_err(|error| ErrorKind::Folder.because(error))
 }

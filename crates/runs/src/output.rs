@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use fatwood_files::{check_apart, check_extension, check_writable};
+use fatwood_files::{check_apart, check_writable};
 
 use crate::error::Error;
 use crate::folder::{FILES, RECORD, failed};
@@ -15,14 +15,13 @@ pub fn is_run_file(path: impl AsRef<Path>) -> bool {
     })
 }
 
-/// Fails unless a file with one of `extensions` can be written at `path`, and harms neither `inputs` nor a run.
-pub(crate) fn check_output(path: &Path, extensions: &[&str], inputs: &[&Path]) -> Result<(), Error> {
+/// Fails unless a file can be written at `path`, and harms neither `inputs` nor a run.
+pub(crate) fn check_output(path: &Path, inputs: &[&Path]) -> Result<(), Error> {
     let check = || {
         check_apart(path, inputs)?;
         if is_run_file(path) {
             return Err(io::Error::other("it is one of a run's own files; choose another name"));
         }
-        check_extension(path, extensions)?;
         check_writable(path)
     };
     check().map_err(failed(path))

@@ -89,7 +89,8 @@ impl Scoring {
         mut on_event: impl FnMut(Event<'_>) -> ControlFlow<()>,
     ) -> Result<Evaluation, Error> {
         if let Some(report) = &self.report {
-            check_output(report, &["html", "htm"], &[&self.model, &self.data])?;
+            check_output(report, &[&self.model, &self.data])?;
+            fatwood_files::warn_of_extension(report, &["html", "htm"]);
         }
         let (record, ranks) = (read_record(&self.model)?, &Ranks::default());
         let watcher = &mut Watcher { on_event: &mut on_event, ranks };

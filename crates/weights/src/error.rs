@@ -91,7 +91,7 @@ impl Error {
 
     pub(crate) fn writing(error: io::Error) -> Self {
         match error.kind() {
-            io::ErrorKind::InvalidFilename | io::ErrorKind::ResourceBusy => Self::invalid(error),
+            io::ErrorKind::ResourceBusy => Self::invalid(error),
             io::ErrorKind::NotADirectory => {
                 Self::new(ErrorKind::Io, format_args!("cannot create its folder: {error}"))
             }

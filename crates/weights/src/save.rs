@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::Path;
 
-use fatwood_files::{NewFile, check_apart, check_extension};
+use fatwood_files::{NewFile, check_apart, warn_of_extension};
 
 use crate::formats::safetensors::Plan;
 use crate::{Error, Format, Result, Tensor, Weights};
@@ -13,11 +13,11 @@ use crate::{Error, Format, Result, Tensor, Weights};
 ///
 /// The file is written under a temporary name and then renamed, so a failure leaves what was there before.
 /// The same tensors always give the same bytes, and [`Weights::iter`] returns them in the same order. The
-/// metadata says `format: pt`, which transformers and timm look for.
+/// metadata says `format: pt`, which transformers and timm look for. A name that claims another format, such as `.pth`,
+/// gets a warning.
 ///
 /// # Errors
-/// If a name is repeated, safetensors lacks a dtype, a tensor fails its checksum, the path's extension claims another
-/// format, or the file cannot be written.
+/// If a name is repeated, safetensors lacks a dtype, a tensor fails its checksum, or the file cannot be written.
 pub fn save<'a>(
     path: impl AsRef<Path>,
     tensors: impl IntoIterator<Item = (impl AsRef<str>, Tensor<'a>)>,
@@ -60,7 +60,7 @@ pub fn convert(input: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<()> 
 fn write(path: &Path, plan: &Plan<'_>) -> Result<()> {
     // Names the output itself, or a full disk would be blamed on the tensor that was being read.
     let failed = |error: io::Error| Error::writing(error).in_file(path);
-    check_extension(path, &["safetensors", "sft"]).map_err(failed)?;
+    warn_of_extension(path, &["safetensors", "sft"]);
     let mut file = NewFile::create(path).map_err(failed)?;
     plan.stream(&mut |bytes| file.write_all(bytes).map_err(failed))?;
     file.commit().map_err(failed)

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use fatwood_files::{NewFile, check_extension, npy};
+use fatwood_files::{NewFile, npy, warn_of_extension};
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -162,7 +162,7 @@ fn zip_error(error: ZipError) -> Error {
 /// Replaces `path` with the dataset's arrays, or leaves it as it was.
 pub(crate) fn write(dataset: &Dataset, path: &Path) -> Result<()> {
     let attempt = || {
-        check_extension(path, &["npz"])?;
+        warn_of_extension(path, &["npz"]);
         let mut file = NewFile::create(path)?;
         let mut zip = ZipWriter::new(&mut file);
         if let Err(error) = write_members(&mut zip, dataset) {

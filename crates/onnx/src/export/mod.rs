@@ -9,7 +9,7 @@ mod walk;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use fatwood_files::{NewFile, check_extension};
+use fatwood_files::{NewFile, warn_of_extension};
 use fatwood_nn::Network;
 use rten_onnx::onnx::{GraphProto, ModelProto, OperatorSetIdProto, StringStringEntryProto};
 use rten_onnx::protobuf::{EncodeMessage, MessageWriter, ProtobufError, ValueWriter, WriteValue};
@@ -96,7 +96,7 @@ impl Model {
             let fault = format!("the network needs {len} bytes, and one ONNX file holds at most 2 GiB");
             return Err(Error::new(ErrorKind::Unsupported, fault));
         }
-        check_extension(path, &["onnx", "pb"]).map_err(Error::io)?;
+        warn_of_extension(path, &["onnx", "pb"]);
         let mut file = NewFile::create(path).map_err(Error::io)?;
         // The error's own text starts with an empty place in the message.
         self.encode(ValueWriter::new(&mut file)).map_err(|error| Error::io(error.kind()))?;

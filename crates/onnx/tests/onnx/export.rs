@@ -83,10 +83,8 @@ fn transformers_in_both_libraries_forms() {
 fn a_file_that_cannot_be_written_is_named() {
     let (folder, network) = (tempfile::tempdir().unwrap(), Network::new(Linear::new(1), &[1], 0).unwrap());
     Export::new(&network).save(folder.path().join("new/a.onnx")).unwrap();
-    for name in ["new/a.onnx/b.onnx", "a.safetensors"] {
-        let error = Export::new(&network).save(folder.path().join(name)).unwrap_err();
-        assert!(error.kind() == ErrorKind::Io && error.to_string().contains(name), "{error}");
-    }
+    let error = Export::new(&network).save(folder.path().join("new/a.onnx/b.onnx")).unwrap_err();
+    assert!(error.kind() == ErrorKind::Io && error.to_string().contains("b.onnx"), "{error}");
 }
 
 /// Regroups each sample's values in a way that leaves the batch on two axes, and then undoes that.

@@ -120,14 +120,14 @@ fn tensors_can_be_renamed_and_dropped() {
 }
 
 #[test]
-fn an_output_neither_replaces_a_checkpoint_nor_claims_to_be_one() {
+fn an_output_may_have_any_name_but_that_of_a_checkpoint_that_it_is_made_from() {
     let folder = folder();
     let [input, index, other] = ["input", "index.json", "other.pth"].map(|name| folder.path().join(name));
     fs::write(&input, fixture_bytes("small.zip.pth")).unwrap();
     fs::write(&index, r#"{"weight_map": {"weight": "input"}}"#).unwrap();
     assert_fails(convert(&input, &input), InvalidInput, &["would replace the input"]);
     assert_fails(convert(&index, &input), InvalidInput, &["would replace the input"]);
-    assert_fails(convert(&input, &other), InvalidInput, &["other.pth", "end the name in .safetensors"]);
+    convert(&input, &other).unwrap();
     assert_eq!(fs::read(&input).unwrap(), fixture_bytes("small.zip.pth"));
-    assert!(!other.exists());
+    assert!(fatwood_weights::Weights::open(&other).is_ok());
 }
