@@ -125,7 +125,8 @@ fn what_cannot_be_followed_is_refused_by_name() {
 fn other_spellings_and_harmless_keys_give_the_same_scores() {
     let cases = [
         ("vit", CONFIG, json!({"patch_size": [4, 4], "image_size": [16, 16], "head_dim": 4})),
-        ("vit", CONFIG, json!({"my_note": "x", "transformers_version": "4.40.0.dev0"})),
+        ("vit", CONFIG, json!({"my_note": "x", "transformers_version": null})),
+        ("vit", CONFIG, json!({"rotary": true, "transformers_version": "4.40.0.dev0"})),
         (
             "vit",
             CONFIG,

@@ -67,11 +67,15 @@ fn pictures_under(root: &Path, step: usize) -> Vec<Result<Origin, Error>> {
     let mut thinned = 0;
     let mut others = BTreeMap::new();
     let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-    for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_litter(entry.file_name())) {
+    let mut walk = walk.filter_entry(|entry| entry.depth() == 0 || !is_litter(entry.file_name()));
+    while let Some(entry) = walk.next() {
         let path = match entry {
             Ok(entry) if entry.file_type().is_dir() => {
-                // A folder that cannot be read is the walk's next entry.
-                let frames = list_frames(entry.path()).unwrap_or_default();
+                let frames = list_frames(entry.path()).unwrap_or_else(|error| {
+                    files.push(Err(error.into()));
+                    walk.skip_current_dir();
+                    Vec::new()
+                });
                 thinned += frames.len() - frames.len().div_ceil(step);
                 let origin = |(frame, path)| Ok(Origin { path, frame: Some(frame), seconds: None });
                 files.extend(frames.into_iter().enumerate().step_by(step).map(origin));

@@ -134,10 +134,8 @@ impl Card {
                 let preprocess = read(&processor, &mut in_processor, |keys| class.preprocess(keys))?;
                 let family = transformers::family(&config.object)?;
                 let recipe = read(config, &mut in_config, |keys| family.recipe(keys, preprocess))?;
-                if transformers::has_only_known_keys(&config.object) {
-                    in_config.unread.append(&mut in_config.unknown);
-                    in_processor.unread.append(&mut in_processor.unknown);
-                }
+                transformers::set_aside_unread(&config.object, &mut in_config);
+                transformers::set_aside_unread(&config.object, &mut in_processor);
                 recipe
             }
         };

@@ -55,7 +55,9 @@ impl Files<'_> {
 impl Document {
     fn read(path: PathBuf) -> Result<Self, Error> {
         let parse = |bytes: Vec<u8>| match encoding_rs::UTF_8.decode(&bytes) {
-            (text, _, false) => serde_json::from_str(&text).map_err(wrong),
+            (text, _, false) => {
+                serde_json::from_str(&text).map_err(|error| wrong(format!("is no JSON object: {error}")))
+            }
             _ => Err(wrong("is not UTF-8 text")),
         };
         let object = fatwood_files::read(&path, MAX_CONFIG_BYTES).map_err(wrong).and_then(parse);

@@ -14,6 +14,7 @@ use std::fmt::Display;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use serde_path_to_error::Segment;
 
 use super::{unsupported, wrong};
 use crate::Error;
@@ -35,6 +36,8 @@ pub(super) struct Keys<'a> {
 pub(super) struct Findings {
     /// Those that no reader took.
     pub unknown: Vec<String>,
+    /// Those of them that are `true`, and so ask for something.
+    pub switches: Vec<String>,
     /// Those that their own library is known to pass over, though their writer may have meant something by them.
     pub unread: Vec<String>,
     /// See [`Keys::unapplied`].
@@ -78,6 +81,8 @@ impl<'a> Keys<'a> {
     fn give_to<T>(mut self, reader: impl FnOnce(&mut Keys) -> Result<T, Error>) -> Result<T, Error> {
         self.left.retain(|_, value| !value.is_null());
         let result = reader(&mut self)?;
+        let switches = self.left.iter().filter(|(_, value)| **value == true);
+        self.found.switches.extend(switches.map(|(key, _)| format!("{}{key}", self.prefix)));
         let unknown = self.take_rest();
         self.found.unknown.extend(unknown);
         Ok(result)
@@ -92,7 +97,8 @@ impl<'a> Keys<'a> {
     pub(super) fn get<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, Error> {
         let Some(value) = self.left.remove(key) else { return Ok(None) };
         serde_path_to_error::deserialize(&value).map(Some).map_err(|error| {
-            let within = error.path().iter().map(|step| format!(", at {step}")).collect::<String>();
+            let steps = error.path().iter().filter(|step| !matches!(step, Segment::Unknown));
+            let within: String = steps.map(|step| format!(", at {step}")).collect();
             self.wrong(key, format_args!("cannot be {}{within}: {}", quoted(&value), error.inner()))
         })
     }

@@ -4,13 +4,13 @@ pub(super) mod processor;
 mod resnet;
 mod vit;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fatwood_hub::HfModel;
 use fatwood_nn::Sequential;
 use serde_json::{Map, Value, json};
 
-use super::keys::{Keys, Name};
+use super::keys::{Findings, Keys, Name};
 use super::{MAX_CLASSES, Recipe, TensorNames, unsupported, wrong};
 use crate::{Error, Preprocess};
 
@@ -80,13 +80,20 @@ pub(super) fn family(config: &Map<String, Value>) -> Result<&'static Family, Err
     })
 }
 
-/// Whether the release that saved the model reads no key that is unknown here. It stores any key that it is given.
-pub(super) fn has_only_known_keys(config: &Map<String, Value>) -> bool {
-    let version = || {
-        let mut numbers = config.get("transformers_version")?.as_str()?.split('.').map(str::parse);
-        Some([numbers.next()?.ok()?, numbers.next()?.ok()?])
+/// Moves to the unread keys those of the unknown ones that the maker of the model's `config` cannot have needed.
+pub(super) fn set_aside_unread(config: &Map<String, Value>, found: &mut Findings) {
+    let version = config.get("transformers_version").and_then(Value::as_str).map(|version| {
+        let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(u32::MAX));
+        [numbers.next(), numbers.next()].map(Option::unwrap_or_default)
+    });
+    let refused = match version {
+        // transformers stores any key that it is given, and these releases read none that is unknown here.
+        Some(version) if version <= CHECKED => BTreeSet::new(),
+        Some(_) => return,
+        // It always writes its version, so this file is someone's own, and may hold their notes.
+        None => found.switches.iter().collect(),
     };
-    version().is_some_and(|version: [u32; 2]| version <= CHECKED)
+    found.unread.extend(found.unknown.extract_if(.., |key| !refused.contains(key)));
 }
 
 impl Family {
