@@ -17,6 +17,8 @@ mod predict;
 #[cfg(feature = "onnx")]
 mod preprocess;
 mod progress;
+#[cfg(feature = "onnx")]
+mod run;
 mod signals;
 mod terminal;
 mod train;
@@ -41,6 +43,9 @@ enum Command {
     Predict(predict::Args),
     /// Write a model's features of images and videos to a .npy file
     Embed(embed::Args),
+    /// Run a model on raw arrays, with no preprocessing, and write its outputs to a .npz file
+    #[cfg(feature = "onnx")]
+    Run(run::Args),
     /// Write a run or a pretrained model as an ONNX file
     Export(export::Args),
     /// Download and convert datasets
@@ -88,6 +93,8 @@ fn main() -> ExitCode {
         Command::Eval(args) => eval::run(args),
         Command::Predict(args) => predict::run(args),
         Command::Embed(args) => embed::run(args),
+        #[cfg(feature = "onnx")]
+        Command::Run(args) => run::run(args),
         Command::Export(args) => export::run(args),
         Command::Data(command) => data::run(command),
         Command::Hub(command) => hub::run(command),

@@ -70,3 +70,11 @@ pub(crate) fn downloads() -> impl Fn(&Progress) + Send + Sync + 'static {
 pub(crate) fn printable(text: &str) -> String {
     fatwood::files::printable(text).to_string()
 }
+
+/// Shows where a network's time went, if fatwood's own engine ran it.
+pub(crate) fn profile(profile: Option<fatwood::nn::Profile>) {
+    match profile {
+        Some(profile) => note(profile),
+        None => note("there is no profile, as fatwood's own engine ran nothing"),
+    }
+}

@@ -22,7 +22,7 @@ impl Engine {
         match self {
             Self::Native(network) => Self::Native(Arc::unwrap_or_clone(network).with_cpu(cpu).into()),
             #[cfg(feature = "onnx")]
-            Self::Onnx(imported) => Self::Onnx(imported.with_threads(cpu.threads())),
+            Self::Onnx(imported) => Self::Onnx(imported.with_cpu(cpu)),
         }
     }
 

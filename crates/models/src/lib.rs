@@ -15,6 +15,8 @@ mod pictures;
 mod prediction;
 mod pretrained;
 mod problem;
+#[cfg(feature = "onnx")]
+mod runner;
 mod tuning;
 
 pub use architectures::{Architecture, convnet, mlp};
@@ -28,3 +30,5 @@ pub use load::{Load, load};
 pub use onnx::export;
 pub use prediction::{Guess, Prediction};
 pub use problem::Problem;
+#[cfg(feature = "onnx")]
+pub use runner::{Ran, Runner};

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
-use fatwood_video_io::{Frame, Reader, Selection, Timed, is_video_file};
+use fatwood_video_io::{Frame, ReadOptions, Reader, Selection, Timed, is_video_file};
 use ndarray::{Array3, ArrayView4, Axis};
 
 use crate::{Error, Origin, Preprocess};
@@ -114,7 +114,8 @@ impl Decoder {
             let frame = Frame::open(&origin.path)?;
             return send(origin, &frame).map(drop);
         }
-        for timed in Reader::open(&origin.path)?.frames(Selection::from(..).every(self.every.get()))? {
+        let mut reader = Reader::open_with(&origin.path, &ReadOptions::new().tone_map(true))?;
+        for timed in reader.frames(Selection::from(..).every(self.every.get()))? {
             let Timed { index, seconds, frame, .. } = timed?;
             if !send(Origin { frame: Some(index), seconds: Some(seconds), ..origin.clone() }, &frame)? {
                 break;

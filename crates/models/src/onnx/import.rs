@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::thread::available_parallelism;
 
+use fatwood_nn::Cpu;
 use fatwood_onnx::Graph;
 use ndarray::{Array2, Array4, ArrayView4, Axis, s};
 use serde_json::Value;
@@ -105,8 +106,8 @@ impl Imported {
         Ok(Self { graph, threads: available_parallelism().map_or(1, usize::from), channels_last, batch })
     }
 
-    pub(crate) fn with_threads(self, threads: usize) -> Self {
-        Self { graph: self.graph.with_threads(threads), threads, ..self }
+    pub(crate) fn with_cpu(self, cpu: Cpu) -> Self {
+        Self { threads: cpu.threads(), graph: self.graph.with_cpu(cpu), ..self }
     }
 
     pub(crate) fn is_not_native(&self) -> Error {
@@ -143,7 +144,7 @@ impl Imported {
             ref shape => {
                 let fault = format!(
                     "the graph gives {shape:?} for a batch of {count}, not a score for each class; \
-                     from Rust, `Graph::run` gives any output as an array"
+                     `fatwood run`, or `Graph::run` from Rust, gives any output as an array"
                 );
                 Err(misfit(&self.graph, fault))
             }
