@@ -7,7 +7,7 @@ use crate::output::prepare;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// List a file's tensors, without running anything in it
+    /// List a file's tensors, numbers and strings, without running anything in it
     Info {
         /// A .pth or safetensors file, or the index of several
         file: PathBuf,

@@ -29,6 +29,9 @@ pub struct Info {
     pub bytes: u64,
     /// See [`Weights::metadata`].
     pub metadata: BTreeMap<String, String>,
+    /// See [`Weights::values`].
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: BTreeMap<String, serde_json::Value>,
     /// The tensors, in the order that the file lists them.
     pub tensors: Vec<TensorInfo>,
 }
@@ -67,6 +70,7 @@ impl From<&Weights> for Info {
             elements: weights.iter().map(|(_, tensor)| tensor.len() as u64).sum(),
             bytes: weights.iter().map(|(_, tensor)| tensor.layout().byte_len() as u64).sum(),
             metadata: weights.metadata().clone(),
+            values: weights.values().clone(),
             tensors: tensors.collect(),
         }
     }
@@ -100,9 +104,14 @@ impl fmt::Display for Info {
             counted(self.elements, "element"),
             size(self.bytes)
         )?;
-        self.metadata
-            .iter()
-            .try_for_each(|(key, value)| write!(f, "\n{} = {}", Printable(key), Printable(value)))
+        for (key, value) in &self.metadata {
+            write!(f, "\n{} = {}", Printable(key), Printable(value))?;
+        }
+        self.values.iter().try_for_each(|(key, value)| {
+            let text = value.to_string();
+            let cut = text.char_indices().nth(4 * MAX_WIDTH).map(|(end, _)| format!("{}…", &text[..end]));
+            write!(f, "\n{} = {}", Printable(key), Printable(&cut.unwrap_or(text)))
+        })
     }
 }
 

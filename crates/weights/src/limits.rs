@@ -39,6 +39,11 @@ impl Budget {
         Self::new("its nested values flatten to", 4 * MIB, 32, pickle_len)
     }
 
+    /// For the numbers and strings beside the tensors: a unit for each byte that they and their names take.
+    pub(crate) fn values() -> Self {
+        Self::new("its numbers and strings take", 64 * MIB, 0, 0)
+    }
+
     fn new(what: &'static str, base: usize, per_byte: usize, len: usize) -> Self {
         Self { what, limit: len.saturating_mul(per_byte).saturating_add(base), spent: 0 }
     }

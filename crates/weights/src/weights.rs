@@ -10,8 +10,8 @@ use crate::{Format, Result, Tensor};
 
 /// The named tensors of a PyTorch checkpoint, a safetensors file, or a set of shards.
 ///
-/// The keys and positions of nested dicts, lists and tuples are joined with dots, and whatever is not a tensor
-/// is left out. It can be shared between threads.
+/// The keys and positions of nested dicts, lists and tuples are joined with dots, for tensors and for
+/// [numbers and strings](Weights::values). It can be shared between threads.
 pub struct Weights {
     path: PathBuf,
     contents: Contents,
@@ -91,6 +91,12 @@ impl Weights {
     /// The string map of a safetensors header. Empty for PyTorch's formats.
     pub fn metadata(&self) -> &BTreeMap<String, String> {
         &self.contents.metadata
+    }
+
+    /// The numbers, strings and booleans of a PyTorch checkpoint, and its lists of those, named as tensors are:
+    /// `epoch`, `classes`, `args.lr`. A float that is not finite is the string `inf`, `-inf` or `nan`.
+    pub fn values(&self) -> &BTreeMap<String, serde_json::Value> {
+        &self.contents.values
     }
 
     /// Compares every tensor with its checksum, which only zip containers have.

@@ -53,11 +53,12 @@ pub(crate) struct Contents {
     pub(crate) format: Format,
     pub(crate) tensors: IndexMap<String, Stored>,
     pub(crate) metadata: BTreeMap<String, String>,
+    pub(crate) values: BTreeMap<String, serde_json::Value>,
 }
 
 impl Contents {
     fn new(format: Format) -> Self {
-        Self { format, tensors: IndexMap::new(), metadata: BTreeMap::new() }
+        Self { format, tensors: IndexMap::new(), metadata: BTreeMap::new(), values: BTreeMap::new() }
     }
 
     pub(crate) fn insert(&mut self, name: String, tensor: Stored) -> Result<()> {

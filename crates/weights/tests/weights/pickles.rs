@@ -24,6 +24,19 @@ fn a_tensor_saved_alone_is_called_tensor() {
 }
 
 #[test]
+fn numbers_and_strings_are_named_as_tensors_are() {
+    let half = b"U\x03acccnumpy.core.multiarray\nscalar\ncnumpy\ndtype\nU\x02f8\x85RK\x03U\x01<\x86b\
+                 c_codecs\nencode\nX\x09\0\0\0\0\0\0\0\0\0\xc3\xa0?\x85R\x86R";
+    let arguments = b"U\x04argscargparse\nNamespace\n)\x81}U\x03amp\x88sb";
+    let plain = b"U\x05epochK\x07U\x05names](U\x03catU\x03dogeU\x04bestG\x7f\xf0\0\0\0\0\0\0U\x04noneN";
+    let mixed = [b"U\x04pair", &four()[..], b"K\x02\x86"].concat();
+    let weights = open(&[b"}(", half, arguments, plain, &mixed, b"u"]).unwrap();
+    let wanted = r#"{"acc":0.5,"args.amp":true,"best":"inf","epoch":7,"names":["cat","dog"],"pair.1":2}"#;
+    assert_eq!(serde_json::to_string(weights.values()).unwrap(), wanted);
+    assert!(fatwood_weights::Info::from(&weights).to_string().contains("\nepoch = 7\n"));
+}
+
+#[test]
 fn nothing_is_run() {
     let folder = folder();
     let marker = folder.path().join("marker");

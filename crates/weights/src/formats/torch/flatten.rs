@@ -87,7 +87,7 @@ impl<'a> Walk<'_, 'a> {
 }
 
 /// A key as Python's `str` gives it, or `None` for an object, which only its class could spell.
-fn spell<'a>(pickle: &Pickle<'a>, key: Value<'a>) -> Option<String> {
+pub(super) fn spell<'a>(pickle: &Pickle<'a>, key: Value<'a>) -> Option<String> {
     let Some(items) = pickle.sequence(key) else { return spell_scalar(key) };
     if items.len() > MAX_KEY_ITEMS {
         return None;

@@ -7,6 +7,7 @@ pub(super) mod legacy;
 mod rebuild;
 mod scanner;
 pub(super) mod tar;
+mod values;
 pub(super) mod zip;
 
 use std::collections::HashMap;
@@ -30,7 +31,7 @@ struct Records {
 }
 
 fn assemble(source: &Source, format: Format, pickle: &Pickle<'_>, records: &Records) -> Result<Contents> {
-    let contents = flatten::flatten(pickle, records, Contents::new(format))?;
+    let mut contents = flatten::flatten(pickle, records, Contents::new(format))?;
     let unused = records.storages.values().filter(|storage| Arc::strong_count(storage) == 1).count();
     if unused > 0 {
         const HOLDERS: &str = "Python objects other than dicts, lists, tuples and modules";
@@ -39,6 +40,11 @@ fn assemble(source: &Source, format: Format, pickle: &Pickle<'_>, records: &Reco
         }
         log::warn!("{}: left out {unused} tensor(s) that belong to {HOLDERS}", source.path().display());
     }
+    let (values, is_whole) = values::values(pickle);
+    if !is_whole {
+        log::warn!("{}: has too many numbers and strings to list them all", source.path().display());
+    }
+    contents.values = values;
     Ok(contents)
 }
 
