@@ -3,15 +3,16 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use fatwood::models::{Classifier, Embedder, Inputs};
+use fatwood::models::Inputs;
 use serde_json::json;
 
 use crate::compute::ComputeArgs;
+use crate::model::ModelArgs;
 use crate::{output, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// hf:owner/name[@revision], a run folder, or a folder that timm or transformers saved
+    /// A backbone, or any model that `predict` takes
     #[arg(long)]
     model: PathBuf,
     /// Images, videos, or folders of images
@@ -31,17 +32,16 @@ pub(crate) struct Args {
     skip_bad: bool,
     #[command(flatten)]
     compute: ComputeArgs,
+    #[command(flatten)]
+    adjustments: ModelArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let is_npy = args.out.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
     ensure!(is_npy && !args.out.is_dir(), "--out must name a .npy file, not {}", args.out.display());
     let _reserved = output::prepare(&args.out, &["npy"], &args.inputs)?;
-    let mut model = Classifier::open_with(args.model, &crate::hub::for_models())?;
-    if let Some(side) = args.image_size {
-        model = model.with_image_size(side)?;
-    }
-    let embedder = Embedder::new(model)?.with_cpu(args.compute.cpu()?);
+    let embedder =
+        args.adjustments.open(&args.model).embedder(args.image_size)?.with_cpu(args.compute.cpu()?);
     let embeddings =
         embedder.embed_all_with(&Inputs::new(args.inputs).every(args.every), |picture| match picture {
             Err(error) if args.skip_bad => {

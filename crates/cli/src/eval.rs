@@ -55,8 +55,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     (scoring.loader, scoring.hub) = (args.loader.loader(), crate::hub::for_models());
     scoring.label_column = args.rows.label_column;
     scoring.skip_bad = args.rows.skip_bad;
-    if args.adjustments.any()? {
-        scoring.classifier = Some(args.adjustments.open(&scoring.model)?);
+    if args.adjustments.any() {
+        scoring.classifier = Some(args.adjustments.open(&scoring.model).build()?);
     }
     let mut display = Display::new();
     let evaluation = scoring.run_with(|event| {

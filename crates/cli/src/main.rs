@@ -14,7 +14,6 @@ mod hub_load;
 mod model;
 mod output;
 mod predict;
-#[cfg(feature = "onnx")]
 mod preprocess;
 mod progress;
 #[cfg(feature = "onnx")]

@@ -1,47 +1,46 @@
-//! The flags that complete a model which `predict` or `eval` opens.
+//! The flags that complete a model.
 
 use std::path::{Path, PathBuf};
 
-use fatwood::models::Classifier;
+use fatwood::models::{Open, open};
+
+#[derive(clap::Args)]
+pub(crate) struct WeightsArgs {
+    /// A checkpoint of your own (.pth, .ckpt or .safetensors), where the model is an architecture such as resnet34
+    #[arg(long, value_name = "FILE", help_heading = None)]
+    weights: Option<PathBuf>,
+    /// Take the network whose keys start so, if the checkpoint has several [default: the averaged (EMA) one]
+    #[arg(long, value_name = "PREFIX", requires = "weights", help_heading = None)]
+    weights_prefix: Option<String>,
+}
+
+impl WeightsArgs {
+    pub(crate) fn open(&self, model: &Path) -> Open {
+        let model = open(model).hub(crate::hub::for_models());
+        let model = self.weights.iter().fold(model, Open::weights);
+        self.weights_prefix.iter().fold(model, Open::weights_prefix)
+    }
+}
 
 #[derive(clap::Args)]
 pub(crate) struct ModelArgs {
+    #[command(flatten)]
+    checkpoint: WeightsArgs,
     /// A text file with the name of each class on a line of its own
     #[arg(long, value_name = "FILE", help_heading = None)]
     labels: Option<PathBuf>,
-    #[cfg(feature = "onnx")]
     #[command(flatten)]
     preprocess: crate::preprocess::Flags,
 }
 
 impl ModelArgs {
     /// Whether any of the flags is given.
-    pub(crate) fn any(&self) -> anyhow::Result<bool> {
-        #[cfg(feature = "onnx")]
-        if self.preprocess.build()?.is_some() {
-            return Ok(true);
-        }
-        Ok(self.labels.is_some())
+    pub(crate) fn any(&self) -> bool {
+        self.checkpoint.weights.is_some() || self.labels.is_some() || self.preprocess.changes().is_some()
     }
 
-    pub(crate) fn open(&self, model: &Path) -> anyhow::Result<Classifier> {
-        let classifier = self.open_unnamed(model)?;
-        Ok(match &self.labels {
-            Some(labels) => classifier.with_labels_file(labels)?,
-            None => classifier,
-        })
-    }
-
-    fn open_unnamed(&self, model: &Path) -> anyhow::Result<Classifier> {
-        #[cfg(feature = "onnx")]
-        if let Some(preprocess) = self.preprocess.build()? {
-            let name = model.display();
-            anyhow::ensure!(
-                model.is_file(),
-                "--resize and its like are for an ONNX file, and {name} is not a file"
-            );
-            return Ok(Classifier::from_graph(fatwood::onnx::Graph::open(model)?, preprocess)?);
-        }
-        Ok(Classifier::open_with(model, &crate::hub::for_models())?)
+    pub(crate) fn open(&self, model: &Path) -> Open {
+        let model = self.checkpoint.open(model).preprocess(self.preprocess.changes().unwrap_or_default());
+        self.labels.iter().fold(model, Open::labels_file)
     }
 }

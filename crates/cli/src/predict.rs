@@ -11,7 +11,7 @@ use crate::terminal::{self, printable};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// hf:owner/name[@revision], a run folder, a folder that timm or transformers saved, or an ONNX file
+    /// hf:owner/name[@revision], a run folder, a folder that timm or transformers saved, an ONNX file, or an architecture with --weights
     #[arg(long)]
     model: PathBuf,
     /// Images, videos, or folders of images
@@ -45,7 +45,7 @@ struct Line<'a> {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let classifier = args.adjustments.open(&args.model)?.with_cpu(args.compute.cpu()?);
+    let classifier = args.adjustments.open(&args.model).build()?.with_cpu(args.compute.cpu()?);
     let (mut labelled, mut failed, mut printed) = (0, 0, Ok(()));
     let mut results = classifier.label_all(&Inputs::new(args.inputs).every(args.every)).peekable();
     while printed.is_ok()
@@ -69,7 +69,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
     drop(results);
     if args.profile {
-        terminal::note(classifier.network()?.prediction_profile());
+        terminal::profile(classifier.profile());
     }
     anyhow::ensure!(failed == 0, "not everything could be labelled: {labelled} done, {failed} failed");
     Ok(printed?)

@@ -1,10 +1,12 @@
-//! The flags that say how to preprocess pictures for an ONNX file.
+//! The flags that say how to preprocess pictures for an ONNX file or a checkpoint.
 
-use fatwood::video_io::{Error, Filter, Preprocess, Resize};
+use fatwood::models::PreprocessChanges;
+use fatwood::video_io::{Filter, Resize};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Preprocessing for an ONNX file, in place of any that it holds")]
-#[group(requires_all = ["resize", "mean", "std"])]
+#[command(
+    next_help_heading = "Preprocessing for an ONNX file or a checkpoint (--resize, --mean and --std replace all of it)"
+)]
 pub(crate) struct Flags {
     /// Resize the short side to N, keeping the aspect ratio, or squash to HxW
     #[arg(long, value_name = "N|HxW", value_parser = parse_resize)]
@@ -12,7 +14,7 @@ pub(crate) struct Flags {
     /// Then keep this much from the centre [default: the size of --resize]
     #[arg(long, value_name = "N|HxW", value_parser = parse_size)]
     crop: Option<[usize; 2]>,
-    /// How to resize [default: bilinear]
+    /// How to resize [default: the model's, or bilinear]
     #[arg(long, value_enum, ignore_case = true)]
     interpolation: Option<Interpolation>,
     /// Multiply each byte by this [default: 1/255]
@@ -35,17 +37,21 @@ enum Interpolation {
 }
 
 impl Flags {
-    pub(crate) fn build(&self) -> Result<Option<Preprocess>, Error> {
-        let Some(resize) = self.resize else { return Ok(None) };
-        let filter = match self.interpolation {
-            Some(Interpolation::Nearest) => Filter::Nearest,
-            Some(Interpolation::Bilinear) | None => Filter::Bilinear,
-            Some(Interpolation::Bicubic) => Filter::Bicubic,
-            Some(Interpolation::Lanczos) => Filter::Lanczos,
-        };
-        let builder = Preprocess::builder(resize).filter(filter).normalize(&self.mean, &self.std);
-        let builder = self.crop.into_iter().fold(builder, |builder, crop| builder.center_crop(crop));
-        self.scale.into_iter().fold(builder, |builder, scale| builder.scale(scale)).build().map(Some)
+    /// `None` if no flag is given.
+    pub(crate) fn changes(&self) -> Option<PreprocessChanges> {
+        let mut changes = PreprocessChanges::default();
+        changes.resize = self.resize;
+        changes.crop = self.crop;
+        changes.filter = self.interpolation.map(|interpolation| match interpolation {
+            Interpolation::Nearest => Filter::Nearest,
+            Interpolation::Bilinear => Filter::Bilinear,
+            Interpolation::Bicubic => Filter::Bicubic,
+            Interpolation::Lanczos => Filter::Lanczos,
+        });
+        changes.scale = self.scale;
+        changes.mean = Some(self.mean.clone()).filter(|mean| !mean.is_empty());
+        changes.std = Some(self.std.clone()).filter(|std| !std.is_empty());
+        Some(changes).filter(|changes| *changes != PreprocessChanges::default())
     }
 }
 

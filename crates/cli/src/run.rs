@@ -2,10 +2,8 @@ use std::io::{Write, stdout};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use fatwood::models::{Classifier, Runner};
-use fatwood::onnx::Graph;
-
 use crate::compute::ComputeArgs;
+use crate::model::WeightsArgs;
 use crate::output;
 use crate::terminal::{self, printable};
 
@@ -30,17 +28,14 @@ pub(crate) struct Args {
     #[arg(long)]
     profile: bool,
     #[command(flatten)]
+    checkpoint: WeightsArgs,
+    #[command(flatten)]
     compute: ComputeArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let _reserved = output::prepare(&args.out, &["npz"], &[&args.input, &args.model])?;
-    let runner: Runner = match args.model.is_file() {
-        true if args.no_fallback => Graph::open_without_fallback(&args.model)?.into(),
-        true => Graph::open(&args.model)?.into(),
-        false => Classifier::open_with(&args.model, &crate::hub::for_models())?.into(),
-    };
-    let runner = runner.with_cpu(args.compute.cpu()?);
+    let runner = args.checkpoint.open(&args.model).runner(!args.no_fallback)?.with_cpu(args.compute.cpu()?);
     let ran = runner.run_file(args.input, args.out, args.repeat.unwrap_or(NonZeroUsize::MIN))?;
     if args.profile {
         terminal::profile(ran.profile);

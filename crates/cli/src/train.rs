@@ -17,7 +17,7 @@ use crate::{output, signals, terminal};
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub(crate) struct Args {
-    /// hf:owner/name or a model's folder to fine-tune; or mlp, convnet, resnet18 … resnet152 to train from scratch
+    /// hf:owner/name, a model's folder or an ONNX file to fine-tune; or mlp, convnet, resnet18 … resnet152 to train from scratch
     #[arg(long, required_unless_present_any = ["config", "resume"])]
     model: Option<PathBuf>,
     /// A folder for each class, a CSV, parquet or .npz file, or a dataset's name
@@ -35,9 +35,12 @@ pub(crate) struct Args {
     /// Replace a run that is already in the folder; a finished one waits in its replaced/ until this one ends well
     #[arg(long)]
     overwrite: bool,
-    /// Start an architecture from these weights (.safetensors or .pth)
-    #[arg(long, value_name = "FILE")]
+    /// Fine-tune an architecture from this checkpoint (.pth, .ckpt or .safetensors), with or without its head
+    #[arg(long, value_name = "FILE", alias = "weights")]
     init: Option<PathBuf>,
+    /// Take the network whose keys start so, if the checkpoint has several [default: the averaged (EMA) one]
+    #[arg(long, value_name = "PREFIX")]
+    weights_prefix: Option<String>,
     /// backbone trains only the last layer, which is far quicker [default: none]
     #[arg(long, value_name = "PART")]
     freeze: Option<Freeze>,
@@ -57,6 +60,8 @@ pub(crate) struct Args {
     compute: ComputeArgs,
     #[command(flatten)]
     samples: SampleArgs,
+    #[command(flatten)]
+    preprocess: crate::preprocess::Flags,
     #[command(flatten)]
     learning: LearningArgs,
     #[command(flatten)]
@@ -157,7 +162,8 @@ impl Args {
             }
             (None, _) => Training::default(),
         };
-        overrule!(training, self; model, data, out, init, freeze, epochs, seed);
+        overrule!(training, self; model, data, out, init, weights_prefix, freeze, epochs, seed);
+        training.preprocess = self.preprocess.changes().or(training.preprocess);
         overrule!(training, self.samples; image_size, frames, augment, batch_size, validation, validate_every, patience);
         overrule!(training, self.learning; optimizer, lr, head_lr_factor, schedule, period, warmup, momentum);
         overrule!(training, self.learning; weight_decay, label_smoothing, class_weights, clip_norm, accumulate);
@@ -210,7 +216,9 @@ fn train(training: &Training) -> Result<Outcome, fatwood::runs::Error> {
 }
 
 fn print(outcome: &Outcome, profile: bool) -> anyhow::Result<()> {
-    outcome.profile.iter().filter(|_| profile).for_each(terminal::note);
+    if profile && outcome.profile.is_some() {
+        terminal::profile(outcome.profile.clone());
+    }
 
     let (mut out, kept) = (stdout().lock(), outcome.kept);
     if let Some(score) = kept.validation {

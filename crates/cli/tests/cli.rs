@@ -197,7 +197,7 @@ fn an_error_is_one_line_that_names_its_cause() {
         ("data export data.npz --normalize 7 --out out.npz", "axis"),
         ("data fetch cifar", "fashion-mnist"),
         ("weights convert page.npz out.safetensors", "page.npz"),
-        ("predict --model resnet18 frames", "hf:owner/name"),
+        ("predict --model resnet18 frames", "with --weights"),
         ("hub help repo absent", "absent"),
         ("video info page.npz", "page.npz"),
     ];

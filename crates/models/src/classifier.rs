@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fatwood_hub::Hub;
-use fatwood_nn::{Cpu, Network};
+use fatwood_nn::{Cpu, Network, Profile};
 use fatwood_video_io::Frame;
 use ndarray::{Array2, ArrayView4, Axis, Ix2, concatenate};
 
@@ -29,11 +29,14 @@ pub struct Classifier {
     pub(crate) name: Option<PathBuf>,
     /// What [`Classifier::save`] writes beside the weights.
     pub(crate) card: Option<Arc<pretrained::Card>>,
+    /// The ONNX file that its network was made of.
+    #[cfg(feature = "onnx")]
+    pub(crate) tunable: Option<Arc<fatwood_onnx::Tunable>>,
 }
 
 impl Classifier {
     /// Opens `hf:owner/name[@revision]`, a run folder, a folder that timm or transformers saved or, with the feature
-    /// `onnx`, an `.onnx` file that holds its preprocessing.
+    /// `onnx`, an `.onnx` file that holds its preprocessing. [`open`](crate::open) takes more.
     ///
     /// A Hugging Face model is downloaded once, into the cache that Python uses.
     pub fn open(model: impl AsRef<Path>) -> Result<Self, Error> {
@@ -42,7 +45,7 @@ impl Classifier {
 
     /// [`Classifier::open`] with this hub's cache, endpoint and progress callback.
     pub fn open_with(model: impl AsRef<Path>, hub: &Hub) -> Result<Self, Error> {
-        pretrained::open(model.as_ref(), None, hub)
+        crate::open(model.as_ref()).hub(hub.clone()).build()
     }
 
     /// [`Classifier::open`] for a model of an [architecture of your own](Architecture::new), whose layers no file holds.
@@ -56,7 +59,7 @@ impl Classifier {
         architecture: Architecture,
         hub: &Hub,
     ) -> Result<Self, Error> {
-        pretrained::open(model.as_ref(), Some(architecture), hub)
+        crate::open(model.as_ref()).own_architecture(architecture).hub(hub.clone()).build()
     }
 
     /// Classes that `labels` does not name are called by their numbers.
@@ -69,7 +72,17 @@ impl Classifier {
     pub(crate) fn with_engine(engine: Engine, preprocess: Preprocess, labels: Vec<String>) -> Self {
         let outputs = labels.len();
         let problem = Problem::SingleLabel.with_outputs(outputs);
-        Self { engine, preprocess, labels: labels.into(), outputs, problem, name: None, card: None }
+        Self {
+            engine,
+            preprocess,
+            labels: labels.into(),
+            outputs,
+            problem,
+            name: None,
+            card: None,
+            #[cfg(feature = "onnx")]
+            tunable: None,
+        }
     }
 
     /// Computes on `cpu`, instead of on all cores with the best instruction set.
@@ -107,6 +120,12 @@ impl Classifier {
         Ok(self.solving(problem))
     }
 
+    /// The same classes and scores, from another engine.
+    #[cfg(feature = "onnx")]
+    pub(crate) fn on(self, engine: Engine) -> Self {
+        Self { engine, ..self }
+    }
+
     pub(crate) fn solving(self, problem: Problem) -> Self {
         Self { problem: problem.with_outputs(self.outputs), ..self }
     }
@@ -123,7 +142,7 @@ impl Classifier {
         self.with_labels(names).map_err(|error| error.at(path.display()))
     }
 
-    /// The network, to save or inspect. An ONNX model has none.
+    /// The network, to save or inspect. An ONNX model has none until it is [made trainable](Classifier::into_trainable).
     pub fn network(&self) -> Result<&Network, Error> {
         self.engine.network()
     }
@@ -136,6 +155,11 @@ impl Classifier {
     /// The network alone.
     pub fn into_network(self) -> Result<Network, Error> {
         self.engine.into_network()
+    }
+
+    /// Where the time of labelling went, unless rten did it.
+    pub fn profile(&self) -> Option<Profile> {
+        self.engine.profile()
     }
 
     /// What is done to a picture before the network sees it.

@@ -55,11 +55,17 @@ impl Embedder {
         Self::new(Classifier::open_with(model, hub)?)
     }
 
-    /// The features are what the classifier's last layer takes or, if it is a backbone, what it gives.
+    /// The features are what the classifier's last layer takes or, if it is a backbone or an ONNX file that does not
+    /// end in a linear layer, what it gives.
     pub fn new(classifier: Classifier) -> Result<Self, Error> {
         if classifier.labels().is_empty() {
             return Ok(Self { backbone: classifier });
         }
+        #[cfg(feature = "onnx")]
+        if classifier.is_headless_file()? {
+            return Ok(Self { backbone: classifier });
+        }
+        let classifier = classifier.into_trainable()?;
         let network = classifier.network()?;
         let (body, _) = network.split_before(network.head().unwrap_or_default())?;
         Ok(Self { backbone: Classifier::new(body, classifier.preprocess().clone(), 0, Vec::new()) })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fatwood_nn::{Cpu, Network};
+use fatwood_nn::{Cpu, Network, Profile};
 use fatwood_trainer::Model;
 use ndarray::{ArrayD, ArrayView4};
 
@@ -30,7 +30,15 @@ impl Engine {
         match self {
             Self::Native(network) => network.cpu().map_or(1, Cpu::threads),
             #[cfg(feature = "onnx")]
-            Self::Onnx(imported) => imported.threads,
+            Self::Onnx(imported) => imported.cpu.threads(),
+        }
+    }
+
+    pub(crate) fn profile(&self) -> Option<Profile> {
+        match self {
+            Self::Native(network) => Some(network.prediction_profile()),
+            #[cfg(feature = "onnx")]
+            Self::Onnx(imported) => imported.graph.profile(),
         }
     }
 

@@ -3,6 +3,8 @@
 #![deny(unsafe_code)]
 
 mod architectures;
+mod changes;
+mod checkpoint;
 mod classifier;
 mod embedding;
 mod engine;
@@ -11,6 +13,7 @@ mod inputs;
 mod labelling;
 mod load;
 mod onnx;
+mod opening;
 mod pictures;
 mod prediction;
 mod pretrained;
@@ -20,6 +23,8 @@ mod runner;
 mod tuning;
 
 pub use architectures::{Architecture, convnet, mlp};
+pub use changes::PreprocessChanges;
+pub use checkpoint::Checkpoint;
 pub use classifier::Classifier;
 pub use embedding::{Embedder, Embeddings};
 pub use error::{Error, ErrorKind};
@@ -28,6 +33,7 @@ pub use inputs::{Inputs, Origin};
 pub use labelling::Labelling;
 pub use load::{Load, load};
 pub use onnx::export;
+pub use opening::{Open, open};
 pub use prediction::{Guess, Prediction};
 pub use problem::Problem;
 #[cfg(feature = "onnx")]

@@ -1,5 +1,6 @@
 //! Making a classifier for classes of one's own, and saving it.
 
+use std::fs;
 use std::path::Path;
 
 use fatwood_nn::Network;
@@ -7,6 +8,9 @@ use fatwood_trainer::Model;
 
 use crate::architectures::with_head;
 use crate::engine::Engine;
+use crate::onnx::TUNED;
+#[cfg(feature = "onnx")]
+use crate::onnx::tuned;
 use crate::pretrained::Card;
 use crate::{Architecture, Classifier, Error, ErrorKind, Preprocess, Problem};
 
@@ -27,6 +31,20 @@ impl Classifier {
         Ok(Self::new(network, preprocess, labels.len(), labels).with_card(card))
     }
 
+    /// The model with a [network](Classifier::network), which any but an ONNX model has already.
+    ///
+    /// A file's float initializers become the parameters, and its last linear layer the head. One with no such layer
+    /// becomes a backbone.
+    ///
+    /// # Errors
+    /// If fatwood's own engine lacks one of the file's operators.
+    pub fn into_trainable(self) -> Result<Self, Error> {
+        #[cfg(feature = "onnx")]
+        return self.with_tunable();
+        #[cfg(not(feature = "onnx"))]
+        Ok(self)
+    }
+
     /// Replaces the head by one for these classes, with random weights drawn from `seed`, ready for fine-tuning.
     /// A backbone gets the head that its library's classifier has. The [problem](Classifier::problem) becomes the
     /// default one.
@@ -36,6 +54,15 @@ impl Classifier {
         seed: u64,
     ) -> Result<Self, Error> {
         let labels: Vec<_> = labels.into_iter().map(Into::into).collect();
+        #[cfg(feature = "onnx")]
+        if self.network().is_err() {
+            return self.into_trainable()?.with_new_head(labels, seed);
+        } else if let Some(tunable) = &self.tunable {
+            let network = tuned::with_new_head(tunable, self.network()?, labels.len(), seed)?;
+            let mut model = Self::new(network, self.preprocess().clone(), labels.len(), labels);
+            model.tunable = self.tunable;
+            return Ok(model);
+        }
         let old = self.network()?;
         let card = self.card()?.labelled(&labels, Problem::default())?;
         let head = card.head()?;
@@ -57,6 +84,10 @@ impl Classifier {
     /// AdamW's learning rate for fine-tuning all its layers, as its [architecture](Architecture::tuning_rate) declares.
     pub fn tuning_rate(&self) -> Result<f64, Error> {
         self.network()?;
+        #[cfg(feature = "onnx")]
+        if self.tunable.is_some() {
+            return Ok(tuned::tuning_rate(self.network()?));
+        }
         self.card()?.tuning_rate()
     }
 
@@ -69,8 +100,14 @@ impl Classifier {
     /// Shows the network squares of `side` pixels. The crop keeps its share of the picture.
     ///
     /// A vision transformer's positions are resampled. Any other weight that depends on the size, as in `mlp` and
-    /// `convnet`, is an error.
+    /// `convnet`, is an error, and so is an ONNX file for another size.
     pub fn with_image_size(mut self, side: usize) -> Result<Self, Error> {
+        #[cfg(feature = "onnx")]
+        if let Engine::Onnx(imported) = &self.engine {
+            self.preprocess = self.preprocess.with_size([side; 2])?;
+            self.engine = Engine::Onnx(imported.resized(self.preprocess.shape())?);
+            return Ok(self);
+        }
         let card = self.card()?.resized(side)?;
         self.preprocess = card.preprocess()?;
         self.engine = Engine::Native(self.network()?.with_input_shape(&self.preprocess.shape())?.into());
@@ -78,12 +115,19 @@ impl Classifier {
     }
 
     /// Writes a folder that [`Classifier::open`] reads, as does the library that the model came from: timm's or
-    /// transformers' configuration with the classes and the preprocessing, and last `model.safetensors`.
+    /// transformers' configuration with the classes and the preprocessing, and last `model.safetensors`. For a
+    /// model that came from ONNX, its [export](Classifier::export) `model.tuned.onnx` stands for the configuration.
     ///
     /// # Errors
     /// If the network was [replaced](Classifier::network_mut) by one that the configuration does not describe. Nothing is
     /// written then.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
+        let file = folder.as_ref().join(TUNED);
+        #[cfg(feature = "onnx")]
+        if self.tunable.is_some() {
+            self.export(file)?;
+            return Ok(self.network()?.save(folder.as_ref().join("model.safetensors"))?);
+        }
         let (labels, problem) = self.outputs();
         let card = self.card()?.labelled(labels, problem)?;
         self.network()?.check_layers(card.layers()?).map_err(|error| {
@@ -91,6 +135,10 @@ impl Classifier {
             Error::new(ErrorKind::Config, format!("the folder could not be opened again: {error}; {advice}"))
         })?;
         card.save(folder.as_ref())?;
+        // An earlier model's would be opened in place of this one.
+        if file.exists() {
+            fs::remove_file(&file).map_err(|error| Error::new(ErrorKind::Files, error).at(file.display()))?;
+        }
         Ok(self.network()?.save(folder.as_ref().join("model.safetensors"))?)
     }
 

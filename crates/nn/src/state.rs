@@ -38,6 +38,12 @@ impl Network {
         Ok(network)
     }
 
+    /// The keys of the parameters that `layers` have for samples of `input_shape`. No weights are made.
+    pub fn parameter_keys(layers: impl Into<Layer>, input_shape: &[usize]) -> Result<Vec<String>, Error> {
+        let blueprint = Blueprint::new(layers.into(), Port::list(&[(INPUT, input_shape)]))?;
+        Ok(blueprint.declarations.params.iter().map(|spec| spec.name.clone()).collect())
+    }
+
     /// Fails unless `layers`, built for this network's inputs, would compute what it does once they had loaded what it
     /// [saves](Network::save).
     pub fn check_layers(&self, layers: impl Into<Layer>) -> Result<(), Error> {

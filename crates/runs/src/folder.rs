@@ -21,8 +21,19 @@ pub(crate) const CHECKPOINT: &str = "checkpoint.safetensors";
 pub(crate) const MODEL: &str = "model.safetensors";
 pub(crate) const REPORT: &str = "report.html";
 pub(crate) const CONFIG: &str = "config.json";
-pub(crate) const FILES: [&str; 8] =
-    [CHECKPOINT, MODEL, REPORT, CONFIG, "preprocessor_config.json", "processor_config.json", METRICS, RECORD];
+/// The whole model, if it came from an ONNX file.
+pub(crate) const TUNED: &str = "model.tuned.onnx";
+pub(crate) const FILES: [&str; 9] = [
+    CHECKPOINT,
+    MODEL,
+    REPORT,
+    CONFIG,
+    TUNED,
+    "preprocessor_config.json",
+    "processor_config.json",
+    METRICS,
+    RECORD,
+];
 /// Where a run goes if no folder is named.
 const RUNS: &str = "runs";
 

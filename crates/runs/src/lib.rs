@@ -9,6 +9,7 @@ mod event;
 mod export;
 mod feed;
 mod folder;
+mod imported;
 mod journal;
 mod matching;
 mod metrics;

@@ -21,7 +21,7 @@ use crate::output::check_output;
 use crate::record::Record;
 use crate::report::Report;
 use crate::selection::select;
-use crate::subject::{Subject, open_classifier};
+use crate::subject::{Subject, opening};
 use crate::{Evaluation, Event, Task, Training};
 
 /// What to score, and on what. Start from [`Scoring::new`] and set fields.
@@ -98,7 +98,7 @@ impl Scoring {
             Some(_) => Subject::Arrays(network_of(&self.model, self.own_architecture)?.into()),
             None => Subject::Pictures(Box::new(match &self.classifier {
                 Some(model) => model.clone(),
-                None => open_classifier(&self.model, self.own_architecture, &self.hub)?,
+                None => opening(&self.model, self.own_architecture, &self.hub).build()?,
             })),
         };
         let (samples, name) = select(self, record.as_ref())?;
@@ -198,7 +198,10 @@ fn network_of(folder: &Path, own_architecture: Option<Architecture>) -> Result<N
     let record = read_record(folder)?.filter(|_| folder.join(MODEL).exists());
     let record = record.ok_or_else(|| ErrorKind::Folder.at(folder, "holds no finished run"))?;
     let Some(architecture) = (Training { own_architecture, ..record.settings }).architecture() else {
-        return Ok(open_classifier(folder, own_architecture, &Hub::new())?.into_network()?);
+        return Ok(opening(folder, own_architecture, &Hub::new())
+            .build()?
+            .into_trainable()?
+            .into_network()?);
     };
     let layers = architecture.layers(record.classes.len());
     let network = Network::from_weights(layers, &record.input_shape, &Weights::open(folder.join(MODEL))?)?;

@@ -44,7 +44,7 @@ impl Setup {
             );
         }
         let mut data = Data::open(asked, start.classes())?;
-        let (mut subject, source) = start.fit(asked, &data.train)?;
+        let (mut subject, source) = start.fit(asked, &data.train, resumes_first_version(asked))?;
         let glyphs = !Augment::suited_to(&data.train).flips();
         let mut settings =
             asked.resolved(Situation { source, tuning: data.tuning, samples: data.train.len(), glyphs });
@@ -130,6 +130,11 @@ fn pinned(asked: &Training) -> Result<Training, Error> {
         settings.model = format!("{id}@{commit}").into();
     }
     Ok(settings)
+}
+
+fn resumes_first_version(asked: &Training) -> bool {
+    let out = asked.out.as_ref().filter(|_| asked.resume);
+    out.is_some_and(|out| Record::read(&out.join(RECORD)).is_ok_and(|saved| saved.fatwood.is_none()))
 }
 
 fn cached_commit(settings: &Training) -> Option<String> {

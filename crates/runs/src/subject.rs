@@ -5,21 +5,24 @@ use std::path::Path;
 
 use fatwood_datasets::Collection;
 use fatwood_hub::Hub;
-use fatwood_models::{Architecture, Classifier, Preprocess, Problem};
-use fatwood_nn::{Cpu, Network, Weights};
+use fatwood_models::{Architecture, Checkpoint, Classifier, Open, Preprocess, Problem};
+use fatwood_nn::{Cpu, Network};
 use fatwood_video_io::Resize;
 
 use crate::data::{is_floats, sample_shape};
 use crate::error::{Error, ErrorKind};
 use crate::folder::MODEL;
+use crate::imported::{check_gradients, with_head_for};
 use crate::settings::Source;
 use crate::{Freeze, Training};
 
 /// The model before the data is known.
 pub(crate) enum Start {
     /// With the file of its first weights, if they are not random.
-    Fresh(Architecture, Option<Box<Weights>>),
+    Fresh(Architecture, Option<Box<Checkpoint>>),
     Pretrained(Box<Classifier>),
+    /// It came from an ONNX file, which knows its classes by their number alone.
+    Imported(Box<Classifier>),
 }
 
 /// The model that is trained or scored.
@@ -33,29 +36,41 @@ impl Start {
     pub(crate) fn open(settings: &Training) -> Result<Self, Error> {
         let model = &settings.model;
         if let Some(architecture) = settings.architecture() {
+            let open = |init| Checkpoint::open(architecture, init, settings.weights_prefix.as_deref());
             return Ok(Self::Fresh(
                 architecture,
-                settings.init.as_ref().map(Weights::open).transpose()?.map(Box::new),
+                settings.init.as_ref().map(open).transpose()?.map(Box::new),
             ));
         }
-        if !model.exists() && !model.to_string_lossy().contains(':') {
+        if !model.exists() && model.extension().is_none() && !model.to_string_lossy().contains([':', '/']) {
             let known = Architecture::all().map(|known| known.name()).collect::<Vec<_>>().join(", ");
-            let mut fault =
-                format!("no such folder; a model is `hf:owner/name`, a model's folder, or one of {known}");
+            let mut fault = format!(
+                "no such folder; a model is `hf:owner/name`, a model's folder, an .onnx file, or one of {known}"
+            );
             if settings.resume {
                 fault += "; a Rust program resumes a run of its own architecture with `own_architecture` set";
             }
             return Err(ErrorKind::Setting.at(model, fault));
         }
-        Ok(Self::Pretrained(open_classifier(model, settings.own_architecture, &settings.hub)?.into()))
+        let changes = settings.preprocess.clone().unwrap_or_default();
+        let model = opening(model, settings.own_architecture, &settings.hub).preprocess(changes).build()?;
+        if model.network().is_ok() {
+            return Ok(Self::Pretrained(model.into()));
+        }
+        let model = settings.image_size.into_iter().try_fold(model, Classifier::with_image_size)?;
+        Ok(Self::Imported(model.into_trainable()?.into()))
     }
 
     /// A checksum of the first weights, unless they are random. It does not depend on their order.
     pub(crate) fn fingerprint(&self) -> Result<Option<String>, Error> {
         let tensors: BTreeMap<_, _> = match self {
             Self::Fresh(_, None) => return Ok(None),
-            Self::Fresh(_, Some(init)) => init.iter().map(|(key, tensor)| (key.to_owned(), tensor)).collect(),
-            Self::Pretrained(model) => model.network()?.tensors()?.into_iter().collect(),
+            Self::Fresh(_, Some(init)) => {
+                init.weights().iter().map(|(key, tensor)| (key.to_owned(), tensor)).collect()
+            }
+            Self::Pretrained(model) | Self::Imported(model) => {
+                model.network()?.tensors()?.into_iter().collect()
+            }
         };
         let mut hasher = crc32fast::Hasher::new();
         for (key, tensor) in tensors {
@@ -67,19 +82,41 @@ impl Start {
 
     /// The number of classes that a file of first weights has.
     pub(crate) fn classes(&self) -> Option<usize> {
-        let Self::Fresh(architecture, Some(init)) = self else { return None };
-        architecture.classes_in(init)
+        let Self::Fresh(_, Some(init)) = self else { return None };
+        init.classes()
     }
 
     /// The model with its first weights, and a head for the classes of `train`.
-    pub(crate) fn fit(self, settings: &Training, train: &Collection) -> Result<(Subject, Source), Error> {
+    ///
+    /// Version 0.1.0 gave a checkpoint the preprocessing and the rates of random weights, and so must a run that
+    /// `is_of_first_version`.
+    pub(crate) fn fit(
+        self,
+        settings: &Training,
+        train: &Collection,
+        is_of_first_version: bool,
+    ) -> Result<(Subject, Source), Error> {
         if settings.image_size.is_some() && is_floats(train) {
             return Err(
                 ErrorKind::Data.at(&settings.data, "floats are used as they are, so they take no image size")
             );
         }
-        let (classes, stored) = (train.classes(), self.classes());
+        let takes_arrays = is_floats(train) || matches!(self, Self::Fresh(..)) && train.arrays().is_some();
+        if settings.preprocess.is_some() && takes_arrays {
+            let fault = "these arrays are used as they are, so they take no preprocessing";
+            return Err(ErrorKind::Data.at(&settings.data, fault));
+        }
+        let classes = train.classes();
         let (mut subject, source) = match self {
+            Self::Imported(model) => {
+                let model = with_head_for(*model, settings, classes)?;
+                let source = Source::Pretrained(model.tuning_rate()?);
+                let mut subject = Subject::Pictures(model.into());
+                if settings.freeze != Freeze::Backbone {
+                    check_gradients(subject.network()?, &settings.model)?;
+                }
+                (subject, source)
+            }
             Self::Pretrained(model) => {
                 let model = settings.image_size.into_iter().try_fold(*model, Classifier::with_image_size)?;
                 if model.problem() != Problem::SingleLabel {
@@ -101,18 +138,23 @@ impl Start {
                 (Subject::Pictures(model.into()), source)
             }
             Self::Fresh(architecture, init) => {
-                let mut subject = fresh(architecture, settings, train)?;
+                let trained = init.as_deref().filter(|_| !is_of_first_version);
+                let mut subject = fresh(architecture, trained, settings, train)?;
+                // On arrays, these two start from a file to go on as they began.
+                let is_small = takes_arrays && ["mlp", "convnet"].contains(&architecture.name());
+                let is_tuned = trained.is_some() && !is_small;
                 if let Some(init) = init {
-                    let new_head =
-                        stored.is_some_and(|stored| stored != classes.len()).then(|| architecture.head());
-                    subject.network()?.load_except(&init, new_head.as_slice())?;
+                    init.load_into(subject.network()?)?;
                 } else if settings.freeze == Freeze::Backbone {
                     log::warn!(
                         "the frozen backbone of {architecture} has random weights; for trained ones, give --init or a \
                          pretrained model such as hf:timm/resnet18.a1_in1k"
                     );
                 }
-                (subject, Source::Fresh)
+                (
+                    subject,
+                    if is_tuned { Source::Pretrained(architecture.tuning_rate()) } else { Source::Fresh },
+                )
             }
         };
         match subject.network()?.first_not_finite() {
@@ -124,26 +166,20 @@ impl Start {
 }
 
 /// A model of a built-in architecture, or else of the `own` one.
-pub(crate) fn open_classifier(
-    model: &Path,
-    own: Option<Architecture>,
-    hub: &Hub,
-) -> Result<Classifier, Error> {
-    Ok(match own {
-        Some(architecture) => Classifier::open_as_with(model, architecture, hub)?,
-        None => Classifier::open_with(model, hub)?,
-    })
+pub(crate) fn opening(model: &Path, own: Option<Architecture>, hub: &Hub) -> Open {
+    own.into_iter().fold(fatwood_models::open(model).hub(hub.clone()), Open::own_architecture)
 }
 
-fn fresh(architecture: Architecture, settings: &Training, train: &Collection) -> Result<Subject, Error> {
+fn fresh(
+    architecture: Architecture,
+    init: Option<&Checkpoint>,
+    settings: &Training,
+    train: &Collection,
+) -> Result<Subject, Error> {
     let (classes, stored) = (train.classes(), sample_shape(train));
     let preprocess = match stored {
         _ if is_floats(train) => None,
-        None => {
-            let side = settings.image_size.unwrap_or(architecture.image_size());
-            let builder = Preprocess::builder(Resize::ShortSide(side));
-            Some(builder.normalize(&Preprocess::IMAGENET_MEAN, &Preprocess::IMAGENET_STD).build())
-        }
+        None => Some(Ok(for_files(architecture, init, settings)?)),
         Some(&[height, width]) => {
             Some(plain(1, settings.image_size.map_or([height, width], |side| [side; 2])))
         }
@@ -172,6 +208,24 @@ fn fresh(architecture: Architecture, settings: &Training, train: &Collection) ->
                 .at(&settings.data, "the samples are not pictures, so they take no image size"))
         }
     }
+}
+
+/// The preprocessing of an architecture that is shown picture files.
+fn for_files(
+    architecture: Architecture,
+    init: Option<&Checkpoint>,
+    settings: &Training,
+) -> Result<Preprocess, Error> {
+    let usual = match (init.map(Checkpoint::preprocess).transpose()?, settings.image_size) {
+        (Some(usual), None) => Ok(usual),
+        (Some(usual), Some(side)) => usual.with_size([side; 2]),
+        (None, side) => Preprocess::builder(Resize::ShortSide(side.unwrap_or(architecture.image_size())))
+            .normalize(&Preprocess::IMAGENET_MEAN, &Preprocess::IMAGENET_STD)
+            .build(),
+    };
+    let usual = usual.map_err(|error| ErrorKind::Setting.because(error))?;
+    let changes = settings.preprocess.clone().unwrap_or_default();
+    changes.apply(Some(&usual)).map_err(|error| ErrorKind::Setting.because(error))
 }
 
 /// What makes a picture look like a sample of an array of bytes.

@@ -1,7 +1,6 @@
 //! An ONNX graph as a classifier.
 
 use std::path::Path;
-use std::thread::available_parallelism;
 
 use fatwood_nn::Cpu;
 use fatwood_onnx::Graph;
@@ -11,7 +10,7 @@ use serde_json::Value;
 use super::{FORMAT, Facts, KEY, names};
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind};
-use crate::{Classifier, Preprocess, Problem};
+use crate::{Classifier, Preprocess, PreprocessChanges, Problem};
 
 /// The most values in a batch whose size the graph fixes.
 const MAX_BATCH_VALUES: usize = 1 << 28;
@@ -20,15 +19,21 @@ const MAX_BATCH_VALUES: usize = 1 << 28;
 #[derive(Clone, Debug)]
 pub(crate) struct Imported {
     pub graph: Graph,
-    pub threads: usize,
-    channels_last: bool,
+    pub cpu: Cpu,
+    pub channels_last: bool,
     /// The only batch size that it takes, if it is so strict.
     batch: Option<usize>,
 }
 
-pub(crate) fn open(path: &Path) -> Result<Classifier, Error> {
+pub(crate) fn open(path: &Path, changes: &PreprocessChanges) -> Result<Classifier, Error> {
     fatwood_files::open(path).map_err(|error| Error::new(ErrorKind::Files, error).at(path.display()))?;
-    Classifier::try_from(Graph::open(path)?)
+    with_changes(Graph::open(path)?, changes)
+}
+
+fn with_changes(graph: Graph, changes: &PreprocessChanges) -> Result<Classifier, Error> {
+    let preprocess = changes.apply(facts(&graph)?.preprocess.as_ref());
+    let preprocess = preprocess.map_err(|error| error.at(graph.path().display()))?;
+    Classifier::from_graph(graph, preprocess)
 }
 
 /// With the preprocessing that is stored in the file.
@@ -36,11 +41,7 @@ impl TryFrom<Graph> for Classifier {
     type Error = Error;
 
     fn try_from(graph: Graph) -> Result<Self, Error> {
-        let missing = "the file does not say how to preprocess pictures; give that with --resize, --mean and --std \
-            (for torchvision's usual way: --resize 256 --crop 224 --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225), \
-            or with `Classifier::from_graph` from Rust";
-        let preprocess = facts(&graph)?.preprocess.ok_or_else(|| misfit(&graph, missing))?;
-        Self::from_graph(graph, preprocess)
+        with_changes(graph, &PreprocessChanges::default())
     }
 }
 
@@ -103,15 +104,21 @@ impl Imported {
                 format!("the graph takes {input}, which is too large a batch, or empty"),
             ));
         }
-        Ok(Self { graph, threads: available_parallelism().map_or(1, usize::from), channels_last, batch })
+        Ok(Self { graph, cpu: Cpu::new(), channels_last, batch })
+    }
+
+    /// The same for samples of another shape, if the graph takes those.
+    pub(crate) fn resized(&self, shape: [usize; 3]) -> Result<Self, Error> {
+        Ok(Self::new(self.graph.clone(), shape)?.with_cpu(self.cpu.clone()))
     }
 
     pub(crate) fn with_cpu(self, cpu: Cpu) -> Self {
-        Self { threads: cpu.threads(), graph: self.graph.with_cpu(cpu), ..self }
+        Self { graph: self.graph.with_cpu(cpu.clone()), cpu, ..self }
     }
 
     pub(crate) fn is_not_native(&self) -> Error {
-        let fault = "this is an ONNX model, which can be run but not trained or changed";
+        let fault = "this is an ONNX model, which can be run but not trained or changed until \
+            `Classifier::into_trainable` makes a network of it";
         Error::new(ErrorKind::Unsupported, fault).at(self.graph.path().display())
     }
 

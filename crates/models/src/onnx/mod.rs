@@ -6,6 +6,8 @@ mod check;
 mod import;
 #[cfg(feature = "onnx")]
 mod names;
+#[cfg(feature = "onnx")]
+pub(crate) mod tuned;
 
 use std::path::Path;
 
@@ -24,6 +26,8 @@ use crate::{Classifier, Preprocess, Problem};
 /// The key of [`Facts`] in a file's metadata. The hub's Python exporter writes them too.
 const KEY: &str = "fatwood";
 const FORMAT: u64 = 1;
+/// The file of a saved folder that holds the whole model, if that came from ONNX. `fatwood_runs` names it too.
+pub(crate) const TUNED: &str = "model.tuned.onnx";
 
 /// What a graph alone does not tell.
 #[derive(Default, Serialize, Deserialize)]
@@ -39,9 +43,27 @@ struct Facts {
 
 impl Classifier {
     /// Writes the network as an [ONNX file](Export), with the preprocessing, the class names and the [`Problem`] in its
-    /// metadata. The graph gives logits.
+    /// metadata. The graph gives logits. A model that came from ONNX keeps that file's operators and its input.
     pub fn export(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        write(self.network()?, Some(self.preprocess()), self.labels(), self.outputs().1, path.as_ref())
+        let path = path.as_ref();
+        let problem = self.outputs().1;
+        #[cfg(feature = "onnx")]
+        if self.network().is_err() {
+            let model = self.clone().into_trainable()?;
+            // With no linear head, the last values are still the scores of the classes.
+            return model.save_file(self.labels(), problem, path);
+        } else if self.tunable.is_some() {
+            return self.save_file(self.labels(), problem, path);
+        }
+        write(self.network()?, Some(self.preprocess()), self.labels(), problem, path)
+    }
+
+    #[cfg(feature = "onnx")]
+    fn save_file(&self, labels: &[String], problem: Problem, path: &Path) -> Result<(), Error> {
+        check_name(path)?;
+        let facts = facts_text(Some(self.preprocess()), labels, problem)?;
+        let network = self.network()?;
+        Ok(self.tunable.iter().try_for_each(|tunable| tunable.save(network, [(KEY, &facts[..])], path))?)
     }
 }
 
@@ -62,19 +84,24 @@ fn write(
     problem: Problem,
     path: &Path,
 ) -> Result<(), Error> {
-    if !is_named_so(path) {
-        // A slip must not replace the weights that are being exported.
-        return Err(
-            Error::new(ErrorKind::Files, "the name of an export must end in .onnx").at(path.display())
-        );
-    }
+    check_name(path)?;
     let other_shape = preprocess.map(Preprocess::shape).filter(|shape| shape != network.input_shape());
     let resized = other_shape.map(|shape| network.with_input_shape(&shape)).transpose()?;
+    let facts = facts_text(preprocess, labels, problem)?;
+    Ok(Export::new(resized.as_ref().unwrap_or(network)).metadata(KEY, facts).save(path)?)
+}
+
+fn facts_text(preprocess: Option<&Preprocess>, labels: &[String], problem: Problem) -> Result<String, Error> {
     let problem = Some(problem).filter(|&problem| problem != Problem::SingleLabel);
     let facts =
         Facts { format: FORMAT, preprocess: preprocess.cloned(), labels: Some(labels.into()), problem };
-    let facts = serde_json::to_string(&facts).map_err(|error| Error::new(ErrorKind::Config, error))?;
-    Ok(Export::new(resized.as_ref().unwrap_or(network)).metadata(KEY, facts).save(path)?)
+    serde_json::to_string(&facts).map_err(|error| Error::new(ErrorKind::Config, error))
+}
+
+/// A slip must not replace the weights that are being exported.
+fn check_name(path: &Path) -> Result<(), Error> {
+    let fault = "the name of an export must end in .onnx";
+    if is_named_so(path) { Ok(()) } else { Err(Error::new(ErrorKind::Files, fault).at(path.display())) }
 }
 
 pub(crate) fn is_named_so(path: &Path) -> bool {
@@ -82,7 +109,7 @@ pub(crate) fn is_named_so(path: &Path) -> bool {
 }
 
 #[cfg(not(feature = "onnx"))]
-pub(crate) fn open(path: &Path) -> Result<Classifier, Error> {
+pub(crate) fn open(path: &Path, _: &crate::PreprocessChanges) -> Result<Classifier, Error> {
     let fault = "running an ONNX file needs the feature `onnx`";
     Err(Error::new(ErrorKind::Unsupported, fault).at(path.display()))
 }

@@ -18,7 +18,7 @@ fn thousand() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 /// The names in the set that has so many classes, by which timm tells them apart; none if there is no such set.
-pub(super) fn names(classes: usize) -> Vec<String> {
+pub(crate) fn names(classes: usize) -> Vec<String> {
     if classes == 1000 {
         return thousand().map(|(_, name)| name.into()).collect();
     }

@@ -2,7 +2,7 @@
 
 mod card;
 mod files;
-mod imagenet;
+pub(crate) mod imagenet;
 mod keys;
 mod run;
 mod timm;
@@ -81,7 +81,6 @@ pub(crate) fn open(model: &Path, own: Option<Architecture>, hub: &Hub) -> Result
     let (files, run) = match &published {
         Some(published) => (Files::Hub(published), None),
         _ if model.is_dir() => (Files::Folder(model), run::read(model)?),
-        _ if crate::onnx::is_named_so(model) => return crate::onnx::open(model),
         _ => return Err(no_model(model)),
     };
     let (card, recipe) = Card::read(&files, own, run.as_ref())?;

@@ -7,7 +7,6 @@ use fatwood_nn::{Fill, Module, Scope, ValueId};
 use ndarray::ArrayView;
 use rten_onnx::onnx::DataType;
 
-use super::head::Head;
 use crate::error::{Error, ErrorKind};
 use crate::file::Model;
 use crate::graph::Port;
@@ -27,8 +26,10 @@ pub(super) enum Batching {
 #[derive(Clone)]
 pub(super) struct Backbone {
     model: Arc<Model>,
-    features: Arc<str>,
-    width: usize,
+    /// The name of the value that it gives.
+    pub features: Arc<str>,
+    /// The number of features of a picture.
+    pub width: usize,
     channels_last: bool,
     /// For each of the file's weights.
     trains: Arc<[bool]>,
@@ -38,12 +39,12 @@ pub(super) struct Backbone {
 impl Backbone {
     pub(super) fn new(
         model: Model,
-        head: &Head,
+        features: &str,
         sample: [usize; 3],
         channels_last: bool,
     ) -> Result<Self, Error> {
         let refuse = |fault: String| Error::new(ErrorKind::Unsupported, fault);
-        if let Some(lacking) = import::obstacle(&model, &[&head.features]) {
+        if let Some(lacking) = import::obstacle(&model, &[features]) {
             return Err(refuse(format!(
                 "fatwood's engine lacks {lacking}, so the file can be run but not trained"
             )));
@@ -65,13 +66,20 @@ impl Backbone {
 
         let mut backbone = Self {
             model: model.into(),
-            features: head.features[..].into(),
-            width: head.width(),
+            features: features.into(),
+            width: 0,
             channels_last,
             trains: Arc::default(),
             batching: fixed.map_or(Batching::Free, Batching::Sliced),
         };
-        let Imported { settings, .. } = backbone.import(&shape, None)?;
+        let Imported { settings, outputs, .. } = backbone.import_any(&shape, None)?;
+        let (features, dtype) = &outputs[0];
+        backbone.width = features.iter().product::<usize>() / shape[0];
+        if backbone.width == 0 || *dtype != DataType::FLOAT {
+            return Err(refuse(format!(
+                "the features are {features:?} in {dtype}, and not float32 for each picture"
+            )));
+        }
         let trains = |(number, weight): (usize, &crate::file::Weight)| {
             weight.trains && weight.dtype == DataType::FLOAT && !settings.contains(&number)
         };
@@ -85,11 +93,15 @@ impl Backbone {
         trained.map(|(weight, _)| (&weight.name[..], &self.model.row[weight.range.clone()]))
     }
 
-    fn import(&self, shape: &[usize], fixed_batch: Option<usize>) -> Result<Imported, Error> {
+    fn import_any(&self, shape: &[usize], fixed_batch: Option<usize>) -> Result<Imported, Error> {
         let dtype = self.model.inputs[0].dtype.unwrap_or(DataType::FLOAT);
         let inputs = &[Given { shape: shape.into(), dtype, numbers: None }];
-        let imported =
-            import::import(&self.model, Request { inputs, outputs: &[&self.features], fixed_batch })?;
+        Ok(import::import(&self.model, Request { inputs, outputs: &[&self.features], fixed_batch })?)
+    }
+
+    /// The graph for inputs of `shape`, if it gives a row for each picture.
+    fn import(&self, shape: &[usize], fixed_batch: Option<usize>) -> Result<Imported, Error> {
+        let imported = self.import_any(shape, fixed_batch)?;
         let (features, dtype) = &imported.outputs[0];
         if features.iter().product::<usize>() != shape[0] * self.width || *dtype != DataType::FLOAT {
             let fault = format!(

@@ -4,7 +4,6 @@
 use ndarray::ArrayView2;
 use rten_onnx::onnx::DataType;
 
-use crate::error::{Error, ErrorKind};
 use crate::file::{Attribute, Makers, Model, Node};
 
 pub(super) struct Head {
@@ -21,18 +20,23 @@ struct Search<'a> {
 }
 
 impl Head {
-    pub(super) fn find(model: &Model) -> Result<Self, Error> {
-        let search = Search { model, makers: Makers::new(&model.body) };
-        search.head().ok_or_else(|| {
-            let fault = "the first output does not come from a linear layer with float32 weights, so there is no head to tune";
-            Error::new(ErrorKind::Unsupported, fault)
-        })
+    /// `None` unless the first output comes from a linear layer with weights of `f32`.
+    pub(super) fn find(model: &Model) -> Option<Self> {
+        Search { model, makers: Makers::new(&model.body) }.head()
     }
 
     /// The number of its inputs.
     pub(super) fn width(&self) -> usize {
         self.weight.len() / self.bias.len()
     }
+}
+
+/// The name of the first output or, if that holds probabilities, of the logits that they are made of.
+pub(super) fn logits(model: &Model) -> &str {
+    let output = &model.outputs[0].name;
+    let node = Makers::new(&model.body).source(output).ok();
+    let node = node.filter(|node| matches!(&node.operator[..], "LogSoftmax" | "Sigmoid" | "Softmax"));
+    node.and_then(|node| node.inputs.first()).unwrap_or(output)
 }
 
 impl<'a> Search<'a> {
@@ -61,14 +65,15 @@ impl<'a> Search<'a> {
             .iter()
             .find(|weight| weight.name == name && weight.dtype == DataType::FLOAT)?;
         let rows = weight.shape.first().copied().unwrap_or(1);
-        ArrayView2::from_shape((rows, weight.range.len() / rows), &self.model.row[weight.range.clone()]).ok()
+        ArrayView2::from_shape(
+            (rows, weight.range.len().checked_div(rows)?),
+            &self.model.row[weight.range.clone()],
+        )
+        .ok()
     }
 
     fn head(&self) -> Option<Head> {
-        let mut node = self.maker(&self.model.outputs[0].name)?;
-        if matches!(&node.operator[..], "LogSoftmax" | "Sigmoid" | "Softmax") {
-            node = self.maker(node.inputs.first()?)?;
-        }
+        let mut node = self.maker(logits(self.model))?;
         let mut biases = Vec::new();
         if let ("Add", [first, second]) = (&node.operator[..], &node.inputs[..]) {
             let parted = |[product, bias]: [&'a String; 2]| Some((self.bias(bias)?, self.maker(product)?));
@@ -88,9 +93,12 @@ impl<'a> Search<'a> {
         let is_padded =
             matches!(node.attribute("pads"), Some(Attribute::Ints(pads)) if pads.iter().any(|&pad| pad != 0));
         let is_plain = ["alpha", "beta", "group"].into_iter().all(is_one) && !is_on("transA") && !is_padded;
-        let stored = self.weight(weight).filter(|_| is_plain)?;
+        let stored = self.weight(weight).filter(|stored| is_plain && !stored.is_empty())?;
+        // A convolution is a linear layer only if it gives one pixel.
+        let output = self.model.outputs[0].shape.as_deref().unwrap_or_default();
+        let is_row = output.iter().skip(1).flatten().filter(|&&len| len > 1).count() <= 1;
         let weight = match &node.operator[..] {
-            "Conv" => stored,
+            "Conv" if is_row => stored,
             "Gemm" if is_on("transB") => stored,
             "Gemm" | "MatMul" => stored.reversed_axes(),
             _ => return None,

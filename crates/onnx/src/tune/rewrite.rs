@@ -6,6 +6,7 @@ use fatwood_nn::OnnxAttribute;
 use fatwood_trainer::Memory;
 use rten_onnx::onnx::{DataType, Dimension, GraphProto, ModelProto, NodeProto, TensorProto};
 
+use super::backbone::Backbone;
 use super::{BACKBONE, Tunable};
 use crate::error::Error;
 use crate::export::{attribute, entries, port, tensor};
@@ -14,16 +15,17 @@ use crate::file::{self, malformed};
 /// From this version of the format on, an initializer need not be an input too.
 const MIN_IR_VERSION: i64 = 4;
 
-/// `bytes` is the file, and `features` the name of its head's input.
+/// `bytes` is the file that has the `backbone`.
 pub(super) fn with_weights<'a>(
     bytes: &[u8],
-    features: &str,
+    backbone: &Backbone,
     memory: &Memory,
     metadata: impl IntoIterator<Item = (&'a str, &'a str)>,
 ) -> Result<ModelProto, Error> {
     let mut model = ModelProto::parse_buf(bytes).map_err(malformed)?;
     let mut graph = model.graph.take().unwrap_or_default();
     file::hoist_tensors(&mut graph);
+    let features = &backbone.features[..];
     let needed = cut_at(&mut graph, features);
     let stored = |name: &str, key: &str| {
         let values = memory.get(key)?;
@@ -43,15 +45,17 @@ pub(super) fn with_weights<'a>(
     };
     let keys = ["weight", "bias"].map(|part| format!("{}.{part}", Tunable::HEAD));
     let head: Vec<TensorProto> = keys.iter().filter_map(|key| stored(&unused(key), key)).collect();
-    let classes = head.first().map_or(0, |weight| weight.dims[0] as usize);
-    let rows = unused("features");
-    let logits = unused(graph.output[0].name.as_deref().unwrap_or_default());
-    let operands = [rows.clone()].into_iter().chain(keys.iter().map(|key| unused(key))).collect();
-    graph.node.push(node("Flatten", vec![features.into()], rows, "axis"));
-    graph.node.push(node("Gemm", operands, logits.clone(), "transB"));
+    let width = head.first().map_or(backbone.width, |weight| weight.dims[0] as usize);
+    let result = unused(graph.output[0].name.as_deref().unwrap_or_default());
+    let rows = if head.is_empty() { result.clone() } else { unused(&format!("{result}_features")) };
+    graph.node.push(node("Flatten", vec![features.into()], rows.clone(), "axis"));
+    if !head.is_empty() {
+        let operands = [rows].into_iter().chain(keys.iter().map(|key| unused(key))).collect();
+        graph.node.push(node("Gemm", operands, result.clone(), "transB"));
+    }
     graph.initializer.extend(head);
 
-    let mut output = port(&logits, &[classes]);
+    let mut output = port(&result, &[width]);
     let batch = |port: &mut rten_onnx::onnx::ValueInfoProto, new: Option<Dimension>| {
         let first = port.r#type.as_mut()?.tensor_type.as_mut()?.shape.as_mut()?.dim.first_mut()?;
         *first = new.unwrap_or_else(|| first.clone());

@@ -11,7 +11,7 @@ const ENOUGH_TO_VALIDATE: f64 = 5000.0;
 /// Where a run's first weights come from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Source {
-    /// Random numbers, or `init`.
+    /// Random numbers, or a small network's `init` on arrays.
     Fresh,
     /// A pretrained network, whose architecture declares this rate for AdamW.
     Pretrained(f64),
@@ -57,6 +57,10 @@ impl Training {
             (
                 self.init.is_none() || self.architecture().is_some(),
                 "a pretrained model brings its own first weights",
+            ),
+            (
+                self.weights_prefix.is_none() || self.init.is_some(),
+                "a prefix is for a checkpoint: give --init",
             ),
             (
                 self.validation.is_none_or(|share| (0.0..1.0).contains(&share)),

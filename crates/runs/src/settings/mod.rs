@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use fatwood_datasets::Loader;
 use fatwood_hub::Hub;
-use fatwood_models::Architecture;
+use fatwood_models::{Architecture, PreprocessChanges};
 use fatwood_nn::{Cpu, Precision};
 use fatwood_trainer::Ranks;
 use fatwood_video_io::read_config;
@@ -32,6 +32,7 @@ use crate::record::Record;
 pub struct Training {
     /// The name of an [`Architecture`], or a pretrained model as
     /// [`Classifier::open`](fatwood_models::Classifier::open) takes it, which gets a new head for the data's classes.
+    /// An ONNX file keeps its head if that has as many.
     #[serde(serialize_with = "lossy")]
     pub model: PathBuf,
     /// A dataset's name or path. A test split is scored once, at the end, and chooses nothing.
@@ -41,9 +42,14 @@ pub struct Training {
     pub label_column: Option<String>,
     /// Whether faulty rows and unreadable samples are left out and counted in the log. By default they are errors.
     pub skip_bad: bool,
-    /// A file of first weights for an architecture. For data without class names it also decides how many there are.
+    /// A [checkpoint](fatwood_models::Checkpoint) of first weights for an architecture, which is then tuned as a
+    /// pretrained model is. For data without class names it also decides how many there are.
     #[serde(serialize_with = "lossy_if_any")]
     pub init: Option<PathBuf>,
+    /// The prefix of the network to take, if `init` holds several.
+    pub weights_prefix: Option<String>,
+    /// Changes to the preprocessing of an ONNX file or an architecture. A file that holds none needs a whole one.
+    pub preprocess: Option<PreprocessChanges>,
     /// What is left as it is. Nothing by default.
     pub freeze: Freeze,
     /// The side of the square that pictures are brought to. By default it is the pretrained model's or the arrays'.
@@ -146,6 +152,8 @@ impl Default for Training {
             label_column: None,
             skip_bad: false,
             init: None,
+            weights_prefix: None,
+            preprocess: None,
             freeze: Freeze::None,
             image_size: None,
             frames: 8,
