@@ -142,7 +142,20 @@ fn onnxruntime_runs_every_export() {
     };
     let hub = Hub::new().hf_cache(Path::new(env!("CARGO_TARGET_TMPDIR")).join("huggingface"));
     let trained = ["hf:timm/resnet18.a1_in1k"].map(|name| (name, Classifier::open_with(name, &hub).unwrap()));
-    for (name, mut model) in Architecture::all().map(untrained).chain(trained) {
+    // Of the many mobile networks and ConvNeXts, one of each kind stands for the rest.
+    let chosen = [
+        "mobilenetv2_050",
+        "mobilenetv3_small_050",
+        "tf_efficientnetv2_b0",
+        "convnext_atto",
+        "tv_convnext_tiny",
+    ];
+    let is_tried = |architecture: &Architecture| {
+        let name = architecture.name();
+        chosen.contains(&name)
+            || !["mobilenet", "efficientnet", "convnext"].iter().any(|line| name.contains(line))
+    };
+    for (name, mut model) in Architecture::all().filter(is_tried).map(untrained).chain(trained) {
         model.export(folder.join("model.onnx")).unwrap();
         let [channels, height, width] = model.preprocess().shape();
         let wave = |(n, c, y, x)| ((n * 5 + c * 3 + y * y + x * 7) as f32).sin();

@@ -14,8 +14,8 @@ use crate::pretrained::torchvision::Native;
 
 /// Starts what `torch.hub.load(repo, entry, *args, **kwargs)` does. `repo` is `owner/name[:ref]` or a local folder.
 ///
-/// `pytorch/vision`'s `resnet18`, `resnet34`, `resnet50`, `resnet101` and `resnet152` run natively and can be trained.
-/// The repository is not even downloaded for them.
+/// `pytorch/vision`'s `resnet18` to `resnet152`, MobileNets, EfficientNets and ConvNeXts run natively and can be
+/// trained. The repository is not even downloaded for them.
 ///
 /// ```no_run
 /// let mut model = fatwood_models::load("pytorch/vision", "resnet50").weights("DEFAULT").build()?;
@@ -155,10 +155,11 @@ impl Load {
 
     /// The native form of this call, if it has one.
     fn native(&self) -> Option<Native<'_>> {
-        let usual_input = self.input_shapes.is_empty() || self.input_shapes == [[1, 3, 224, 224]];
-        let native = Native::new(&self.repo, &self.entry, &self.kwargs)
-            .filter(|_| self.args.is_empty() && usual_input);
-        native.map(|native| Native { file: self.file.as_deref(), seed: self.seed.unwrap_or(0), ..native })
+        let native = Native::new(&self.repo, &self.entry, &self.kwargs)?;
+        let native = Native { file: self.file.as_deref(), seed: self.seed.unwrap_or(0), ..native };
+        let side = native.image_size();
+        let usual_input = self.input_shapes.is_empty() || self.input_shapes == [[1, 3, side, side]];
+        (self.args.is_empty() && usual_input).then_some(native)
     }
 
     fn not_native(&self, consequence: &str) -> Error {

@@ -1,23 +1,33 @@
 //! Networks by name, built from the public layers alone.
 
+mod catalogue;
+mod convnext;
+pub(crate) mod mobile;
 mod resnet;
 mod small;
+pub(crate) mod view;
 mod vit;
 
 use std::fmt;
 use std::str::FromStr;
 
-use fatwood_nn::{Network, Sequential, Weights};
+use catalogue::ALL;
+pub(crate) use convnext::{ConvNext, ConvNextKeys};
+use fatwood_nn::{Dropout, Network, Sequential, Weights};
+use mobile::Scaled;
 pub(crate) use resnet::{Block, Keys, ResNet};
 pub use small::{convnet, mlp};
+use view::View;
 pub(crate) use vit::{Vit, VitKeys};
 
+use crate::Preprocess;
 use crate::error::{Error, ErrorKind};
 
 /// A family of classifiers, one for each number of classes, with what training must know of it.
 ///
-/// The built-in ones are [parsed](str::parse) from their names, and fit any image size and number of channels. One of
-/// your own goes wherever they do:
+/// The built-in ones are [parsed](str::parse) from their names, and fit any image size and number of channels. They have
+/// timm's names and keys, but for those whose names start with `tv_`, which are torchvision's. One of your own goes
+/// wherever they do:
 ///
 /// ```
 /// use fatwood_models::Architecture;
@@ -34,66 +44,63 @@ use crate::error::{Error, ErrorKind};
 pub struct Architecture {
     name: &'static str,
     head: &'static str,
-    layers: fn(usize) -> Sequential,
+    design: Design,
     image_size: usize,
+    /// How its published weights see pictures, if it has any.
+    view: Option<View>,
     tuning_rate: f64,
     /// The first layer that has weights, by which a checkpoint's networks are told apart.
     first: Option<&'static str>,
-    class: Class,
 }
 
-/// timm's class for an architecture, which says what its `model_args` may be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Class {
+/// What an architecture's layers come from, which says what its `model_args` in timm may be.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Design {
     /// timm has none.
-    Ours,
-    ResNet,
+    Ours(Layers),
+    ResNet(Layers),
     /// It cuts images into patches and pools a class token, and so has weights for one size of image.
-    Vit,
+    Vit(Layers),
+    Mobile(Scaled),
+    ConvNext(ConvNext<'static>),
 }
+
+/// Whose names the weights have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Library {
+    Timm,
+    Torchvision,
+    Transformers,
+}
+
+/// The shares that training drops at random.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Rates {
+    /// Of the features that the head takes.
+    pub dropout: f32,
+    /// Of the samples in a residual branch. It rises to this from 0 in the first block.
+    pub stochastic_depth: f32,
+}
+
+impl Rates {
+    pub(crate) const NONE: Self = Self { dropout: 0.0, stochastic_depth: 0.0 };
+
+    fn with_dropout(self, layers: Sequential) -> Sequential {
+        if self.dropout == 0.0 { layers } else { layers.named("dropout", Dropout::new(self.dropout)) }
+    }
+}
+
+/// What the names of torchvision's architectures start with, as some of them are timm's too.
+pub(crate) const TORCHVISION: &str = "tv_";
 
 /// The rate of a pretrained network with batch normalization, which makes it bear high ones.
 pub(crate) const NORMALIZED_RATE: f64 = 1e-3;
 /// That of a pretrained network without, such as a transformer.
 pub(crate) const DELICATE_RATE: f64 = 2e-5;
-
-const ALL: &[Architecture] = &[
-    small("mlp", "1", "5", mlp),
-    small("convnet", "0", "9", convnet),
-    resnet("resnet18", |classes| ResNet::new(Block::Basic, [2, 2, 2, 2]).layers(classes)),
-    resnet("resnet34", |classes| ResNet::new(Block::Basic, [3, 4, 6, 3]).layers(classes)),
-    resnet("resnet50", |classes| ResNet::new(Block::Bottleneck, [3, 4, 6, 3]).layers(classes)),
-    resnet("resnet101", |classes| ResNet::new(Block::Bottleneck, [3, 4, 23, 3]).layers(classes)),
-    resnet("resnet152", |classes| ResNet::new(Block::Bottleneck, [3, 8, 36, 3]).layers(classes)),
-    vit("vit_tiny_patch16_224", |classes| Vit::new(16, 192, 12).layers(classes)),
-    vit("vit_small_patch16_224", |classes| Vit::new(16, 384, 12).layers(classes)),
-    vit("vit_small_patch32_224", |classes| Vit::new(32, 384, 12).layers(classes)),
-    vit("vit_base_patch16_224", |classes| Vit::new(16, 768, 12).layers(classes)),
-    vit("vit_base_patch16_384", |classes| Vit::new(16, 768, 12).layers(classes)),
-    vit("vit_base_patch32_224", |classes| Vit::new(32, 768, 12).layers(classes)),
-    vit("vit_large_patch16_224", |classes| Vit::new(16, 1024, 24).layers(classes)),
-];
+/// That of a ConvNeXt, which lies between the two.
+pub(crate) const CONVNEXT_RATE: f64 = 1e-4;
 
 type Layers = fn(usize) -> Sequential;
-
-const fn small(name: &'static str, first: &'static str, head: &'static str, layers: Layers) -> Architecture {
-    let plain = Architecture::new(name, head, layers);
-    Architecture { first: Some(first), image_size: 64, tuning_rate: DELICATE_RATE, ..plain }
-}
-
-const fn resnet(name: &'static str, layers: Layers) -> Architecture {
-    Architecture {
-        first: Some("conv1"),
-        class: Class::ResNet,
-        tuning_rate: NORMALIZED_RATE,
-        ..Architecture::new(name, "fc", layers)
-    }
-}
-
-const fn vit(name: &'static str, layers: Layers) -> Architecture {
-    let plain = Architecture::new(name, "head", layers);
-    Architecture { first: Some("patch_embed.proj"), class: Class::Vit, tuning_rate: DELICATE_RATE, ..plain }
-}
 
 impl Architecture {
     /// An architecture of your own, for pictures of 224 pixels and with a tuning rate of 1e-4.
@@ -102,7 +109,15 @@ impl Architecture {
     /// classes. `head` names its last layer, or group of layers, whose size follows the classes: it is replaced for new
     /// classes, it alone learns on a frozen backbone, and its input is what an [`Embedder`](crate::Embedder) gives.
     pub const fn new(name: &'static str, head: &'static str, layers: fn(usize) -> Sequential) -> Self {
-        Self { name, head, layers, image_size: 224, tuning_rate: 1e-4, first: None, class: Class::Ours }
+        Self {
+            name,
+            head,
+            design: Design::Ours(layers),
+            image_size: 224,
+            view: None,
+            tuning_rate: 1e-4,
+            first: None,
+        }
     }
 
     /// Declares the [side of its pictures](Architecture::image_size).
@@ -122,7 +137,28 @@ impl Architecture {
         ALL.iter().copied()
     }
 
-    /// The name that [`str::parse`] takes, in any letter case.
+    /// The built-in names, for a message. Each family is a pattern such as `convnext_*`, but for those that `near`
+    /// seems to be of, which are spelled out.
+    pub fn listing(near: &str) -> String {
+        let near = near.to_lowercase();
+        let mut names = Vec::new();
+        for name in Self::all().map(|known| known.name) {
+            let bare = name.trim_start_matches("tf_").trim_start_matches(TORCHVISION);
+            let entry = match bare.split_once('_') {
+                Some((family, variant)) if !near.contains(family) => {
+                    format!("{}*", &name[..name.len() - variant.len()])
+                }
+                _ => name.into(),
+            };
+            if !names.contains(&entry) {
+                names.push(entry);
+            }
+        }
+        names.join(", ")
+    }
+
+    /// The name that [`str::parse`] takes, in any letter case. It also takes torchvision's without `tv_`, where timm
+    /// has none of that name.
     pub fn name(&self) -> &'static str {
         self.name
     }
@@ -142,8 +178,45 @@ impl Architecture {
         self.tuning_rate
     }
 
-    pub(crate) fn class(&self) -> Class {
-        self.class
+    /// What is usually done to a picture for it.
+    ///
+    /// That is torchvision's preprocessing for `IMAGENET1K_V1` if it is a ResNet or torchvision's, and else that of
+    /// timm's default weights. With no published weights, it is the central square at its
+    /// [size](Architecture::image_size), with ImageNet's means and deviations.
+    pub fn preprocess(&self) -> Result<Preprocess, Error> {
+        self.view().preprocess()
+    }
+
+    pub(crate) fn view(&self) -> View {
+        self.view.unwrap_or(view::bilinear(self.image_size, self.image_size))
+    }
+
+    /// torchvision's architecture of this name, if `weights` have its keys, and else this one.
+    #[must_use]
+    pub fn fitting(self, weights: &Weights) -> Self {
+        let has_first_layer = |architecture: &Self| {
+            let key = format!(".{}.weight", architecture.first.unwrap_or_default());
+            weights.iter().any(|(other, _)| other == &key[1..] || other.ends_with(&key))
+        };
+        let twin = Self::all().find(|known| known.name.strip_prefix(TORCHVISION) == Some(self.name));
+        twin.filter(|twin| !self.is_own() && !has_first_layer(&self) && has_first_layer(twin)).unwrap_or(self)
+    }
+
+    pub(crate) fn design(&self) -> Design {
+        self.design
+    }
+
+    /// What its training drops, if that can be set.
+    pub(crate) fn rates(mut self) -> Option<Rates> {
+        self.rates_mut().copied()
+    }
+
+    pub(crate) fn rates_mut(&mut self) -> Option<&mut Rates> {
+        match &mut self.design {
+            Design::Mobile(network) => Some(&mut network.rates),
+            Design::ConvNext(network) => Some(&mut network.rates),
+            _ => None,
+        }
     }
 
     /// The network for so many classes, with its head declared and first weights drawn from `seed`.
@@ -157,9 +230,14 @@ impl Architecture {
         self.first.is_none()
     }
 
+    /// The mobile networks and ConvNeXts came after users could take their names, and so leave those free.
+    fn reserves_its_name(self) -> bool {
+        self.rates().is_none()
+    }
+
     /// A model that was saved under a built-in name would be opened with the built-in layers.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        if self.is_own() && (self.name.is_empty() || self.name.parse::<Self>().is_ok()) {
+        if self.is_own() && (self.name.is_empty() || self.name.parse().is_ok_and(Self::reserves_its_name)) {
             let fault = format!("an architecture of your own needs a name of its own, not `{self}`");
             return Err(Error::new(ErrorKind::Config, fault));
         }
@@ -182,10 +260,14 @@ impl Architecture {
         heads.next()
     }
 
-    /// The layers, for [`Network::new`](fatwood_nn::Network::new). ResNets and vision transformers have timm's
-    /// keys, and with 0 classes they have no head.
+    /// The layers, for [`Network::new`](fatwood_nn::Network::new). With 0 classes, timm's and torchvision's
+    /// networks have no head.
     pub fn layers(&self, classes: usize) -> Sequential {
-        (self.layers)(classes)
+        match self.design {
+            Design::Ours(layers) | Design::ResNet(layers) | Design::Vit(layers) => layers(classes),
+            Design::Mobile(network) => network.network().layers(classes),
+            Design::ConvNext(network) => network.layers(classes),
+        }
     }
 }
 
@@ -205,8 +287,9 @@ impl FromStr for Architecture {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        Self::all().find(|known| known.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-            let known = Self::all().map(|known| known.name).collect::<Vec<_>>().join(", ");
+        let named = |name: &str| Self::all().find(|known| known.name.eq_ignore_ascii_case(name));
+        named(name).or_else(|| named(&format!("{TORCHVISION}{name}"))).ok_or_else(|| {
+            let known = Self::listing(name);
             Error::new(
                 ErrorKind::Unsupported,
                 format!("there is no architecture `{name}`; there are {known}"),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::files::{Document, Files};
 use super::keys::{Findings, Keys, listed};
 use super::run::Run;
-use super::{Recipe, timm, transformers, unsupported, wrong};
+use super::{Recipe, timm, transformers, typed, unsupported, wrong};
 use crate::error::{Error, ErrorKind};
 use crate::{Architecture, Preprocess, Problem};
 
@@ -36,7 +36,10 @@ impl Card {
         run: Option<&Run>,
     ) -> Result<(Self, Recipe), Error> {
         let mut card = Self { config: files.document(CONFIG)?, processor: None, own };
-        if own.is_none() && card.config.object.contains_key("model_type") {
+        if own.is_none()
+            && card.config.object.contains_key("model_type")
+            && !timm::is_wrapped(&card.config.object)
+        {
             // A family that does not run here may have no image processor at all.
             transformers::family(&card.config.object).map_err(|error| card.config.blame(error))?;
             card.processor = Some(image_processor(files)?);
@@ -173,6 +176,22 @@ impl Card {
             config.insert("problem_type".into(), serde_json::json!(problem));
         }
         Ok(card)
+    }
+
+    /// The same, with this rate of stochastic depth, if the network has such a setting.
+    pub(super) fn with_stochastic_depth(mut self, rate: f32) -> Option<Self> {
+        let config = &mut self.config.object;
+        match self.processor {
+            Some(_) => {
+                config.insert(transformers::family(config).ok()?.stochastic_depth?.into(), typed(rate))
+            }
+            None => {
+                let architecture: Architecture = config.get("architecture")?.as_str()?.parse().ok()?;
+                architecture.rates().filter(|_| self.own.is_none())?;
+                timm::arguments_in(config).insert(timm::STOCHASTIC_DEPTH.into(), typed(rate))
+            }
+        };
+        Some(self)
     }
 
     /// Writes the files.

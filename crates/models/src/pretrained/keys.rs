@@ -118,6 +118,14 @@ impl<'a> Keys<'a> {
         }
     }
 
+    /// Takes a number from 0 to 1, or its library's default.
+    pub(super) fn share(&mut self, key: &str, default: f32) -> Result<f32, Error> {
+        match self.or(key, default)? {
+            share @ 0.0..=1.0 => Ok(share),
+            other => Err(self.wrong(key, format_args!("must be from 0 to 1, not {other}"))),
+        }
+    }
+
     /// Takes the side of a square, which may be written twice.
     pub(super) fn square(&mut self, key: &str, default: usize) -> Result<usize, Error> {
         match <[usize; 2]>::from(self.or(key, Sides::Square(default))?) {

@@ -4,6 +4,7 @@ mod card;
 mod files;
 pub(crate) mod imagenet;
 mod keys;
+mod regularizing;
 mod run;
 mod timm;
 pub(crate) mod torchvision;
@@ -22,6 +23,9 @@ use crate::{Architecture, Classifier, Preprocess, Problem};
 
 /// The most classes that a configuration may claim.
 const MAX_CLASSES: usize = 1 << 20;
+/// The most blocks, and the most channels in one.
+const MAX_BLOCKS: usize = 1024;
+const MAX_CHANNELS: usize = 1 << 16;
 
 /// What a model's configuration says, before any weights are fetched.
 struct Recipe {
@@ -72,6 +76,31 @@ fn wrong(cause: impl Into<fatwood_trainer::BoxError>) -> Error {
 
 fn unsupported(what: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Unsupported, format!("{what} is not supported"))
+}
+
+/// The error for a network that does not run here. `native` lists those that do.
+fn not_native(what: impl std::fmt::Display, native: &str) -> Error {
+    let advice =
+        "export it to ONNX with `fatwood hub load` or `torch.onnx.export`, and it predicts and trains";
+    Error::new(
+        ErrorKind::Unsupported,
+        format!("{what} is not supported; {native} run natively; for any other, {advice}"),
+    )
+}
+
+/// `depths` are the blocks in each stage, and `keys` names those that gave the counts.
+fn check_size(keys: &str, depths: &[usize], channels: impl IntoIterator<Item = usize>) -> Result<(), Error> {
+    let blocks = depths.iter().fold(0_usize, |sum, &depth| sum.saturating_add(depth));
+    let is_too_deep = blocks.max(depths.len()) > MAX_BLOCKS;
+    match is_too_deep || channels.into_iter().any(|channels| channels > MAX_CHANNELS) {
+        true => Err(wrong(format!("{keys} claim over {MAX_BLOCKS} blocks, or over {MAX_CHANNELS} channels"))),
+        false => Ok(()),
+    }
+}
+
+/// `value` as it is typed, without the digits that widening to f64 would add.
+fn typed(value: f32) -> serde_json::Value {
+    value.to_string().parse::<f64>().ok().into()
 }
 
 /// `own` is the architecture that the model must have, if that is not a built-in one.

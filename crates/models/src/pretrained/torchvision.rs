@@ -5,32 +5,49 @@ use std::path::Path;
 
 use fatwood_hub::Hub;
 use fatwood_nn::{Network, Weights};
-use fatwood_video_io::Resize;
 use serde_json::Value;
 
 use super::{Card, imagenet};
-use crate::architectures::with_head;
+use crate::architectures::view::{View, bilinear};
+use crate::architectures::{Design, TORCHVISION, with_head};
 use crate::error::{Error, ErrorKind};
-use crate::{Architecture, Classifier, Preprocess};
+use crate::{Architecture, Classifier};
 
 const REPOSITORY: &str = "pytorch/vision";
 const IMAGENET_CLASSES: usize = 1000;
 
-/// Each entry, and the hash prefixes in the file names of its `IMAGENET1K_V1`, `_V2`, … weights.
+/// Each entry, and what follows its name in those of the files of its `IMAGENET1K_V1`, `_V2`, … weights.
 const ENTRIES: &[(&str, &[&str])] = &[
-    ("resnet18", &["f37072fd"]),
-    ("resnet34", &["b627a593"]),
-    ("resnet50", &["0676ba61", "11ad3fa6"]),
-    ("resnet101", &["63fe2227", "cd907fc2"]),
-    ("resnet152", &["394f9c45", "f82ba261"]),
+    ("resnet18", &["-f37072fd"]),
+    ("resnet34", &["-b627a593"]),
+    ("resnet50", &["-0676ba61", "-11ad3fa6"]),
+    ("resnet101", &["-63fe2227", "-cd907fc2"]),
+    ("resnet152", &["-394f9c45", "-f82ba261"]),
+    ("mobilenet_v2", &["-b0353104", "-7ebf99e0"]),
+    ("mobilenet_v3_small", &["-047dcff4"]),
+    ("mobilenet_v3_large", &["-8738ca79", "-5c1a4163"]),
+    ("efficientnet_b0", &["_rwightman-7f5810bc"]),
+    ("efficientnet_b1", &["_rwightman-bac287d4", "-c27df63c"]),
+    ("efficientnet_b2", &["_rwightman-c35c1473"]),
+    ("efficientnet_b3", &["_rwightman-b3899882"]),
+    ("efficientnet_b4", &["_rwightman-23ab8bcd"]),
+    ("efficientnet_b5", &["_lukemelas-1a07897c"]),
+    ("efficientnet_b6", &["_lukemelas-24a108a5"]),
+    ("efficientnet_b7", &["_lukemelas-c5b4e57e"]),
+    ("efficientnet_v2_s", &["-dd5fe13b"]),
+    ("efficientnet_v2_m", &["-dc08266a"]),
+    ("efficientnet_v2_l", &["-59c71312"]),
+    ("convnext_tiny", &["-983f1562"]),
+    ("convnext_small", &["-0c510722"]),
+    ("convnext_base", &["-6075fbad"]),
+    ("convnext_large", &["-ea097f82"]),
 ];
-/// The short side that pictures are resized to, for each version of the weights.
-const SHORT_SIDES: [usize; 2] = [256, 232];
 
 /// A call of one of these entries.
 pub(crate) struct Native<'a> {
     pub entry: &'a str,
-    pub hashes: &'static [&'static str],
+    pub architecture: Architecture,
+    pub endings: &'static [&'static str],
     pub version: Option<&'a str>,
     pub classes: Option<usize>,
     pub file: Option<&'a Path>,
@@ -42,14 +59,22 @@ impl<'a> Native<'a> {
     pub(crate) fn new(repo: &Path, entry: &'a str, kwargs: &'a BTreeMap<String, Value>) -> Option<Self> {
         let in_repository =
             repo.to_str()?.split(':').next()?.eq_ignore_ascii_case(REPOSITORY) && !repo.is_dir();
-        let &(_, hashes) = ENTRIES.iter().find(|&&(name, _)| in_repository && name == entry)?;
-        let mut native = Self { entry, hashes, version: None, classes: None, file: None, seed: 0 };
+        let &(_, endings) = ENTRIES.iter().find(|&&(name, _)| in_repository && name == entry)?;
+        let architecture = format!("{TORCHVISION}{entry}").parse().or_else(|_| entry.parse()).ok()?;
+        let mut native =
+            Self { entry, architecture, endings, version: None, classes: None, file: None, seed: 0 };
         for (name, value) in kwargs {
             match (name.as_str(), value) {
                 ("weights", Value::String(version)) => native.version = Some(version),
                 ("pretrained", Value::Bool(true)) => _ = native.version.get_or_insert("IMAGENET1K_V1"),
                 ("weights", Value::Null) | ("pretrained" | "progress", Value::Bool(_)) => {}
                 ("num_classes", classes) => native.classes = Some(classes.as_u64()?.try_into().ok()?),
+                ("dropout", rate) if matches!(architecture.design(), Design::Mobile(_)) => {
+                    native.architecture.rates_mut()?.dropout = share(rate)?;
+                }
+                ("stochastic_depth_prob", rate) if !entry.starts_with("mobilenet") => {
+                    native.architecture.rates_mut()?.stochastic_depth = share(rate)?;
+                }
                 _ => return None,
             }
         }
@@ -59,6 +84,22 @@ impl<'a> Native<'a> {
     /// The native entries, for a message.
     pub(crate) fn entries() -> String {
         format!("{REPOSITORY}'s {}", ENTRIES.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(", "))
+    }
+
+    /// The side of the pictures that the model takes.
+    pub(crate) fn image_size(&self) -> usize {
+        self.view(None).crop
+    }
+
+    /// How the version of the weights with this index sees pictures.
+    fn view(&self, version: Option<usize>) -> View {
+        let first = self.architecture.view();
+        match version {
+            Some(1) => bilinear(first.crop, if self.entry == "efficientnet_b1" { 255 } else { 232 }),
+            // Random weights have no size of their own, and get that of any other entry.
+            _ if self.version.is_none() && self.file.is_none() && first.crop != 224 => bilinear(224, 256),
+            _ => first,
+        }
     }
 
     /// Writes the model into the hub's cache as an ONNX file, under a name that follows from its content.
@@ -79,22 +120,19 @@ impl<'a> Native<'a> {
 
     /// Builds the model, downloading its weights unless PyTorch's cache has them.
     pub(crate) fn build(&self, hub: &Hub) -> Result<Classifier, Error> {
-        let hashes = self.hashes;
-        let version = self.version.map(|name| self.version_index(name, hashes.len())).transpose()?;
+        let endings = self.endings;
+        let version = self.version.map(|name| self.version_index(name, endings.len())).transpose()?;
         let weights = match (&self.file, version) {
             (Some(path), _) => Some(Weights::open(path)?),
             (None, Some(index)) => {
-                let url = format!("https://download.pytorch.org/models/{}-{}.pth", self.entry, hashes[index]);
+                let url = format!("https://download.pytorch.org/models/{}{}.pth", self.entry, endings[index]);
                 Some(hub.load_state_dict_from_url(url.as_str())?)
             }
             (None, None) => None,
         };
-        let preprocess = Preprocess::builder(Resize::ShortSide(SHORT_SIDES[version.unwrap_or(0)]))
-            .center_crop([224; 2])
-            .normalize(&Preprocess::IMAGENET_MEAN, &Preprocess::IMAGENET_STD)
-            .build()?;
+        let preprocess = self.view(version).preprocess()?;
 
-        let architecture: Architecture = self.entry.parse()?;
+        let architecture = self.architecture;
         let stored = weights.as_ref().and_then(|weights| architecture.classes_in(weights));
         let classes = self.classes.or(stored).unwrap_or(IMAGENET_CLASSES);
         let (layers, shape) = (architecture.layers(classes), preprocess.shape());
@@ -128,4 +166,8 @@ impl<'a> Native<'a> {
             }),
         }
     }
+}
+
+fn share(value: &Value) -> Option<f32> {
+    value.as_f64().map(|share| share as f32).filter(|share| (0.0..=1.0).contains(share))
 }

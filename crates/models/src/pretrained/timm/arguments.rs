@@ -1,14 +1,20 @@
 //! `model_args`: what timm passes to the constructor of a network.
 
+use fatwood_nn::Sequential;
 use serde_json::json;
 
-use crate::architectures::Class;
+use super::families;
+use crate::architectures::Design;
 use crate::pretrained::MAX_CLASSES;
 use crate::pretrained::keys::{Keys, Sides};
 use crate::{Architecture, Error};
 
+/// A network's layers for so many classes.
+pub(super) type Layers = Box<dyn Fn(usize) -> Sequential>;
+
 /// The arguments that overrule the rest of the configuration.
 pub(super) struct Arguments {
+    pub layers: Layers,
     pub classes: Option<usize>,
     pub channels: Option<usize>,
     /// The height and width that the weights are for.
@@ -20,15 +26,18 @@ pub(super) struct Arguments {
 impl Arguments {
     pub(super) fn read(keys: &mut Keys, architecture: Architecture) -> Result<Self, Error> {
         pool(keys, architecture)?;
-        keys.unapplied("drop_* *_drop_rate")?;
         keys.inert("device dtype scriptable exportable no_jit pretrained_strict zero_init_last");
         keys.only("features_only", &[false])?;
-        match architecture.class() {
-            Class::Ours => {}
-            Class::ResNet => resnet(keys)?,
-            Class::Vit => vit(keys)?,
-        }
+        let layers: Layers = match architecture.design() {
+            Design::Ours(layers) => Box::new(layers),
+            Design::ResNet(layers) => resnet(keys).map(|()| Box::new(layers))?,
+            Design::Vit(layers) => vit(keys).map(|()| Box::new(layers))?,
+            Design::Mobile(network) => families::mobile(keys, network)?,
+            Design::ConvNext(network) => families::convnext(keys, network)?,
+        };
+        keys.unapplied("drop_* *_drop_rate")?;
         Ok(Self {
+            layers,
             classes: keys.at_most("num_classes", MAX_CLASSES)?,
             channels: keys.get("in_chans")?,
             size: keys.get::<Sides>("img_size")?.map(Into::into),
@@ -39,9 +48,9 @@ impl Arguments {
 
 /// `global_pool`, which is also noted at the top of the file.
 pub(super) fn pool(keys: &mut Keys, architecture: Architecture) -> Result<(), Error> {
-    match architecture.class() {
-        Class::Vit => keys.only("global_pool", &["token"]),
-        Class::Ours | Class::ResNet => keys.only("global_pool", &["avg", "fast", "fastavg"]),
+    match architecture.design() {
+        Design::Vit(_) => keys.only("global_pool", &["token"]),
+        _ => keys.only("global_pool", &["avg", "fast", "fastavg"]),
     }
 }
 

@@ -1,6 +1,8 @@
 //! timm's `config.json`.
 
 mod arguments;
+mod families;
+mod wrapper;
 mod writing;
 
 use std::collections::BTreeMap;
@@ -9,9 +11,12 @@ use fatwood_video_io::{Filter, Resize};
 use serde_json::Value;
 
 use self::arguments::Arguments;
-pub(super) use self::writing::{describe, relabel, resize};
+pub(super) use self::families::STOCHASTIC_DEPTH;
+use self::wrapper::Wrapper;
+pub(super) use self::wrapper::is_wrapped;
+pub(super) use self::writing::{arguments_in, describe, relabel, resize};
 use super::keys::{Keys, Name};
-use super::{MAX_CLASSES, Recipe, TensorNames, imagenet, unsupported, wrong};
+use super::{MAX_CLASSES, Recipe, TensorNames, imagenet, not_native, unsupported, wrong};
 use crate::{Architecture, Error, ErrorKind, Preprocess};
 
 const FILTERS: [(&str, Filter); 4] = [
@@ -43,8 +48,13 @@ pub(super) fn recipe(keys: &mut Keys, own: Option<Architecture>) -> Result<Recip
     // transformers' key, which it also reads in a file of timm's.
     let problem = keys.or("problem_type", Default::default())?;
     keys.inert("num_features");
+    let wrapper = Wrapper::read(keys)?;
 
     let mut classes = Classes::read(keys)?;
+    if let Some(labels) = wrapper.labels.filter(|_| classes.names.is_none()) {
+        classes.count = classes.count.or(Some(labels.len()));
+        classes.names = Some(labels.into_iter().map(Name::Text).enumerate().collect());
+    }
     let settings = |keys: &mut Keys| Ok((preprocess(keys, &arguments)?, Classes::read(keys)?));
     // Older files have everything at the top. In newer ones, the top is free for the publisher's notes.
     let is_flat = keys.peek("pretrained_cfg").is_none();
@@ -66,8 +76,9 @@ pub(super) fn recipe(keys: &mut Keys, own: Option<Architecture>) -> Result<Recip
             keys.wrong("model_args.num_classes", format_args!("is {other}, but `num_classes` is {count}"))
         );
     }
+    let count = if wrapper.is_backbone { 0 } else { count };
     Ok(Recipe {
-        layers: architecture.layers(count),
+        layers: (arguments.layers)(count),
         preprocess,
         classes: count,
         labels: classes.labels(count)?,
@@ -95,8 +106,7 @@ fn architecture(keys: &mut Keys, own: Option<Architecture>) -> Result<Architectu
             Err(Error::new(ErrorKind::Unsupported, fault))
         }
         (Some(name), None) => Architecture::all().find(|known| known.name() == name).ok_or_else(|| {
-            let native = Architecture::all().map(|known| known.name()).collect::<Vec<_>>().join(", ");
-            unsupported(format_args!("only {native} run natively, so the architecture `{name}`"))
+            not_native(format_args!("the architecture `{name}`"), &Architecture::listing(name))
         }),
     }
 }

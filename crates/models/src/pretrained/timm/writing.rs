@@ -3,9 +3,10 @@
 use fatwood_video_io::Resize;
 use serde_json::{Map, Value, json};
 
-use super::{FILTERS, SOURCES};
-use crate::architectures::Class;
-use crate::pretrained::unsupported;
+use super::families::{DROPOUT, STOCHASTIC_DEPTH};
+use super::{FILTERS, SOURCES, wrapper};
+use crate::architectures::Design;
+use crate::pretrained::{typed, unsupported};
 use crate::{Architecture, Error, Preprocess};
 
 /// The configuration of a network that came with none, but for its classes.
@@ -23,28 +24,40 @@ pub(in crate::pretrained) fn describe(
     let millionths = (height as f64 * 1e6 / resized as f64).floor();
     let too_large = ((height as f64 / (millionths / 1e6)) as usize) < resized;
     let interpolation = FILTERS.iter().find(|(_, filter)| *filter == preprocess.filter());
-    // As they are typed, without the digits that widening to f64 would add.
-    let typed =
-        |values: &[f32]| values.iter().map(|x| x.to_string().parse().ok()).collect::<Vec<Option<f64>>>();
+    let listed = |values: &[f32]| values.iter().copied().map(typed).collect::<Vec<_>>();
     let settings = json!({
         "input_size": shape,
-        "fixed_input_size": architecture.class() == Class::Vit,
+        "fixed_input_size": matches!(architecture.design(), Design::Vit(_)),
         "interpolation": interpolation.map(|(name, _)| name),
         "crop_pct": (millionths - f64::from(too_large)) / 1e6,
         "crop_mode": crop_mode,
-        "mean": typed(preprocess.mean()),
-        "std": typed(preprocess.std()),
+        "mean": listed(preprocess.mean()),
+        "std": listed(preprocess.std()),
     });
     let mut config = Map::new();
     config.insert("architecture".into(), architecture.name().into());
     config.insert("pretrained_cfg".into(), settings);
     if channels != 3 {
-        config.insert("model_args".into(), json!({"in_chans": channels}));
+        arguments_in(&mut config).insert("in_chans".into(), channels.into());
+    }
+    let usual = architecture.name().parse().ok().and_then(Architecture::rates);
+    if let Some(rates) = architecture.rates().filter(|&rates| Some(rates) != usual) {
+        arguments_in(&mut config).insert(DROPOUT.into(), typed(rates.dropout));
+        arguments_in(&mut config).insert(STOCHASTIC_DEPTH.into(), typed(rates.stochastic_depth));
     }
     if architecture.is_own() {
         config.insert("own_architecture".into(), true.into());
     }
     Ok(config)
+}
+
+/// The object `model_args`, which is made if there is none.
+pub(in crate::pretrained) fn arguments_in(config: &mut Map<String, Value>) -> &mut Map<String, Value> {
+    let arguments = config.entry("model_args").or_insert(Value::Null);
+    if !arguments.is_object() {
+        *arguments = json!({});
+    }
+    arguments.as_object_mut().expect("it was made an object")
 }
 
 /// For inputs of another `shape`.
@@ -66,6 +79,9 @@ pub(in crate::pretrained) fn resize(config: &mut Map<String, Value>, shape: [usi
 pub(in crate::pretrained) fn relabel(config: &mut Map<String, Value>, labels: &[String]) {
     forget(config, "num_classes labels label_names label_descriptions label_offset dtype");
     forget(config, SOURCES);
+    if wrapper::is_wrapped(config) {
+        wrapper::relabel(config, labels);
+    }
     config.insert("num_classes".into(), labels.len().into());
     config.insert("label_names".into(), labels.into());
 }

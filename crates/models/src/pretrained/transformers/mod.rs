@@ -1,5 +1,7 @@
 //! transformers' `config.json`, and its image processors.
 
+mod convnext;
+mod mobile;
 pub(super) mod processor;
 mod resnet;
 mod vit;
@@ -11,7 +13,9 @@ use fatwood_nn::Sequential;
 use serde_json::{Map, Value, json};
 
 use super::keys::{Findings, Keys, Name};
-use super::{MAX_CLASSES, Recipe, TensorNames, unsupported, wrong};
+use super::{
+    MAX_BLOCKS, MAX_CHANNELS, MAX_CLASSES, Recipe, TensorNames, check_size, not_native, unsupported, wrong,
+};
 use crate::{Error, Preprocess};
 
 /// The networks of one `model_type`.
@@ -30,6 +34,8 @@ pub(super) struct Family {
     unused: &'static [&'static str],
     /// Parts of keys as transformers 5 has them in memory, each with the one that it saves by default.
     renamed: &'static [(&'static str, &'static str)],
+    /// The key for the rate at which residual branches are dropped, if that is applied.
+    pub stochastic_depth: Option<&'static str>,
     /// Takes the keys of the family's own configuration class, and gives the layers.
     layers: fn(&mut Keys, Shape) -> Result<Sequential, Error>,
     /// Makes a `config.json` true of our weights, for inputs of this height and width.
@@ -45,18 +51,15 @@ struct Shape {
     classes: usize,
 }
 
-const FAMILIES: &[Family] = &[resnet::RESNET, vit::VIT, vit::DINOV2];
-
-/// The most blocks, and the most channels in one, that a configuration may claim.
-const MAX_BLOCKS: usize = 1024;
-const MAX_CHANNELS: usize = 1 << 16;
+const FAMILIES: &[Family] =
+    &[resnet::RESNET, vit::VIT, vit::DINOV2, convnext::CONVNEXT, mobile::MOBILENET_V2, mobile::EFFICIENTNET];
 
 /// The newest release of transformers whose sources the readers here were compared with.
 const CHECKED: [u32; 2] = [5, 27];
 
 /// Keys that any configuration may have, and that change no score: notes, the number format and the kernels to use,
 /// further outputs, the shape of random weights, and what is for models of text.
-const INERT: &str = "_* transformers_version name_or_path label2id finetuning_task task_specific_params dtype \
+pub(super) const INERT: &str = "_* transformers_version name_or_path label2id finetuning_task task_specific_params dtype \
     torch_dtype use_bfloat16 attn_implementation experts_implementation chunk_size_feed_forward torchscript \
     gradient_checkpointing tf_legacy_loss return_dict output_* out_features out_indices stage_names \
     initializer_range tokenizer_class prefix *_token_id tie_* is_decoder is_encoder_decoder add_cross_attention \
@@ -72,11 +75,17 @@ fn neutral() -> Value {
     })
 }
 
+/// Takes the keys by which any configuration may ask for what does not run here.
+pub(super) fn refuse_common_keys(keys: &mut Keys) -> Result<(), Error> {
+    keys.neutral(neutral())?;
+    keys.only("transformers_weights", &HfModel::WEIGHT_FILES)
+}
+
 pub(super) fn family(config: &Map<String, Value>) -> Result<&'static Family, Error> {
     let model_type = config.get("model_type").unwrap_or(&Value::Null);
     FAMILIES.iter().find(|family| model_type == family.model_type).ok_or_else(|| {
         let native = FAMILIES.iter().map(|family| family.model_type).collect::<Vec<_>>().join(", ");
-        unsupported(format_args!("only {native} run natively, so the model_type {model_type}"))
+        not_native(format_args!("the model_type {model_type}"), &format!("{native} and timm_wrapper"))
     })
 }
 
@@ -100,8 +109,7 @@ impl Family {
     pub(super) fn recipe(&self, keys: &mut Keys, preprocess: Preprocess) -> Result<Recipe, Error> {
         // These chose the family and its processor.
         keys.inert("model_type image_processor_type");
-        keys.neutral(neutral())?;
-        keys.only("transformers_weights", &HfModel::WEIGHT_FILES)?;
+        refuse_common_keys(keys)?;
         keys.only("num_channels", &[3])?;
         let labels = labels(keys)?;
         let problem = keys.or("problem_type", Default::default())?;
@@ -120,7 +128,7 @@ impl Family {
 }
 
 /// The names of the classes. A backbone, such as `ViTModel`, has none.
-fn labels(keys: &mut Keys) -> Result<Vec<String>, Error> {
+pub(super) fn labels(keys: &mut Keys) -> Result<Vec<String>, Error> {
     let classes: Vec<String> = keys.or("architectures", Vec::new())?;
     if classes.first().is_some_and(|class| class.ends_with("Model") || class.ends_with("Backbone")) {
         keys.inert("id2label num_labels");
@@ -174,12 +182,4 @@ pub(super) fn forget_unfollowed(config: &mut Map<String, Value>) {
         neutral.get(key).is_none()
             && !["problem_type", "transformers_weights", "head_dim"].contains(&key.as_str())
     });
-}
-
-/// `keys` names those that gave the counts.
-fn check_size(keys: &str, blocks: usize, channels: impl IntoIterator<Item = usize>) -> Result<(), Error> {
-    match blocks > MAX_BLOCKS || channels.into_iter().any(|channels| channels > MAX_CHANNELS) {
-        true => Err(wrong(format!("{keys} claim over {MAX_BLOCKS} blocks, or over {MAX_CHANNELS} channels"))),
-        false => Ok(()),
-    }
 }

@@ -15,6 +15,8 @@ pub(in crate::pretrained) struct Class {
     defaults: fn() -> Value,
     /// From `size` and any `crop_size` to the resize and the crop. It takes the keys that this class alone reads.
     geometry: fn(&mut Keys, Resize, Option<[usize; 2]>) -> Result<Geometry, Error>,
+    /// Whether it reads `rescale_offset` and `include_top`, which go on from the usual steps.
+    has_keras_steps: bool,
 }
 
 type Geometry = (Resize, [usize; 2]);
@@ -24,6 +26,7 @@ pub(super) const VIT: Class = Class {
     name: "ViT",
     defaults: || json!({"size": {"height": 224, "width": 224}, "default_to_square": true, "resample": 2}),
     geometry: resize_and_crop,
+    has_keras_steps: false,
 };
 
 pub(super) const BIT: Class = Class {
@@ -36,15 +39,35 @@ pub(super) const BIT: Class = Class {
         })
     },
     geometry: resize_and_crop,
+    has_keras_steps: false,
 };
 
 pub(super) const CONVNEXT: Class = Class {
     name: "ConvNext",
     defaults: || json!({"size": {"shortest_edge": WARPED_FROM}, "resample": 3}),
     geometry: crop_a_share,
+    has_keras_steps: false,
 };
 
-const CLASSES: [&Class; 3] = [&VIT, &BIT, &CONVNEXT];
+pub(super) const MOBILENET_V2: Class = Class {
+    name: "MobileNetV2",
+    defaults: || json!({"size": {"shortest_edge": 256}, "resample": 2, "do_center_crop": true}),
+    ..VIT
+};
+
+pub(super) const EFFICIENTNET: Class = Class {
+    name: "EfficientNet",
+    defaults: || {
+        json!({
+            "size": {"height": 346, "width": 346}, "default_to_square": true, "crop_size": 289, "resample": 3,
+            "include_top": true,
+        })
+    },
+    has_keras_steps: true,
+    ..VIT
+};
+
+const CLASSES: [&Class; 5] = [&VIT, &BIT, &CONVNEXT, &MOBILENET_V2, &EFFICIENTNET];
 
 /// From this size up, [`CONVNEXT`] stretches the whole picture instead of cropping it.
 const WARPED_FROM: usize = 384;
@@ -64,7 +87,7 @@ pub(in crate::pretrained) fn with_defaults(
         settings.extend(defaults.as_object().cloned().unwrap_or_default());
     }
     // A null turns a switch off.
-    let overrules = |key: &str| key.starts_with("do_") || key == "default_to_square";
+    let overrules = |key: &str| key.starts_with("do_") || ["default_to_square", "include_top"].contains(&key);
     settings.extend(processor.clone().into_iter().filter(|(key, value)| !value.is_null() || overrules(key)));
     Ok((class, settings))
 }
@@ -89,6 +112,8 @@ impl Class {
         // Pictures are RGB by now, and the rest says where and in what form Python gets the result.
         keys.inert("_* image_processor_type feature_extractor_type processor_class do_convert_rgb");
         keys.inert("device return_tensors disable_grouping image_seq_length");
+        // For a segmenter's labels.
+        keys.inert("do_reduce_labels");
         keys.neutral(
             json!({"auto_map": {}, "data_format": "channels_first", "input_data_format": "channels_last"}),
         )?;
@@ -110,9 +135,16 @@ impl Class {
 
         let rescales = keys.or("do_rescale", false)?;
         builder = builder.scale(if rescales { keys.or("rescale_factor", 1.0 / 255.0)? } else { 1.0 });
-        if keys.or("do_normalize", false)? {
-            let mean = keys.per_channel("image_mean", 3, &[0.5])?;
-            builder = builder.normalize(&mean, &keys.per_channel("image_std", 3, &[0.5])?);
+        let normalizes = keys.or("do_normalize", false)?;
+        let is_offset = self.has_keras_steps && keys.or("rescale_offset", false)? && rescales;
+        let divides_again = self.has_keras_steps && keys.or("include_top", false)?;
+        if normalizes || is_offset || divides_again {
+            let mut mean = if normalizes { keys.per_channel("image_mean", 3, &[0.5])? } else { vec![0.0; 3] };
+            mean.iter_mut().for_each(|mean| *mean += f32::from(is_offset));
+            let mut deviation = keys.per_channel("image_std", 3, &[0.5])?;
+            let divisions = i32::from(normalizes) + i32::from(divides_again);
+            deviation.iter_mut().for_each(|deviation| *deviation = deviation.powi(divisions));
+            builder = builder.normalize(&mean, &deviation);
         }
         // Any that are left belong to steps that are off.
         keys.inert("crop_size pad_size rescale_factor image_mean image_std");

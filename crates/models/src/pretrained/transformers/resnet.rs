@@ -14,6 +14,7 @@ pub(super) const RESNET: Family = Family {
     processor: &processor::CONVNEXT,
     unused: &[],
     renamed: &[],
+    stochastic_depth: None,
     layers,
     amend: |_, _| {},
 };
@@ -31,10 +32,9 @@ fn layers(keys: &mut Keys, shape: Shape) -> Result<Sequential, Error> {
     let depths = keys.or("depths", vec![3, 4, 6, 3])?;
     let widths = keys.or("hidden_sizes", vec![256, 512, 1024, 2048])?;
 
-    let blocks = depths.iter().fold(0_usize, |sum, &depth| sum.saturating_add(depth));
     check_size(
         "`depths`, `hidden_sizes` and `embedding_size`",
-        blocks,
+        &depths,
         widths.iter().copied().chain([stem]),
     )?;
     let stages = depths.into_iter().zip(widths).collect();

@@ -25,6 +25,7 @@ pub(super) const VIT: Family = Family {
     processor: &processor::VIT,
     unused: &["pooler", "embeddings.mask_token"],
     renamed: RENAMED,
+    stochastic_depth: None,
     layers: vit,
     amend: |config, size @ [height, width]| {
         config.insert("image_size".into(), if height == width { json!(height) } else { json!(size) });
@@ -39,6 +40,7 @@ pub(super) const DINOV2: Family = Family {
     processor: &processor::BIT,
     unused: &["embeddings.mask_token"],
     renamed: RENAMED.split_at(4).0,
+    stochastic_depth: None,
     layers: dinov2,
     amend: |config, _| _ = config.insert("use_mask_token".into(), false.into()),
 };
@@ -50,7 +52,7 @@ fn encoder(keys: &mut Keys, patch: usize, epsilon: f32) -> Result<Vit, Error> {
     let width = keys.or("hidden_size", 768)?;
     let depth = keys.or("num_hidden_layers", 12)?;
     let heads = keys.or("num_attention_heads", 12)?;
-    check_size("`num_hidden_layers` and `hidden_size`", depth, [width])?;
+    check_size("`num_hidden_layers` and `hidden_size`", &[depth], [width])?;
     keys.only("head_dim", &[width.checked_div(heads)])?;
     Ok(Vit {
         heads,
@@ -86,7 +88,7 @@ fn dinov2(keys: &mut Keys, shape: Shape) -> Result<Sequential, Error> {
     keys.only("use_swiglu_ffn", &[false])?;
     let plain = encoder(keys, 14, 1e-6)?;
     let hidden = (plain.width as f64 * keys.or("mlp_ratio", 4.0)?) as usize;
-    check_size("`hidden_size` and `mlp_ratio`", 0, [hidden])?;
+    check_size("`hidden_size` and `mlp_ratio`", &[], [hidden])?;
     let scale = Some(keys.or("layerscale_value", 1.0)?);
     let grid = Some(keys.square("image_size", 224)?.checked_div(plain.patch).unwrap_or(0));
     // The backbone's `pooler_output` is the class token alone, but the classifier also reads the patches.
