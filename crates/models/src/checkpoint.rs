@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use fatwood_nn::{Network, Weights};
-use fatwood_video_io::{Filter, Resize};
 
-use crate::architectures::{Class, with_head};
+use crate::architectures::with_head;
 use crate::pretrained::{Card, imagenet};
 use crate::{Architecture, Classifier, Error, ErrorKind, Preprocess};
 
@@ -66,7 +65,7 @@ impl Checkpoint {
     /// The architecture's usual preprocessing, at the size that a transformer's positions
     /// are for.
     pub fn preprocess(&self) -> Result<Preprocess, Error> {
-        let usual = usual(self.architecture)?;
+        let usual = self.architecture.preprocess()?;
         match self.other_shape(&usual.shape()) {
             Some([_, height, width]) => Ok(usual.with_size([height, width])?),
             None => Ok(usual),
@@ -153,21 +152,6 @@ impl Checkpoint {
         let suits = height.checked_div(patch)? * (width / patch) == patches;
         (!suits && grid * grid == patches).then_some([channels, grid * patch, grid * patch])
     }
-}
-
-/// torchvision's for its ResNets, and timm's for its transformers.
-fn usual(architecture: Architecture) -> Result<Preprocess, Error> {
-    let side = architecture.image_size();
-    let imagenet = |short| {
-        Preprocess::builder(Resize::ShortSide(short))
-            .normalize(&Preprocess::IMAGENET_MEAN, &Preprocess::IMAGENET_STD)
-    };
-    let builder = match architecture.class() {
-        Class::ResNet => imagenet(256),
-        Class::Vit => imagenet(248).filter(Filter::Bicubic).normalize(&[0.5; 3], &[0.5; 3]),
-        _ => imagenet(side),
-    };
-    Ok(builder.center_crop([side; 2]).build()?)
 }
 
 fn is_within(key: &str, layer: &str) -> bool {
