@@ -17,7 +17,7 @@ use crate::{output, signals, terminal};
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub(crate) struct Args {
-    /// hf:owner/name, a model's folder or an ONNX file to fine-tune; or mlp, convnet, resnet18 … resnet152 to train from scratch
+    /// hf:owner/name, a model's folder or an ONNX file to fine-tune; or an architecture, such as convnet, resnet18, efficientnet_b0 or convnext_tiny
     #[arg(long, required_unless_present_any = ["config", "resume"])]
     model: Option<PathBuf>,
     /// A folder for each class, a CSV, parquet or .npz file, or a dataset's name
@@ -132,6 +132,9 @@ struct LearningArgs {
     /// The share of each target to spread over all classes [default: 0.1 when tuning all layers without --lr, or 0]
     #[arg(long, value_name = "SHARE")]
     label_smoothing: Option<f64>,
+    /// Stochastic depth in a MobileNet, EfficientNet or ConvNeXt: the last block's rate [default: the model's]
+    #[arg(long, value_name = "RATE")]
+    drop_path: Option<f64>,
     /// balanced, or a weight for each class between commas
     #[arg(long, value_name = "WEIGHTS")]
     class_weights: Option<ClassWeights>,
@@ -166,7 +169,7 @@ impl Args {
         training.preprocess = self.preprocess.changes().or(training.preprocess);
         overrule!(training, self.samples; image_size, frames, augment, batch_size, validation, validate_every, patience);
         overrule!(training, self.learning; optimizer, lr, head_lr_factor, schedule, period, warmup, momentum);
-        overrule!(training, self.learning; weight_decay, label_smoothing, class_weights, clip_norm, accumulate);
+        overrule!(training, self.learning; weight_decay, label_smoothing, drop_path, class_weights, clip_norm, accumulate);
         if let (Some(file), Some(out)) = (&self.config, &training.out) {
             // A run's own run.json may repeat it, but settings under the name of the model's file would be lost.
             let replaced = out.join("config.json");

@@ -224,6 +224,34 @@ fn a_head_of_several_layers_is_replaced_but_not_guessed() {
 }
 
 #[test]
+fn torchvisions_keys_choose_its_network_whatever_stands_in_its_classifier() {
+    let folder = workplace();
+    let folder = folder.path();
+    let model = untrained("tv_efficientnet_b0", 32, 0);
+    let network = model.network().unwrap();
+    save_as(
+        &folder.join("bare.safetensors"),
+        &[(network, &|key| Some(key.replace("classifier.1", "classifier")))],
+    );
+    let bare = open("efficientnet_b0").weights(folder.join("bare.safetensors")).build().unwrap();
+    assert_eq!(bare.labels().len(), 3);
+
+    let again = |key: &str| Some(format!("classifier.3.{}", key.strip_prefix("classifier.1.")?));
+    save_as(&folder.join("deep.safetensors"), &[(network, &|key| Some(key.into())), (network, &again)]);
+    assert_refused(
+        folder,
+        "predict --model efficientnet_b0 --weights deep.safetensors photos",
+        "not one linear",
+    );
+    let how = "--data photos --image-size 32 --epochs 1 --drop-path 0.25 --out run";
+    fatwood(folder, &format!("train --model efficientnet_b0 --init deep.safetensors {how}")).unwrap();
+    assert!(
+        fs::read_to_string(folder.join("run/config.json")).unwrap().contains(r#""drop_path_rate": 0.25"#)
+    );
+    assert_eq!(fatwood::runs::load_network(folder.join("run")).unwrap().head(), Some("classifier.1"));
+}
+
+#[test]
 fn a_transformers_checkpoint_keeps_its_size_or_is_resampled() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("vit.safetensors");

@@ -36,6 +36,7 @@ impl Checkpoint {
     ) -> Result<Self, Error> {
         let path = path.as_ref();
         let weights = Weights::open(path)?.rename(|key| Some(unwrapped(key)))?;
+        let architecture = architecture.fitting(&weights);
         let side = architecture.image_size();
         // An architecture of a user's own may not take pictures. Loading then looks for the prefix by itself.
         let keys = Network::parameter_keys(architecture.layers(2), &[3, side, side]).unwrap_or_default();
@@ -44,12 +45,14 @@ impl Checkpoint {
         let prefix = choose(&weights, &body, prefix).map_err(|error| error.at(path.display()))?;
         let weights = weights.rename(|key| Some(key.strip_prefix(&prefix)?.into()))?;
 
-        let lone = lone_linear(&weights, head).filter(|_| keys.contains(&format!("{head}.weight")));
-        let weights = weights.rename(|key| match lone.as_ref().and_then(|lone| key.strip_prefix(lone)) {
-            Some(part) => Some(format!("{head}.{part}")),
-            None => Some(key.into()),
-        })?;
+        let is_linear = keys.contains(&format!("{head}.weight"));
+        let weights = if is_linear { with_head_gathered(weights, head, &body)? } else { weights };
         Ok(Self { architecture, weights })
+    }
+
+    /// The architecture that was named or, if the file has torchvision's keys, [its twin](Architecture::fitting).
+    pub fn architecture(&self) -> Architecture {
+        self.architecture
     }
 
     /// The network's tensors, under the architecture's keys.
@@ -62,7 +65,7 @@ impl Checkpoint {
         self.architecture.classes_in(&self.weights)
     }
 
-    /// The architecture's usual preprocessing, at the size that a transformer's positions
+    /// The architecture's [usual preprocessing](Architecture::preprocess), at the size that a transformer's positions
     /// are for.
     pub fn preprocess(&self) -> Result<Preprocess, Error> {
         let usual = self.architecture.preprocess()?;
@@ -162,12 +165,24 @@ fn unwrapped(key: &str) -> String {
     key.split('.').filter(|part| !WRAPPERS.contains(part)).collect::<Vec<_>>().join(".")
 }
 
-/// The start of the keys of the head's one layer with weights, as in `Sequential(Dropout(), Linear())`.
-fn lone_linear(weights: &Weights, head: &str) -> Option<String> {
-    let mut within = weights.iter().filter(|(key, _)| is_within(key, head));
-    let (matrix, _) = within.clone().find(|(_, tensor)| tensor.shape().len() == 2)?;
-    let start = matrix.strip_suffix("weight")?;
-    within.all(|(key, _)| matches!(key.strip_prefix(start), Some("weight" | "bias"))).then(|| start.into())
+/// Moves what a script put in the place of the linear `head`, or beside it in its group, to that name. One linear
+/// layer, as in `Sequential(Dropout(), Linear())`, becomes the head itself, and anything else goes under it.
+fn with_head_gathered(weights: Weights, head: &str, body: &[&str]) -> Result<Weights, Error> {
+    fn layer(key: &str) -> &str {
+        key.rsplit_once('.').map_or(key, |(layer, _)| layer)
+    }
+    let group = head.split_once('.').map_or(head, |(group, _)| group);
+    let is_of_head = |key: &str| is_within(key, group) && body.iter().all(|own| layer(own) != layer(key));
+    let parts: Vec<_> = weights.iter().filter(|(key, _)| is_of_head(key)).collect();
+    let matrix = parts.iter().find(|(_, tensor)| tensor.shape().len() == 2);
+    let start = matrix.and_then(|(key, _)| key.strip_suffix("weight"));
+    let is_alone = |start: &&str| {
+        parts.iter().all(|(key, _)| matches!(key.strip_prefix(start), Some("weight" | "bias")))
+    };
+    let dropped = start.filter(is_alone).map_or(0, str::len);
+    Ok(weights.rename(|key| {
+        Some(if is_of_head(key) { format!("{head}.{}", &key[dropped..]) } else { key.into() })
+    })?)
 }
 
 /// The prefix, with its dot, of the network whose keys include the `body`.

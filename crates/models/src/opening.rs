@@ -127,7 +127,7 @@ impl Open {
         };
         let architecture =
             self.architecture().map_err(|error| error.at("--weights go with an architecture"))?;
-        if let Some(folder) = path.parent().filter(|folder| folder.join("config.json").is_file()) {
+        if let Some(folder) = path.parent().filter(|_| has_config(path)) {
             let folder = if folder == "" { Path::new(".") } else { folder }.display();
             log::warn!(
                 "{folder} has a config.json, whose preprocessing and classes only `--model {folder}` takes"
@@ -165,7 +165,7 @@ impl Open {
     /// The error, with the way on if the model is only half of one.
     fn advised(&self, error: Error) -> Error {
         let model = self.model.display();
-        let fault = if self.model.is_file() && is_weights(&self.model) {
+        let fault = if self.model.is_file() && is_weights(&self.model) && !has_config(&self.model) {
             format!(
                 "{error} (for weights alone, name their architecture: `--model resnet18 --weights {model}`, \
                  or --init in `train`)"
@@ -180,6 +180,10 @@ impl Open {
         };
         Error::new(error.kind(), fault)
     }
+}
+
+fn has_config(weights: &Path) -> bool {
+    weights.with_file_name("config.json").is_file()
 }
 
 fn is_weights(path: &Path) -> bool {

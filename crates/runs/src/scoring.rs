@@ -203,7 +203,9 @@ fn network_of(folder: &Path, own_architecture: Option<Architecture>) -> Result<N
             .into_trainable()?
             .into_network()?);
     };
+    let weights = Weights::open(folder.join(MODEL))?;
+    let architecture = architecture.fitting(&weights);
     let layers = architecture.layers(record.classes.len());
-    let network = Network::from_weights(layers, &record.input_shape, &Weights::open(folder.join(MODEL))?)?;
+    let network = Network::from_weights(layers, &record.input_shape, &weights)?;
     Ok(network.with_head(architecture.head())?)
 }

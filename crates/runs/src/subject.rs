@@ -37,13 +37,11 @@ impl Start {
         let model = &settings.model;
         if let Some(architecture) = settings.architecture() {
             let open = |init| Checkpoint::open(architecture, init, settings.weights_prefix.as_deref());
-            return Ok(Self::Fresh(
-                architecture,
-                settings.init.as_ref().map(open).transpose()?.map(Box::new),
-            ));
+            let init = settings.init.as_ref().map(open).transpose()?.map(Box::new);
+            return Ok(Self::Fresh(init.as_deref().map_or(architecture, Checkpoint::architecture), init));
         }
         if !model.exists() && model.extension().is_none() && !model.to_string_lossy().contains([':', '/']) {
-            let known = Architecture::all().map(|known| known.name()).collect::<Vec<_>>().join(", ");
+            let known = Architecture::listing(&model.to_string_lossy());
             let mut fault = format!(
                 "no such folder; a model is `hf:owner/name`, a model's folder, an .onnx file, or one of {known}"
             );
@@ -101,7 +99,7 @@ impl Start {
                 ErrorKind::Data.at(&settings.data, "floats are used as they are, so they take no image size")
             );
         }
-        let takes_arrays = is_floats(train) || matches!(self, Self::Fresh(..)) && train.arrays().is_some();
+        let takes_arrays = matches!(self, Self::Fresh(..)) && train.arrays().is_some();
         if settings.preprocess.is_some() && takes_arrays {
             let fault = "these arrays are used as they are, so they take no preprocessing";
             return Err(ErrorKind::Data.at(&settings.data, fault));
@@ -157,6 +155,13 @@ impl Start {
                 )
             }
         };
+        if let Some(rate) = settings.drop_path {
+            let Subject::Pictures(model) = subject else {
+                return Err(ErrorKind::Data.at(&settings.data, "stochastic depth is for a run on pictures"));
+            };
+            let model = model.with_stochastic_depth(rate as f32);
+            subject = Subject::Pictures(model.map_err(|error| ErrorKind::Setting.because(error))?.into());
+        }
         match subject.network()?.first_not_finite() {
             Some(key) => Err(ErrorKind::Model
                 .at(settings.init.as_ref().unwrap_or(&settings.model), format!("{key} is not finite"))),

@@ -86,6 +86,8 @@ pub struct Training {
     /// The share of each target that is spread over all classes. By default 0.1 when tuning all layers at the default
     /// rate, and otherwise 0.
     pub label_smoothing: Option<f64>,
+    /// The rate of [stochastic depth](fatwood_models::Classifier::with_stochastic_depth). By default the model's.
+    pub drop_path: Option<f64>,
     /// How much each class counts in the loss. By default all count the same.
     pub class_weights: Option<ClassWeights>,
     /// Scales the gradient down to this norm where it is larger.
@@ -171,6 +173,7 @@ impl Default for Training {
             nesterov: false,
             weight_decay: None,
             label_smoothing: None,
+            drop_path: None,
             class_weights: None,
             clip_norm: None,
             accumulate: 1,

@@ -37,6 +37,13 @@ fn numbers_and_strings_are_named_as_tensors_are() {
 }
 
 #[test]
+fn a_compiled_module_has_the_keys_of_its_state_dict() {
+    let wrapper = b"ctorch._dynamo.eval_frame\nOptimizedModule\ncnet\nNet\n)\x81}(U\x0b_parameters}U\x01w";
+    let rest = b"sU\x08_buffers}U\x08_modules}ubN\x86R";
+    assert_eq!(names(&open(&[wrapper, &four(), rest]).unwrap()), ["_orig_mod.w"]);
+}
+
+#[test]
 fn nothing_is_run() {
     let folder = folder();
     let marker = folder.path().join("marker");

@@ -83,7 +83,15 @@ impl<'a> Reader<'_, 'a> {
     /// What `state_dict()` would take from a module: parameters, persistent buffers and submodules.
     fn module(&mut self, object: &Object<'a>) -> Result<Vec<Pair<'a>>> {
         let pickle = self.pickle;
-        let Some(Node::Dict(attributes)) = pickle.node(object.state) else { return Ok(Vec::new()) };
+        let Some(Node::Dict(attributes)) = pickle.node(object.state) else {
+            // What `torch.compile` returns is made anew from the module that it wraps.
+            return Ok(match (pickle.global(object.callee), pickle.sequence(object.args)) {
+                (Some((b"torch._dynamo.eval_frame", b"OptimizedModule")), Some(&[module, ..])) => {
+                    vec![(Value::Text(b"_orig_mod"), module)]
+                }
+                _ => Vec::new(),
+            });
+        };
         self.budget.spend(attributes.len())?;
         let attribute = |name: &str| {
             attributes.iter().find(|(key, _)| key.text() == Some(name.as_bytes())).map(|&(_, value)| value)
