@@ -2,6 +2,7 @@
 
 mod classifier;
 mod configs;
+mod families;
 mod frozen;
 #[cfg(unix)]
 mod listing;

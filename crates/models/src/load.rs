@@ -12,6 +12,9 @@ use crate::Classifier;
 use crate::error::{Error, ErrorKind};
 use crate::pretrained::torchvision::Native;
 
+/// The side of the pictures that a graph takes, unless it is told another shape.
+const DEFAULT_SIDE: usize = 224;
+
 /// Starts what `torch.hub.load(repo, entry, *args, **kwargs)` does. `repo` is `owner/name[:ref]` or a local folder.
 ///
 /// `pytorch/vision`'s `resnet18` to `resnet152`, MobileNets, EfficientNets and ConvNeXts run natively and can be
@@ -115,7 +118,10 @@ impl Load {
     /// Preprocessing is never guessed, and is known only for the published weights of torchvision's and timm's own
     /// entries. For others, pass the result of `graph` to `Classifier::from_graph`.
     pub fn build(self) -> Result<Classifier, Error> {
-        match self.native() {
+        // A classifier sees pictures at its weights' own size.
+        let is_own_size =
+            |native: &Native| self.input_shapes.iter().all(|shape| shape[3] == native.image_size());
+        match self.native().filter(is_own_size) {
             Some(native) => native.build(&self.hub),
             #[cfg(feature = "onnx")]
             None => self.graph()?.try_into(),
@@ -141,7 +147,8 @@ impl Load {
         use fatwood_hub::Call;
 
         if let Some(native) = self.native() {
-            return Ok(Graph::open(native.export(&self.hub)?)?);
+            let side = self.input_shapes.first().map_or(DEFAULT_SIDE, |shape| shape[3]);
+            return Ok(Graph::open(native.export(&self.hub, side)?)?);
         }
         if self.file.is_some() || self.seed.is_some() {
             return Err(self.not_native("it takes no `weights_file` or `seed`"));
@@ -158,7 +165,8 @@ impl Load {
         let native = Native::new(&self.repo, &self.entry, &self.kwargs)?;
         let native = Native { file: self.file.as_deref(), seed: self.seed.unwrap_or(0), ..native };
         let side = native.image_size();
-        let usual_input = self.input_shapes.is_empty() || self.input_shapes == [[1, 3, side, side]];
+        let takes = |side: usize| self.input_shapes == [[1, 3, side, side]];
+        let usual_input = self.input_shapes.is_empty() || takes(DEFAULT_SIDE) || takes(side);
         (self.args.is_empty() && usual_input).then_some(native)
     }
 

@@ -88,7 +88,7 @@ impl<'a> Native<'a> {
 
     /// The side of the pictures that the model takes.
     pub(crate) fn image_size(&self) -> usize {
-        self.view(None).crop
+        self.architecture.image_size()
     }
 
     /// How the version of the weights with this index sees pictures.
@@ -96,26 +96,36 @@ impl<'a> Native<'a> {
         let first = self.architecture.view();
         match version {
             Some(1) => bilinear(first.crop, if self.entry == "efficientnet_b1" { 255 } else { 232 }),
-            // Random weights have no size of their own, and get that of any other entry.
-            _ if self.version.is_none() && self.file.is_none() && first.crop != 224 => bilinear(224, 256),
             _ => first,
         }
     }
 
-    /// Writes the model into the hub's cache as an ONNX file, under a name that follows from its content.
+    /// Writes the model into the hub's cache as an ONNX file, under a name that follows from its content. It takes
+    /// squares of `side`, and holds the preprocessing if that makes those.
     #[cfg(feature = "onnx")]
-    pub(crate) fn export(&self, hub: &Hub) -> Result<std::path::PathBuf, Error> {
+    pub(crate) fn export(&self, hub: &Hub, side: usize) -> Result<std::path::PathBuf, Error> {
         use std::hash::{DefaultHasher, Hash, Hasher};
 
         let (model, folder, mut key) = (self.build(hub)?, hub.exports_dir()?, DefaultHasher::new());
         self.version.hash(&mut key);
+        let own_side = self.image_size();
+        if side != own_side {
+            side.hash(&mut key);
+        }
         for (_, tensor) in model.network()?.tensors()? {
             tensor.to_bytes()?.hash(&mut key);
         }
         let path = folder.join(format!("{}-{:016x}.onnx", self.entry, key.finish()));
         std::fs::create_dir_all(&folder)
             .map_err(|error| Error::new(ErrorKind::Files, error).at(folder.display()))?;
-        model.export(&path).map(|()| path)
+        if side == own_side {
+            return model.export(&path).map(|()| path);
+        }
+        log::warn!(
+            "the weights' preprocessing is not stored, as it is for --input-shape 1,3,{own_side},{own_side}"
+        );
+        let network = model.network()?.with_input_shape(&[3, side, side])?;
+        crate::export(&network, None, model.labels(), &path).map(|()| path)
     }
 
     /// Builds the model, downloading its weights unless PyTorch's cache has them.
