@@ -63,8 +63,10 @@ fn first_array(path: &Path) -> ArrayD<f32> {
     npy::Header::read(reader).unwrap().read_array(reader, 0).unwrap()
 }
 
+type Rename<'a> = &'a dyn Fn(&str) -> Option<String>;
+
 /// Saves each network's tensors under the keys that its function makes of their own.
-fn save_as(path: &Path, parts: &[(&Network, &dyn Fn(&str) -> Option<String>)]) {
+fn save_as(path: &Path, parts: &[(&Network, Rename)]) {
     let mut tensors = Vec::new();
     for (network, rename) in parts {
         let own = network.tensors().unwrap().into_iter();

@@ -63,7 +63,9 @@ impl Embedder {
         }
         #[cfg(feature = "onnx")]
         if classifier.is_headless_file()? {
-            log::info!("the file does not end in a linear layer of float32, so its output is taken for the features");
+            log::info!(
+                "the file does not end in a linear layer of float32, so its output is taken for the features"
+            );
             return Ok(Self { backbone: classifier });
         }
         let classifier = classifier.into_trainable()?;

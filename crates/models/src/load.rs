@@ -26,7 +26,7 @@ const DEFAULT_SIDE: usize = 224;
 /// # Ok::<(), fatwood_models::Error>(())
 /// ```
 ///
-/// Any other entry is for inference only, and needs the feature `onnx` and your [trust](Load::trust_repo): your Python
+/// Any other entry [trains as an ONNX file](Classifier::into_trainable), and needs the feature `onnx` and your [trust](Load::trust_repo): your Python
 /// runs it once and exports it to the cache, from where it runs with no Python.
 pub fn load(repo: impl AsRef<Path>, entry: impl Into<String>) -> Load {
     Load {

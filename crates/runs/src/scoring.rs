@@ -149,7 +149,7 @@ impl Scoring {
                 "the data has no class names, so its labels are taken to count the model's classes from 0"
             );
         }
-        if is_floats(&samples) != record.is_some_and(|record| record.floats) {
+        if is_floats(samples) != record.is_some_and(|record| record.floats) {
             log::warn!(
                 "floats are used as they are and bytes are scaled; the model was trained on the other kind"
             );
