@@ -268,3 +268,15 @@ fn a_transformers_checkpoint_keeps_its_size_or_is_resampled() {
     let wanted = model.with_image_size(32).unwrap().logits(input.view()).unwrap();
     assert_eq!(smaller.infer(input.view()).unwrap(), wanted.into_dyn());
 }
+
+#[test]
+fn a_models_folder_may_have_a_familys_name() {
+    let folder = workplace();
+    let train = |args: &str| {
+        fatwood(folder.path(), &format!("train --data photos --epochs 1 --image-size 16 {args}")).unwrap()
+    };
+    train("--model convnet --out convnext_tiny");
+    train("--model convnext_tiny --out tuned");
+    let config = fs::read(folder.path().join("tuned/config.json")).unwrap();
+    assert_eq!(serde_json::from_slice::<Value>(&config).unwrap()["architecture"], "convnet");
+}

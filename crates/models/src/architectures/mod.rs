@@ -105,9 +105,10 @@ type Layers = fn(usize) -> Sequential;
 impl Architecture {
     /// An architecture of your own, for pictures of 224 pixels and with a tuning rate of 1e-4.
     ///
-    /// `name` is stored with its models, and must not be a built-in one. `layers` gives the network for so many
-    /// classes. `head` names its last layer, or group of layers, whose size follows the classes: it is replaced for new
-    /// classes, it alone learns on a frozen backbone, and its input is what an [`Embedder`](crate::Embedder) gives.
+    /// `name` is stored with its models, and must not be a [reserved](Architecture::reserves_its_name) one.
+    /// `layers` gives the network for so many classes. `head` names its last layer, or group of layers, whose size
+    /// follows the classes: it is replaced for new classes, it alone learns on a frozen backbone, and its input is what
+    /// an [`Embedder`](crate::Embedder) gives.
     pub const fn new(name: &'static str, head: &'static str, layers: fn(usize) -> Sequential) -> Self {
         Self {
             name,
@@ -230,8 +231,9 @@ impl Architecture {
         self.first.is_none()
     }
 
-    /// The mobile networks and ConvNeXts came after users could take their names, and so leave those free.
-    fn reserves_its_name(self) -> bool {
+    /// Whether its name always means it. That of a MobileNet, an EfficientNet or a ConvNeXt gives way to an architecture
+    /// of your own, and to a model's folder, of the same name.
+    pub fn reserves_its_name(self) -> bool {
         self.rates().is_none()
     }
 

@@ -29,10 +29,16 @@ pub(crate) struct Situation {
 }
 
 impl Training {
-    /// The architecture that `model` names, if it names one. A folder of such a name is written `./name`.
+    /// The architecture that `model` names, if it names one. A folder of a [reserved
+    /// name](Architecture::reserves_its_name) is written `./name`.
     pub(crate) fn architecture(&self) -> Option<Architecture> {
         let name = self.model.to_str()?;
-        self.own_architecture.filter(|own| own.name() == name).or_else(|| name.parse().ok())
+        let is_saved_model = self.model.join("config.json").is_file()
+            && self.init.is_none()
+            && self.out.as_ref().is_none_or(|out| out.canonicalize().ok() != self.model.canonicalize().ok());
+        let built_in =
+            name.parse().ok().filter(|known: &Architecture| known.reserves_its_name() || !is_saved_model);
+        self.own_architecture.filter(|own| own.name() == name).or(built_in)
     }
 
     /// Checks what the trainer does not.
