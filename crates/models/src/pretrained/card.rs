@@ -45,7 +45,7 @@ impl Card {
             card.processor = Some(image_processor(files)?);
         }
         if let Some(run) = run {
-            card = card.as_trained_in(run);
+            card = card.trained_in(run);
         }
         let (recipe, findings) = card.reading()?;
         let documents = [Some(&mut card.config), card.processor.as_mut()].into_iter().flatten();
@@ -69,7 +69,7 @@ impl Card {
     }
 
     /// fatwood 0.1.0 passed over some keys, and copied them into its runs, of which they are not true.
-    fn as_trained_in(mut self, run: &Run) -> Self {
+    fn trained_in(mut self, run: &Run) -> Self {
         transformers::forget_unfollowed(&mut self.config.object);
         let mut plain = self.clone();
         let Some(processor) = &mut plain.processor else { return self };

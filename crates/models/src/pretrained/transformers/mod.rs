@@ -78,7 +78,7 @@ fn neutral() -> Value {
 /// Takes the keys by which any configuration may ask for what does not run here.
 pub(super) fn refuse_common_keys(keys: &mut Keys) -> Result<(), Error> {
     keys.neutral(neutral())?;
-    keys.only("transformers_weights", &HfModel::WEIGHT_FILES)
+    keys.only("transformers_weights", HfModel::WEIGHT_FILES)
 }
 
 pub(super) fn family(config: &Map<String, Value>) -> Result<&'static Family, Error> {

@@ -14,12 +14,13 @@ pub(in crate::pretrained) struct Class {
     /// Its attributes. Those that it does not have are off.
     defaults: fn() -> Value,
     /// From `size` and any `crop_size` to the resize and the crop. It takes the keys that this class alone reads.
-    geometry: fn(&mut Keys, Resize, Option<[usize; 2]>) -> Result<Geometry, Error>,
+    geometry: ReadGeometry,
     /// Whether it reads `rescale_offset` and `include_top`, which go on from the usual steps.
     has_keras_steps: bool,
 }
 
 type Geometry = (Resize, [usize; 2]);
+type ReadGeometry = fn(&mut Keys, Resize, Option<[usize; 2]>) -> Result<Geometry, Error>;
 type Object = Map<String, Value>;
 
 pub(super) const VIT: Class = Class {
