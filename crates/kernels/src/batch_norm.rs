@@ -1,4 +1,6 @@
-use crate::activation::with_activation;
+use std::ops::Range;
+
+use crate::activation::Normalized;
 use crate::block::{each_block, lanes, load, load_each, store};
 use crate::cpu::CHUNK;
 use crate::elementwise::add_into;
@@ -58,6 +60,7 @@ impl BatchNorm {
             cpu,
             scratch,
             [rows, self.channels],
+            |_| (),
             #[inline(always)]
             |at, channel, len| {
                 let (x, guess) = (load(x, at, len), load(guess, channel, len));
@@ -123,7 +126,9 @@ impl BatchNorm {
         weight: &[f32],
         [dw, db, dx]: [&mut [f32]; 3],
     ) {
-        self.backward_from(cpu, x, Some(dy), [mean, variance], [weight, weight], None, [dw, db, dx]);
+        // With no activation, the bias is not read.
+        let plain = self.activation(Activation::Identity);
+        plain.backward_through_activation(cpu, x, Some(dy), [mean, variance], [weight, weight], [dw, db, dx]);
     }
 
     /// [`BatchNorm::backward`] for the gradient of the activation's output. The activation's input is computed again, so
@@ -133,23 +138,8 @@ impl BatchNorm {
         cpu: &Cpu,
         x: &[f32],
         dy: Option<&[f32]>,
-        statistics: [&[f32]; 2],
-        parameters: [&[f32]; 2],
-        gradients: [&mut [f32]; 3],
-    ) {
-        self.backward_from(cpu, x, dy, statistics, parameters, Some(self.activation), gradients);
-    }
-
-    /// The bias is read only for an `activation`.
-    #[expect(clippy::too_many_arguments, reason = "the two callers differ in three of them")]
-    fn backward_from(
-        &self,
-        cpu: &Cpu,
-        x: &[f32],
-        dy: Option<&[f32]>,
         [mean, variance]: [&[f32]; 2],
         [weight, bias]: [&[f32]; 2],
-        activation: Option<Activation>,
         [dw, db, dx]: [&mut [f32]; 3],
     ) {
         let rows = self.rows(x, &[mean, variance, weight, bias, dw, db]);
@@ -168,33 +158,35 @@ impl BatchNorm {
         };
 
         // The first pass leaves the gradient from before the activation in `dx`, unless that is `dy` as it is.
-        let activation = activation.unwrap_or_default();
-        let untouched = dy.filter(|_| activation == Activation::Identity);
-        let changes = activation != Activation::Identity;
+        let changes = self.activation != Activation::Identity;
+        let untouched = dy.filter(|_| !changes);
         let shared = Shared::new(dx);
-        with_activation!(activation, |_, slope| columns::sum(
+        let undo = |run: Range<usize>| {
+            if changes {
+                let input = Normalized { x: &x[run.clone()], mean, scale, bias };
+                // SAFETY: each run has its own task.
+                let own = unsafe { shared.part(run.start, run.len()) };
+                self.activation.undo(cpu.isa(), input, dy.map(|dy| &dy[run]), own);
+            }
+        };
+        columns::sum(
             cpu,
             scratch,
             [rows, self.channels],
+            undo,
             #[inline(always)]
             |at, channel, len| {
-                // SAFETY: the sum visits each block once.
-                let own = unsafe { shared.part(at, len) };
-                let [mean, scale, bias] = load_each([mean, scale, bias], channel, len);
+                let inner = match untouched {
+                    Some(dy) => load(dy, at, len),
+                    // SAFETY: as above.
+                    None => load(unsafe { shared.part(at, len) }, 0, len),
+                };
                 let x = load(x, at, len);
-                let dy = load(dy.map_or(&*own, |dy| &dy[at..]), 0, len);
-                let centred = lanes(|i| x[i] - mean[i]);
-                let inner = lanes(
-                    #[inline(always)]
-                    |i| dy[i] * slope(centred[i] * scale[i] + bias[i]),
-                );
-                if changes {
-                    store(own, 0, len, inner);
-                }
-                [inner, lanes(|i| inner[i] * centred[i])]
+                let mean = load(mean, channel, len);
+                [inner, lanes(|i| inner[i] * (x[i] - mean[i]))]
             },
             total,
-        ));
+        );
 
         let rows = [mean, scale, shifts, slopes];
         cpu.for_chunks(

@@ -4,6 +4,8 @@
 /// Floats in a block: one cache line, and one AVX-512 register.
 pub(crate) const BLOCK: usize = 16;
 
+const HALF: usize = BLOCK / 2;
+
 pub(crate) type Block<T = f32> = [T; BLOCK];
 
 /// `len` rounded up to whole blocks.
@@ -11,14 +13,17 @@ pub(crate) fn padded(len: usize) -> usize {
     len.next_multiple_of(BLOCK)
 }
 
-/// Calls `visit(start, len)` for each block of `0..count`; `len` is a constant in all calls but the last.
+/// Calls `visit(start, len)` for each block of `0..count`; `len` is a constant in all calls but the last, and in
+/// that too if it is half a block, as it is for many mobile networks' channels.
 #[inline(always)]
 pub(crate) fn each_block(count: usize, mut visit: impl FnMut(usize, usize)) {
     for block in 0..count / BLOCK {
         visit(block * BLOCK, BLOCK);
     }
-    if !count.is_multiple_of(BLOCK) {
-        visit(count - count % BLOCK, count % BLOCK);
+    match count % BLOCK {
+        0 => {}
+        HALF => visit(count - HALF, HALF),
+        rest => visit(count - rest, rest),
     }
 }
 

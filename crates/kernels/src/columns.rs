@@ -1,5 +1,7 @@
 //! Sums down the columns of a matrix, in an order that no number of threads changes.
 
+use std::ops::Range;
+
 use crate::Cpu;
 use crate::block::{BLOCK, Block, each_block, lanes, load, store};
 
@@ -20,6 +22,7 @@ pub(crate) fn add_sums(cpu: &Cpu, values: &[f32], sums: &mut [f32]) {
         cpu,
         cpu.workspace().first(SCRATCH * sums.len()),
         size,
+        |_| (),
         #[inline(always)]
         |at, _, len| [load(values, at, len)],
         |column, [sum]| sums[column] += sum as f32,
@@ -27,10 +30,12 @@ pub(crate) fn add_sums(cpu: &Cpu, values: &[f32], sums: &mut [f32]) {
 }
 
 /// Sums `terms(offset, column, len)` down each block of columns, and shows `total` each column's sums.
+/// `prepare` first sees the offsets of each run of rows, once, on the thread that sums it.
 pub(crate) fn sum<const N: usize>(
     cpu: &Cpu,
     scratch: &mut [f32],
     [rows, columns]: [usize; 2],
+    prepare: impl Fn(Range<usize>) + Sync,
     terms: impl Fn(usize, usize, usize) -> [Block; N] + Sync,
     mut total: impl FnMut(usize, [f64; N]),
 ) {
@@ -45,6 +50,7 @@ pub(crate) fn sum<const N: usize>(
             let first = start / (N * columns) * share;
             let end = rows.min(first + share);
             for top in (first..end).step_by(RUN) {
+                prepare(top * columns..end.min(top + RUN) * columns);
                 each_block(
                     columns,
                     #[inline(always)]

@@ -81,6 +81,7 @@ impl LayerNorm {
             cpu,
             scratch,
             [rows, width],
+            |_| (),
             #[inline(always)]
             |at, _, len| {
                 let ([mean, scale], x, dy) = (statistics[at / width], load(x, at, len), load(dy, at, len));
@@ -137,6 +138,7 @@ pub fn add_scale_gradient(cpu: &Cpu, x: &[f32], dy: &[f32], dw: &mut [f32]) {
         cpu,
         cpu.workspace().first(columns::SCRATCH * width),
         [x.len() / width, width],
+        |_| (),
         #[inline(always)]
         |at, _, len| {
             let (x, dy) = (load(x, at, len), load(dy, at, len));

@@ -8,12 +8,13 @@ use pulp::{Scalar128b, Simd};
 /// `a * b + c`, rounded once where the instruction set can do that.
 #[inline(always)]
 pub(crate) fn multiply_add<S: Simd>(simd: S, a: S::f32s, b: S::f32s, c: S::f32s) -> S::f32s {
-    // pulp's portable vectors would call the C library's `fmaf` for every lane.
-    if TypeId::of::<S>() == TypeId::of::<Scalar128b>() {
-        simd.add_f32s(simd.mul_f32s(a, b), c)
-    } else {
-        simd.mul_add_e_f32s(a, b, c)
-    }
+    if is_fused::<S>() { simd.mul_add_e_f32s(a, b, c) } else { simd.add_f32s(simd.mul_f32s(a, b), c) }
+}
+
+/// Whether a fused multiply-add is one instruction. Portable code would call the C library's `fmaf` for every lane.
+#[inline(always)]
+pub(crate) fn is_fused<S: Simd>() -> bool {
+    TypeId::of::<S>() != TypeId::of::<Scalar128b>()
 }
 
 #[derive(Clone, Copy)]

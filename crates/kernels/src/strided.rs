@@ -1,6 +1,7 @@
 //! Filling an output from inputs that lie in another order, or are repeated along some axes.
 
 use crate::Cpu;
+use crate::block::{each_block, lanes, load_each, store};
 use crate::cpu::CHUNK;
 
 /// One axis of the output.
@@ -41,6 +42,7 @@ impl<const N: usize> Strided<N> {
         let size = self.axes.iter().fold(1_usize, |size, axis| size.strict_mul(axis.len));
         assert_eq!(y.len(), size, "the output does not fit {self:?}");
         let width = self.axes[0].len;
+        let next = self.axes.get(1).copied().unwrap_or(Axis { len: 1, strides: [0; N] });
         cpu.for_chunks(
             y,
             CHUNK,
@@ -55,10 +57,16 @@ impl<const N: usize> Strided<N> {
                         }
                         index /= axis.len;
                     }
-                    let run;
-                    (run, rest) = rest.split_at_mut(rest.len().min(width - at % width));
-                    at += run.len();
-                    visit(starts, run);
+                    // Whole runs follow each other along the next axis, with no need to divide again.
+                    let column = at % width;
+                    let runs = if column == 0 { next.len - at / width % next.len } else { 1 };
+                    let matrix;
+                    (matrix, rest) = rest.split_at_mut(rest.len().min(runs * width - column));
+                    at += matrix.len();
+                    for run in matrix.chunks_mut(width) {
+                        visit(starts, run);
+                        (0..N).for_each(|input| starts[input] += next.strides[input]);
+                    }
                 }
             },
         );
@@ -134,6 +142,33 @@ impl Strided<2> {
                         }
                     }
                 }
+            },
+        );
+    }
+}
+
+impl Strided<1> {
+    /// Sets each element of `y` to `function` of itself and the element of `b`. Mark it `#[inline(always)]`.
+    pub fn update(&self, cpu: &Cpu, b: &[f32], y: &mut [f32], function: impl Fn(f32, f32) -> f32 + Sync) {
+        let [stride] = self.axes[0].strides;
+        self.each_run(
+            cpu,
+            y,
+            #[inline(always)]
+            |[start], y| match (stride, y.len()) {
+                (0, _) => y.iter_mut().for_each(|y| *y = function(*y, b[start])),
+                (1, len) => each_block(
+                    len,
+                    #[inline(always)]
+                    |at, len| {
+                        let [own, other] = load_each([y, &b[start..]], at, len);
+                        store(y, at, len, lanes(|i| function(own[i], other[i])));
+                    },
+                ),
+                _ => y
+                    .iter_mut()
+                    .zip(b[start..].iter().step_by(stride))
+                    .for_each(|(y, &b)| *y = function(*y, b)),
             },
         );
     }

@@ -13,6 +13,9 @@ use crate::simd::Lanes;
 use crate::window::Pooling;
 use crate::{Cpu, Image, Isa, MaxPool, Window};
 
+/// The fewest rows that are worth a thread's own pass over all weights.
+const MIN_ROWS: usize = 12;
+
 /// Where a convolution's tasks put their results.
 pub(super) struct Destination<'a> {
     pub y: Shared<'a>,
@@ -84,16 +87,34 @@ impl Conv {
         }
     }
 
+    /// The same on images that are one pixel wide, if it treats each pixel by itself. Bands can then end at any pixel.
+    fn as_column(&self) -> Option<Self> {
+        let is_pointwise = self.window == Window::new([1, 1], [1, 1], [0, 0]) && self.pool.is_none();
+        let column = |image: Image| Image { height: image.height * image.width, width: 1, ..image };
+        (is_pointwise && self.input.width > 1).then(|| Self {
+            input: column(self.input),
+            features: column(self.features),
+            ..*self
+        })
+    }
+
     pub(super) fn convolve(&self, cpu: &Cpu, x: &[f32], packed: &[f32], to: &Destination) {
         if self.is_winograd() {
             return self.winograd(cpu, x, packed, to);
         }
+        if let Some(column) = self.as_column() {
+            return column.convolve(cpu, x, packed, to);
+        }
         let (output, features, batch) = (self.output(), self.features, x.len() / self.input.size());
         let panels = features.channels.div_ceil(PANEL);
-        let bands = self.bands(batch, cpu.share_among(panels));
+        // A few panels of unequal width cannot be shared evenly, but their rows can.
+        let is_uneven = !features.channels.is_multiple_of(PANEL)
+            && panels < 4 * cpu.threads()
+            && batch * features.height >= MIN_ROWS * cpu.threads();
+        let bands = self.bands(batch, if is_uneven { cpu.threads() } else { cpu.share_among(panels) });
         let [input_len, features_len] = self.band_scratch(&bands);
         // A thread keeps whichever is larger, weights or input, in its cache for as long as it can.
-        let by_panel = x.len() < packed.len() || self.panel_len() > super::BAND_FLOATS;
+        let by_panel = x.len() < packed.len() && !is_uneven || self.panel_len() > super::BAND_FLOATS;
         cpu.run(panels * bands.len(), input_len + features_len, |task, scratch| {
             let (panel, band) = if by_panel {
                 (task / bands.len(), task % bands.len())

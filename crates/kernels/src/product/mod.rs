@@ -181,7 +181,7 @@ impl WithSimd for Checked<'_> {
             for part in even_parts(steps, SWEEP_DEPTH) {
                 let (b, next) = product.b[part.start * width..].split_at(part.len() * width);
                 let (first, last) = (part.start == 0, part.end == steps);
-                let mut sweep = Sweep {
+                let sweep = Sweep {
                     a: product.a.as_ptr(),
                     a_rows,
                     depth: depth_cursor.take(part.len(), &mut depth_table),

@@ -1,5 +1,7 @@
 //! The innermost loops of the product, with all sums in registers.
 
+use std::ops::Range;
+
 use pulp::Simd;
 
 use super::{PANEL, Repeat, even_parts};
@@ -7,6 +9,7 @@ use crate::block::{BLOCK, padded};
 use crate::simd::{Lanes, prefetch};
 
 /// One pass of some rows of `A` over some rows of `B`.
+#[derive(Clone, Copy)]
 pub(super) struct Sweep<'a> {
     pub a: *const f32,
     pub a_rows: &'a [usize],
@@ -37,7 +40,7 @@ impl Sweep<'_> {
     /// `addend` for `columns` values at each of `c_rows`, in each repetition.
     #[inline(always)]
     pub(super) unsafe fn run<S: Simd>(
-        &mut self,
+        &self,
         simd: S,
         repeat: Repeat,
         ahead: &[f32],
@@ -45,13 +48,24 @@ impl Sweep<'_> {
     ) {
         // SAFETY: the caller's promise.
         unsafe {
+            let all = 0..self.columns;
             match (S::F32_LANES, padded(self.columns) / BLOCK) {
-                (16, 4) => self.strips::<S, 6, 4>(simd, repeat, ahead, plus),
-                (16, 3) => self.strips::<S, 8, 3>(simd, repeat, ahead, plus),
-                (16, 2) => self.strips::<S, 8, 2>(simd, repeat, ahead, plus),
-                (16, _) => self.strips::<S, 8, 1>(simd, repeat, ahead, plus),
-                (4, _) if S::REGISTER_COUNT >= 32 => self.strips::<S, 6, 4>(simd, repeat, ahead, plus),
-                _ => self.strips::<S, 6, 2>(simd, repeat, ahead, plus),
+                (16, 4) => self.strips::<S, 6, 4>(simd, all, repeat, ahead, plus),
+                (16, 3) => self.strips::<S, 8, 3>(simd, all, repeat, ahead, plus),
+                (16, 2) => self.strips::<S, 8, 2>(simd, all, repeat, ahead, plus),
+                (16, _) => self.strips::<S, 8, 1>(simd, all, repeat, ahead, plus),
+                (4, _) if S::REGISTER_COUNT >= 32 => self.strips::<S, 6, 4>(simd, all, repeat, ahead, plus),
+                (8, _) if self.columns <= 8 => self.strips::<S, 8, 1>(simd, all, repeat, ahead, plus),
+                _ => {
+                    // An odd number of AVX2's registers ends in a tile of three, so that none is idle.
+                    let is_odd = S::F32_LANES == 8 && !self.columns.div_ceil(8).is_multiple_of(2);
+                    let pairs = if is_odd { self.columns.next_multiple_of(8) - 24 } else { self.columns };
+                    self.strips::<S, 6, 2>(simd, 0..pairs, repeat, ahead, plus);
+                    if is_odd {
+                        let ahead = if pairs == 0 { ahead } else { &[] };
+                        self.strips::<S, 4, 3>(simd, pairs..self.columns, repeat, ahead, plus);
+                    }
+                }
             }
         }
     }
@@ -59,24 +73,25 @@ impl Sweep<'_> {
     /// Cuts the rows into nearly equal strips of at most `MOST`, so that none is too low to keep the units busy.
     #[inline(always)]
     unsafe fn strips<S: Simd, const MOST: usize, const VECTORS: usize>(
-        &mut self,
+        mut self,
         simd: S,
+        columns: Range<usize>,
         repeat: Repeat,
         ahead: &[f32],
         plus: impl MultiplyAdd<S>,
     ) {
         let (count, width) = (self.a_rows.len(), VECTORS * S::F32_LANES);
-        let steps = repeat.count * count.div_ceil(MOST) * self.columns.div_ceil(width) * self.depth.len();
+        let steps = repeat.count * count.div_ceil(MOST) * columns.len().div_ceil(width) * self.depth.len();
         let ahead = &mut (ahead.as_ptr().cast(), size_of_val(ahead).div_ceil(steps.max(1)).min(64));
         let (strips, [a_step, b_step, c_step]) = (even_parts(count, MOST), repeat.steps);
         let addend_step = if self.addend.is_null() { 0 } else { c_step };
         for _ in 0..repeat.count {
             for rows in strips.clone() {
-                for column in (0..self.columns).step_by(width) {
+                for column in columns.clone().step_by(width) {
                     macro_rules! by_height {
                     ($($height:literal)*) => {
                         match rows.len() {
-                            // SAFETY: as for `run`; `width` divides the padded width.
+                            // SAFETY: as for `run`; the tiles end within the padded width.
                             $($height if $height <= MOST => unsafe {
                                 self.tile::<S, $height, VECTORS>(simd, rows.start, column, ahead, plus)
                             },)*

@@ -84,7 +84,8 @@ fn all_three_passes_match_plain_loops_and_have_the_same_bytes_on_one_thread() {
             want_dx[i] += f64::from(dy[o]) * f64::from(weight[w]);
             want_dw[w] += f64::from(dy[o]) * f64::from(x[i]);
         });
-        let functions: [(_, fn(f32) -> f32); 3] = [
+        type Function = fn(f32) -> f32;
+        let functions: [(_, Function); 3] = [
             (Activation::Identity, |x| x),
             (Activation::Relu, scalar::relu),
             (Activation::Silu, scalar::silu),

@@ -1,6 +1,7 @@
 //! Every kernel against a naive twin in `f64`, on every instruction set of this CPU, and every backward pass
 //! against finite differences of the twin's forward pass.
 
+mod activation;
 mod attention;
 mod average_pool;
 mod batch_norm;
