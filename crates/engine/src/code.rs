@@ -22,7 +22,7 @@ pub(crate) struct Code {
     /// The floats in the state.
     pub state_len: usize,
     /// The floats in the arena.
-    arena_len: usize,
+    pub arena_len: usize,
 }
 
 /// The memory that steps write.

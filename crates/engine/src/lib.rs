@@ -6,6 +6,7 @@ mod clock;
 mod code;
 mod error;
 mod packed;
+mod parts;
 mod program;
 mod recipe;
 mod steps;

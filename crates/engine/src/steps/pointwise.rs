@@ -5,7 +5,7 @@ use std::panic::RefUnwindSafe;
 
 use fatwood_graph::ops::{self, Binary, Op, Unary};
 use fatwood_kernels::scalar::*;
-use fatwood_kernels::{self as kernels, Activation, Strided};
+use fatwood_kernels::{self as kernels, Activation};
 
 use super::index::walk;
 use super::step::{Site, Step};
@@ -157,6 +157,11 @@ fn broadcast(site: &Site, function: impl Fn(f32, f32) -> f32 + Portable) -> Step
     if site.shape(a) == site.shape(b) {
         return zip(site, function);
     }
-    let walk: Strided<2> = walk(site, [a, b]);
-    Step::new(move |call, [y, ..]| walk.zip(call.cpu(), call.read(a), call.read(b), y, function))
+    let both = walk(site, [a, b]);
+    let second = walk(site, [b]);
+    let step = Step::new(move |call, [y, ..]| match call.read_unless_output(a) {
+        Some(a) => both.zip(call.cpu(), a, call.read(b), y, function),
+        None => second.update(call.cpu(), call.read(b), y, function),
+    });
+    step.over([a].into_iter().filter(|&a| site.shape(a) == site.output().shape))
 }

@@ -102,3 +102,22 @@ fn activations_that_cannot_be_had_are_an_error() {
     let error = model.forward(&Program::for_inference(graph).unwrap(), &[vec![0.0]], 0).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::TooLarge, "{error}");
 }
+
+#[test]
+fn a_large_batch_of_a_light_network_goes_through_in_parts() {
+    let mut graph = Graph::new();
+    let x = graph.input("x", &[6, 1 << 20]).unwrap();
+    let y = graph.add(Unary::Relu, &[x]).unwrap();
+    graph.output("y", y);
+    let sums = graph.add(ops::Sum { axes: vec![1] }, &[x]).unwrap();
+    graph.output("sums", sums);
+    let mut model = Model::new(&graph, Cpu::new());
+    let program = Program::for_inference(graph).unwrap();
+    assert_eq!(program.graph()[x].shape, [3, 1 << 20]);
+
+    let samples = [-2.0, -1.0, 0.0, 1.0, 2.0, 3.0];
+    let outputs =
+        model.forward(&program, &[samples.map(|number| vec![number; 1 << 20]).concat()], 0).unwrap();
+    assert_eq!(outputs[0].iter().step_by(1 << 20).collect::<Vec<_>>(), [&0.0, &0.0, &0.0, &1.0, &2.0, &3.0]);
+    assert_eq!(outputs[1], samples.map(|number| number * (1 << 20) as f32));
+}

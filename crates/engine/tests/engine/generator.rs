@@ -161,6 +161,10 @@ impl Generator {
 
     /// What often follows a product.
     fn epilogue(&mut self, mut y: ValueId) -> Made {
+        if self.rng.random_bool(0.15) {
+            let order = (0..self.shape(y).len()).rev().collect();
+            y = self.graph.add(ops::Permute { order }, &[y])?;
+        }
         let shape = self.shape(y);
         if self.rng.random_bool(0.3) && shape.len() > 1 {
             y = self.norm(y)?;

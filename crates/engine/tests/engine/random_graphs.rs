@@ -4,7 +4,7 @@ use fatwood_engine::Program;
 use fatwood_graph::ndarray::ArrayD;
 use fatwood_graph::ops::Op;
 use fatwood_graph::reference::{Arguments, interpret};
-use fatwood_graph::{Graph, Variable, passes};
+use fatwood_graph::{Graph, Port, Variable, passes};
 use fatwood_kernels::{Cpu, Isa};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -207,4 +207,33 @@ fn the_gradient_rules_agree_with_finite_differences() {
         sloped += u64::from(want.abs() > 1e-3);
     }
     assert!(sloped > count / 2, "only {sloped} graphs had a slope");
+}
+
+#[test]
+fn a_graph_that_can_be_rebatched_gives_the_same_outputs_in_parts() {
+    let mut split = 0;
+    for seed in 0..graphs() / 2 {
+        let mut graph = random_graph(seed);
+        passes::prune(&mut graph);
+        let batch = graph[graph.inputs()[0].value].shape[0];
+        let Some(part) = passes::rebatch(&graph, batch).filter(|_| batch > 1) else { continue };
+        split += 1;
+        let case = Case::new(&graph, seed);
+        let run = |graph: &Graph, sample: usize| {
+            let mut model = Model::new(graph, Cpu::with_threads(1));
+            model.memory.set(&case.weights).unwrap();
+            model.state.clone_from(&case.state);
+            let share = |(port, input): (&Port, &Vec<f32>)| {
+                input.chunks(graph[port.value].size()).nth(sample).unwrap().into()
+            };
+            let inputs: Vec<_> = graph.inputs().iter().zip(&case.inputs).map(share).collect();
+            model.forward(&Program::for_inference(graph.clone()).unwrap(), &inputs, seed).unwrap()
+        };
+        for (output, whole) in run(&graph, 0).iter().enumerate() {
+            let joined: Vec<_> =
+                (0..batch).flat_map(|sample| run(&part, sample).remove(output)).map(f64::from).collect();
+            assert!(error(whole.iter().map(|&value| value.into()), &joined) < TOLERANCE, "seed {seed}");
+        }
+    }
+    assert!(split > graphs() / 20, "only {split} graphs could be split");
 }

@@ -1,7 +1,7 @@
 //! Rewrites of a graph. Each keeps what the graph computes, and its values' ids.
 //!
-//! A back end calls them in this order: [`prune`], [`fold`], [`fuse`], for training [`differentiate`] and [`fuse`]
-//! again, [`hoist`], [`choose_layouts`] and [`prune`]. Then it plans [memory](crate::memory) and the
+//! A back end calls them in this order: [`prune`], [`sink_permutations`], [`fold`], [`fuse`], for training
+//! [`differentiate`] and [`fuse`] again, [`hoist`], [`choose_layouts`] and [`prune`]. Then it plans [memory](crate::memory) and the
 //! [schedule](crate::schedule).
 
 mod autodiff;
@@ -10,6 +10,8 @@ mod fuse;
 mod hoist;
 mod layouts;
 mod prune;
+mod rebatch;
+mod sink;
 
 pub use autodiff::differentiate;
 pub use fold::fold;
@@ -17,3 +19,5 @@ pub use fuse::fuse;
 pub use hoist::hoist;
 pub use layouts::choose_layouts;
 pub use prune::prune;
+pub use rebatch::rebatch;
+pub use sink::sink_permutations;

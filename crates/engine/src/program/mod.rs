@@ -1,12 +1,14 @@
 //! Compiling a graph, and running its passes.
 
+mod frozen;
+
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::Arc;
 use std::time::Instant;
 
 use fatwood_graph::schedule::Task;
-use fatwood_graph::{Graph, Node, passes};
+use fatwood_graph::{Graph, Node, Port, passes};
 use fatwood_kernels::{Buffer, Cpu, catch_out_of_memory};
 use fatwood_param_memory::Memory;
 
@@ -14,7 +16,8 @@ use crate::call::{Given, Lookup, Packed};
 use crate::clock::{Clock, Times};
 use crate::code::{Code, Scratch};
 use crate::error::{Cause, Error};
-use crate::packed::{Key, PackedWeights, Store};
+use crate::packed::{Key, PackedWeights};
+use crate::parts;
 use crate::recipe::{Recipe, recipes};
 use crate::steps::{accepts, packs_once};
 
@@ -35,6 +38,8 @@ struct Compiled {
     /// How many inputs the graph came with.
     inputs: usize,
     training: bool,
+    /// `main` is for one of so many equal [parts](crate::parts) of the batch.
+    parts: usize,
 }
 
 /// The model that a program runs.
@@ -58,24 +63,33 @@ pub struct Session {
     arena: Buffer,
     /// Of the step that is running, if its weights change from pass to pass.
     packed: Packed,
+    /// The outputs of a batch that went through in parts, one after another.
+    joined: Buffer,
     /// The seed of the last forward pass.
     seed: u64,
 }
 
 impl Program {
     /// A program with a forward pass alone.
-    pub fn for_inference(graph: Graph) -> Result<Self, Error> {
-        Self::compile(graph, false)
+    pub fn for_inference(mut graph: Graph) -> Result<Self, Error> {
+        passes::prune(&mut graph);
+        let whole = Self::compile(graph.clone(), false, 1)?;
+        let parts = parts::count(whole.graph(), whole.compiled.main.arena_len);
+        match (parts > 1).then(|| passes::rebatch(&graph, parts)).flatten() {
+            Some(part) => Self::compile(part, false, parts),
+            None => Ok(whole),
+        }
     }
 
     /// A program that also has a backward pass, for the parameters that train.
     pub fn for_training(graph: Graph) -> Result<Self, Error> {
-        Self::compile(graph, true)
+        Self::compile(graph, true, 1)
     }
 
-    fn compile(mut graph: Graph, training: bool) -> Result<Self, Error> {
+    fn compile(mut graph: Graph, training: bool, parts: usize) -> Result<Self, Error> {
         let inputs = graph.inputs().len();
         passes::prune(&mut graph);
+        passes::sink_permutations(&mut graph)?;
         passes::fold(&mut graph)?;
         let stable = graph.stable();
         passes::fuse(&mut graph, |node| accepts(node, &stable));
@@ -95,11 +109,14 @@ impl Program {
         });
         let frozen = frozen.collect();
         let clock = Clock::new(main.steps.len());
-        Ok(Self { compiled: Arc::new(Compiled { main, preparation, frozen, inputs, training }), clock })
+        Ok(Self {
+            compiled: Arc::new(Compiled { main, preparation, frozen, inputs, training, parts }),
+            clock,
+        })
     }
 
     /// The graph as it runs: fused, with its layouts, and with any backward pass. It has the inputs and outputs that
-    /// it came with, and after those inputs some of its own.
+    /// it came with, and after those inputs some of its own. For inference it may be that of an equal part of the batch.
     pub fn graph(&self) -> &Graph {
         &self.compiled.main.graph
     }
@@ -116,7 +133,43 @@ impl Program {
         self.check(model.weights, model.state, (0..self.compiled.inputs).map(&inputs))?;
         code.reserve(&mut session.arena)?;
         session.seed = seed;
-        let inputs = &Lookup(&inputs);
+        let parts = self.compiled.parts;
+        if parts == 1 {
+            return self.run_forward(model, session, &inputs);
+        }
+        let outputs = code.graph.outputs().len();
+        session.joined.try_grow(self.joined_start(outputs)).map_err(|_| code.too_large())?;
+        for part in 0..parts {
+            let share = |index: usize| {
+                let len = inputs(index).len() / parts;
+                &inputs(index)[part * len..][..len]
+            };
+            self.run_forward(model, session, &share)?;
+            for index in 0..outputs {
+                let output = code.output(&session.arena, index);
+                session.joined[self.joined_start(index) + part * output.len()..][..output.len()]
+                    .copy_from_slice(output);
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the output of this number starts, once its parts are joined.
+    fn joined_start(&self, output: usize) -> usize {
+        let graph = self.graph();
+        self.compiled.parts
+            * graph.outputs()[..output].iter().map(|port| graph[port.value].size()).sum::<usize>()
+    }
+
+    fn run_forward<'a>(
+        &self,
+        model: &Bindings<'_>,
+        session: &mut Session,
+        inputs: &dyn Fn(usize) -> &'a [f32],
+    ) -> Result<(), Error> {
+        let code = &self.compiled.main;
+        let seed = session.seed;
+        let inputs = &Lookup(inputs);
         let given = Given { cpu: model.cpu, weights: model.weights, state: model.state, inputs, seed };
         self.within_memory(|| {
             let store = self.packed_weights(model, given)?;
@@ -138,7 +191,10 @@ impl Program {
 
     /// The graph's output of this number. `session` must have last run this program's forward pass.
     pub fn output<'a>(&self, session: &'a Session, index: usize) -> &'a [f32] {
-        self.compiled.main.output(&session.arena, index)
+        match self.compiled.parts {
+            1 => self.compiled.main.output(&session.arena, index),
+            _ => &session.joined[self.joined_start(index)..self.joined_start(index + 1)],
+        }
     }
 
     /// Adds to the gradient in `memory`. `session` must have last run this program's forward pass, whose activations
@@ -216,8 +272,9 @@ impl Program {
         if state.len() < *state_len {
             return short("its state", state.len(), *state_len);
         }
-        match inputs.zip(graph.inputs()).find(|(input, port)| input.len() != graph[port.value].size()) {
-            Some((input, port)) => short(&port.name, input.len(), graph[port.value].size()),
+        let size = |port: &Port| self.compiled.parts * graph[port.value].size();
+        match inputs.zip(graph.inputs()).find(|(input, port)| input.len() != size(port)) {
+            Some((input, port)) => short(&port.name, input.len(), size(port)),
             None => Ok(()),
         }
     }
@@ -225,58 +282,6 @@ impl Program {
     fn within_memory(&self, pass: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
         catch_out_of_memory(pass).map_err(|_| self.compiled.main.too_large())?
     }
-
-    /// The model's packed weights, with all that this program reads up to date.
-    fn packed_weights<'m>(
-        &self,
-        model: &Bindings<'m>,
-        given: Given<'_>,
-    ) -> Result<RwLockReadGuard<'m, Store>, Error> {
-        let Compiled { main, preparation, frozen, training, .. } = &*self.compiled;
-        let store = model.packed.read();
-        if frozen.iter().flatten().all(|(key, _)| store.is_current(key, model.version)) {
-            return Ok(store);
-        }
-        drop(store);
-
-        let mut store = model.packed.write();
-        let mut prepared = None;
-        let mut began = Instant::now();
-        for (index, frozen) in frozen.iter().enumerate() {
-            let Some((key, recipe)) =
-                frozen.as_ref().filter(|(key, _)| !store.is_current(key, model.version))
-            else {
-                continue;
-            };
-            let Store { entries, packings } = &mut *store;
-            let entry = entries.entry(key.clone()).or_default();
-            // Every training step borrows the whole memory, so the version cannot vouch for frozen weights.
-            let is_trained = *training || entry.fingerprint.is_some();
-            let fingerprint = is_trained.then(|| recipe.fingerprint(model.cpu, model.weights, model.state));
-            if entry.version.take().is_none() || fingerprint.is_none() || fingerprint != entry.fingerprint {
-                let arena: &Buffer = match &mut prepared {
-                    Some(arena) => arena,
-                    None => prepared.insert(prepare(preparation, given)?),
-                };
-                let first = main.graph.inputs().len() - preparation.graph.outputs().len();
-                let prepared = |input| preparation.output(arena, input - first);
-                main.pack(index, Given { inputs: &Lookup(&prepared), ..given }, &mut [], &mut entry.packed);
-                *packings += 1;
-            }
-            entry.version = Some(model.version);
-            entry.fingerprint = fingerprint;
-            self.clock.lap(index, &mut began);
-        }
-        Ok(RwLockWriteGuard::downgrade(store))
-    }
-}
-
-/// Runs a preparation, and returns the arena that holds its outputs.
-fn prepare(code: &Code, given: Given<'_>) -> Result<Buffer, Error> {
-    let mut session = Session::new();
-    code.reserve(&mut session.arena)?;
-    code.schedule.forward.iter().try_for_each(|&index| session.pack_and_run(code, index, given, &mut []))?;
-    Ok(session.arena)
 }
 
 impl Session {
