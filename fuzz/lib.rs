@@ -78,5 +78,15 @@ pub fn video(bytes: &[u8]) {
 }
 
 pub fn onnx(bytes: &[u8]) {
-    _ = fatwood_onnx::Graph::open(file("model.onnx", bytes));
+    const MAX_VALUES: usize = 1 << 12;
+    let Ok(graph) = fatwood_onnx::Graph::open_without_fallback(file("model.onnx", bytes)) else { return };
+    // The importer works when the inputs come. Free axes get a length of 2.
+    let ones = |port: &fatwood_onnx::Port| {
+        let shape: Vec<_> = port.shape.iter().flatten().map(|len| len.unwrap_or(2)).collect();
+        let count = shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len.max(1)))?;
+        (count <= MAX_VALUES).then(|| fatwood_onnx::ndarray::ArrayD::<f32>::ones(shape))
+    };
+    if let Some(inputs) = graph.inputs().iter().map(ones).collect::<Option<Vec<_>>>() {
+        _ = graph.with_threads(1).run(inputs);
+    }
 }

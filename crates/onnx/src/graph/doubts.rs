@@ -1,6 +1,6 @@
 //! The forms of operators that rten computes wrongly, with no error. Each is reworded for it, or refused.
 //!
-//! `bench/operators.py` finds them: it runs ONNX's own cases through rten.
+//! `bench/imports.py` finds them: it runs ONNX's own cases through rten.
 
 use rten_onnx::onnx::{AttributeProto, AttributeType, GraphProto, ModelProto, NodeProto};
 

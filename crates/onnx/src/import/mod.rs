@@ -76,7 +76,13 @@ pub(crate) fn obstacle(model: &Model, outputs: &[&str]) -> Option<String> {
 
 /// The graph for a request, or [`Fault::Inputs`] if it must come again with the numbers of some inputs.
 pub(crate) fn import(model: &Model, request: Request<'_>) -> Result<Imported> {
-    let mut walk = Walk { builder: Builder::new(model), names: HashMap::new(), opset: model.opset, request };
+    let mut walk = Walk {
+        builder: Builder::new(model),
+        names: HashMap::new(),
+        lacking: HashMap::new(),
+        opset: model.opset,
+        request,
+    };
     for weight in &model.weights {
         let value = walk.builder.graph.param(&weight.name, &weight.shape, false)?;
         walk.names.insert(&weight.name, walk.builder.tensor(value, weight.dtype));
@@ -111,13 +117,18 @@ pub(crate) fn import(model: &Model, request: Request<'_>) -> Result<Imported> {
 struct Walk<'a> {
     builder: Builder<'a>,
     names: HashMap<&'a str, Tensor>,
+    /// The outputs that their operators do not give, which is no fault until one is read.
+    lacking: HashMap<&'a str, (&'a Node, usize)>,
     opset: i64,
     request: Request<'a>,
 }
 
 impl<'a> Walk<'a> {
     fn find(&self, name: &str) -> Result<Tensor> {
-        let missing = || Fault::Malformed(format!("`{name}` is read before anything gives it"));
+        let missing = || match self.lacking.get(name) {
+            Some((node, number)) => unsupported(format_args!("output {}", number + 1)).within(node),
+            None => Fault::Malformed(format!("`{name}` is read before anything gives it")),
+        };
         self.names.get(name).cloned().ok_or_else(missing)
     }
 
@@ -131,10 +142,8 @@ impl<'a> Walk<'a> {
             "If" => self.branch(node, &reader)?,
             _ => self.operator(node, &reader).map_err(|fault| fault.within(node))?,
         };
-        if let Some(number) =
-            (outputs.len()..node.outputs.len()).find(|&number| !node.outputs[number].is_empty())
-        {
-            return Err(unsupported(format_args!("output {}", number + 1)).within(node));
+        for (number, name) in node.outputs.iter().enumerate().skip(outputs.len()) {
+            self.lacking.insert(name, (node, number));
         }
         self.names.extend(node.outputs.iter().map(String::as_str).zip(outputs));
         Ok(())

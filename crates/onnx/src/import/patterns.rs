@@ -78,7 +78,7 @@ impl Builder<'_> {
 /// After a multiplication or a division of floats.
 pub(super) fn product(b: &mut Builder, value: ValueId) -> Result<ValueId> {
     let (core, scale) = b.unscaled(value);
-    if (scale - 1.0).abs() < 1e-7 {
+    if core != value && (scale - 1.0).abs() < 1e-7 {
         return Ok(core);
     }
     if let Some((x, axis, epsilon)) = standardized(b, value) {

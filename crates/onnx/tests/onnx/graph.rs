@@ -1,42 +1,12 @@
 use std::fs;
 
 use fatwood_nn::{Conv2d, Flatten, Linear, Network, Sequential};
-use fatwood_onnx::{Error, ErrorKind, Export, Graph, Value};
+use fatwood_onnx::{ErrorKind, Export, Graph, Value};
 use ndarray::{Array4, array};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use rten_onnx::onnx::{
-    DataType, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TypeProto, TypeProtoTensor,
-    ValueInfoProto,
-};
 
-fn open(bytes: &[u8]) -> Result<Graph, Error> {
-    let file = tempfile::Builder::new().suffix(".onnx").tempfile().unwrap();
-    fs::write(file.path(), bytes).unwrap();
-    Graph::open(file.path())
-}
-
-/// A graph on the floats `x` and the integers `i`, of operators written as `Op input… output`.
-fn graph(nodes: &[&str], outputs: &[&str]) -> Result<Graph, Error> {
-    let node = |line: &&str| {
-        let mut words: Vec<_> = line.split(' ').map(String::from).collect();
-        let (op_type, output) = (Some(words.remove(0)), words.pop().into_iter().collect());
-        NodeProto { op_type, input: words, output, ..Default::default() }
-    };
-    let port = |name: &str, elem_type| {
-        let tensor_type = Some(TypeProtoTensor { elem_type, shape: None });
-        ValueInfoProto { name: Some(name.into()), r#type: Some(TypeProto { tensor_type, sequence: None }) }
-    };
-    let graph = GraphProto {
-        node: nodes.iter().map(node).collect(),
-        input: vec![port("x", Some(DataType::FLOAT)), port("i", Some(DataType::INT64))],
-        output: outputs.iter().map(|name| port(name, None)).collect(),
-        ..Default::default()
-    };
-    let opset_import = vec![OperatorSetIdProto { domain: None, version: Some(17) }];
-    let model = ModelProto { ir_version: Some(8), graph: Some(graph), opset_import, ..Default::default() };
-    open(&model.write_buf().unwrap())
-}
+use crate::support::{File, assert_fails, open};
 
 fn exported() -> Vec<u8> {
     let layers = Sequential::new().push(Conv2d::new(1, 2)).push(Flatten).push(Linear::new(2));
@@ -45,15 +15,10 @@ fn exported() -> Vec<u8> {
     fs::read(file.path()).unwrap()
 }
 
-#[track_caller]
-fn assert_fails<T: std::fmt::Debug>(outcome: Result<T, Error>, kind: ErrorKind, says: &str) {
-    let error = outcome.unwrap_err();
-    assert!(error.kind() == kind && error.to_string().contains(says), "{error:?}");
-}
-
 #[test]
 fn several_arrays_go_in_and_come_out() {
-    let graph = graph(&["Gather x i rows", "Neg i minus"], &["rows", "minus"]).unwrap().with_threads(1);
+    let graph =
+        File::new(&["Gather x i rows", "Neg i minus"], &["rows", "minus"]).open().unwrap().with_threads(1);
     let x = array![[1.0_f32, 2.0, 3.0], [4.0, 5.0, 6.0]];
     let run = |index: i64| graph.run([Value::from(x.t()), array![2, index].into()]);
     assert_eq!(run(0).unwrap(), [array![[3.0_f32, 6.0], [1.0, 4.0]].into(), array![-2_i64, 0].into()]);
@@ -70,12 +35,12 @@ fn an_input_of_another_shape_is_refused() {
 
 #[test]
 fn an_operator_that_the_runtime_lacks_is_named() {
-    assert_fails(graph(&["Frobnicate x y"], &["y"]), ErrorKind::Unsupported, "Frobnicate");
+    assert_fails(File::new(&["Frobnicate x y"], &["y"]).open(), ErrorKind::Unsupported, "Frobnicate");
 }
 
 #[test]
 fn probabilities_are_told_from_logits() {
-    let gives = |nodes: &[&str]| graph(nodes, &["y"]).unwrap().gives_probabilities();
+    let gives = |nodes: &[&str]| File::new(nodes, &["y"]).open().unwrap().gives_probabilities();
     assert!(gives(&["Softmax x y"]) && gives(&["Sigmoid x p", "Flatten p q", "Identity q y"]));
     assert!(!gives(&["Softmax x p", "Log p y"]) && !gives(&["Softmax x p", "Flatten x y"]));
 }

@@ -2,3 +2,5 @@
 
 mod export;
 mod graph;
+mod import;
+mod support;

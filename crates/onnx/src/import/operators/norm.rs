@@ -16,13 +16,30 @@ fn epsilon(node: &Reader) -> Result<f64> {
 
 pub(super) fn batch(b: &mut Builder, node: &Reader) -> Made {
     node.ignore(&["momentum", "is_test"]);
-    if node.flag("training_mode", false)? || !node.flag("spatial", true)? {
-        return Err(unsupported("training_mode, or statistics for each pixel"));
+    if !node.flag("spatial", true)? || node.opset < 14 && node.wants(1) {
+        return Err(unsupported("statistics for each pixel, or in its old training form"));
+    }
+    if node.flag("training_mode", false)? {
+        return by_own_statistics(b, node);
     }
     let mut inputs = node.all_inputs()?;
     // Running statistics stay as they are in fine-tuning.
     inputs.iter_mut().skip(3).try_for_each(|input| b.frozen(*input).map(|frozen| *input = frozen))?;
     b.add(ops::RunningNorm { epsilon: epsilon(node)? as f32 }, &inputs)
+}
+
+/// Normalizer-free networks standardize their weights with this.
+fn by_own_statistics(b: &mut Builder, node: &Reader) -> Made {
+    let x = node.input(0)?;
+    let rank = b.rank(x);
+    let axes: Vec<_> = (0..rank).filter(|&axis| axis != 1).collect();
+    let mean = b.mean(x, &axes)?;
+    let centred = b.binary(Binary::Sub, x, mean)?;
+    let deviation = root_mean_square(b, centred, &axes, epsilon(node)?)?;
+    let y = b.binary(Binary::Div, centred, deviation)?;
+    let weight = b.along(node.input(1)?, 1, rank)?;
+    let bias = b.along(node.input(2)?, 1, rank)?;
+    affine(b, y, weight, Some(bias))
 }
 
 /// `y · weight + bias`, each as the layer's own if it can be.

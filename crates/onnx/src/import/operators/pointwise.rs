@@ -31,7 +31,9 @@ pub(super) fn arithmetic(b: &mut Builder, node: &Reader, op: Binary) -> Made {
 }
 
 fn combine(b: &mut Builder, node: &Reader, op: Binary, first: ValueId, second: ValueId) -> Made {
-    let y = b.binary(op, first, second)?;
+    // The engine can overwrite the first operand, so that should be the larger.
+    let swaps = matches!(op, Binary::Add | Binary::Mul) && b.size(first) < b.size(second);
+    let y = if swaps { b.binary(op, second, first)? } else { b.binary(op, first, second)? };
     match op {
         Binary::Add if node.is_float() => patterns::sum(b, y),
         Binary::Mul | Binary::Div if node.is_float() => patterns::product(b, y),
