@@ -36,6 +36,11 @@ def other_shapes() -> None:
     show("shapes that nothing was tuned on", [*shapes, PHOTO.but(model="resnet34", batch=3, shape=(3, 160, 208))])
 
 
+def mobile() -> None:
+    models = ("mobilenetv3_large_100", "efficientnet_b0", "convnext_tiny")
+    show("networks with depthwise convolutions", [RESNET.but(model=model) for model in models])
+
+
 def avx2() -> None:
     show("both held to AVX2", [work.but(avx2=True) for work in (MLP, CONVNET, RESNET, PHOTO)])
 
@@ -80,7 +85,7 @@ def has_flag(flag: str) -> bool:
     return sys.platform == "linux" and subprocess.run(["grep", "-qw", flag, "/proc/cpuinfo"]).returncode == 0
 
 
-TABLES: list[Callable[[], None]] = [headline, one_thread, other_shapes, growth]
+TABLES: list[Callable[[], None]] = [headline, mobile, one_thread, other_shapes, growth]
 TABLES += [avx2] * has_flag("avx512f") + [bf16] * has_flag("avx512_bf16")
 
 

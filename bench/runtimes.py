@@ -1,61 +1,100 @@
-"""The two ONNX runtimes in Rust, on what `fatwood hub load` exports: rten, which fatwood uses, and tract.
+"""One ONNX file in f32 on fatwood's engine, ONNX Runtime and OpenVINO, taking turns as `steps.py` describes.
 
-tract runs through its makers' Python package, which has one thread. Its answer is checked here, and `hub load`
-has checked that of rten.
+The files are timm's published models, from PyTorch's tracing exporter. Each runtime is told the batch beforehand.
 """
 
 import os
+import statistics
 import sys
-from functools import partial
 
-from harness import FATWOOD, PLAIN, SCRATCH, THREADS, TIMER, in_turns, main, peer, run, seconds_per_call, table
+from harness import SCRATCH, THREADS, TIMER, main, peer, table
+from steps import ROUNDS, Worker, Workload, serve
 
-REPO = "tests/fixtures/onnx/repo"
-ENTRIES = ["mobilenet_v3_small", "efficientnet_b0", "convnext_tiny", "lraspp_mobilenet_v3_large"]
-SHAPE = (1, 3, 224, 224)
-
-
-def with_tract(file: str) -> None:
-    import numpy as np
-    import onnxruntime
-    import tract
-
-    model, image = tract.onnx().load(file), np.random.default_rng(0).standard_normal(SHAPE, np.float32)
-    model.set_input_fact(0, ",".join([*map(str, SHAPE), "f32"]))
-    model.set_output_fact(0, None)
-    runner, judge = model.into_model().into_runnable(), onnxruntime.InferenceSession(file)
-    wanted = judge.run(None, {judge.get_inputs()[0].name: image})[0]
-    del judge
-    assert np.abs(runner.run([image])[0].to_numpy() - wanted).max() < 1e-3 * np.abs(wanted).max()
-    print(seconds_per_call(lambda: runner.run([image]), 3))
+MODELS = {
+    "mobilenetv3_small_100": "lamb_in1k",
+    "efficientnet_b0": "ra_in1k",
+    "convnext_tiny": "fb_in1k",
+    "resnet50": "a1_in1k",
+}
+SHAPE = (3, 224, 224)
+NO_TELEMETRY = {"OPENVINO_TELEMETRY_OPTOUT": "1", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
-def with_onnxruntime(file: str) -> None:
+def export(name: str, file: str) -> None:
+    import timm
+    import torch
+
+    network = timm.create_model(f"hf-hub:timm/{name}.{MODELS[name]}", pretrained=True).eval()
+    axes = {"x": {0: "batch"}}
+    images = (torch.randn(1, *SHAPE),)
+    torch.onnx.export(network, images, file, input_names=["x"], dynamic_axes=axes, opset_version=20, dynamo=False)
+
+
+def with_onnxruntime(file: str, batch: str) -> None:
     import numpy as np
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
-    runner = onnxruntime.InferenceSession(file, options)
-    inputs = {runner.get_inputs()[0].name: np.ones(SHAPE, np.float32)}
-    print(seconds_per_call(lambda: runner.run(None, inputs), 3))
+    options.add_free_dimension_override_by_name("batch", int(batch))
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+    inputs = {"x": np.random.default_rng(0).standard_normal((int(batch), *SHAPE), np.float32)}
+    serve(lambda: session.run(None, inputs))
+
+
+def with_openvino(file: str, batch: str) -> None:
+    import numpy as np
+    import openvino
+
+    images = np.random.default_rng(0).standard_normal((int(batch), *SHAPE), np.float32)
+    model = openvino.Core().read_model(file)
+    model.reshape(list(images.shape))
+    # Left alone, it computes in bf16 wherever the CPU has that.
+    config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": THREADS, "PERFORMANCE_HINT": "LATENCY"}
+    request = openvino.Core().compile_model(model, "CPU", config).create_infer_request()
+    serve(lambda: request.infer([images], share_inputs=True, share_outputs=True))
+
+
+def measure(name: str, batch: int) -> dict[str, float]:
+    """The milliseconds that each runtime takes for one picture."""
+    file = SCRATCH / "speed" / f"{name}.onnx"
+    if not file.exists():
+        file.parent.mkdir(exist_ok=True)
+        peer(export, name, file)
+    work = Workload(name, "inference", batch)
+    workers = {
+        "fatwood": Worker(work, TIMER, "onnx", file, batch, THREADS),
+        "ONNX Runtime": Worker(work, sys.executable, __file__, with_onnxruntime.__name__, file, batch),
+        "OpenVINO": Worker(work, sys.executable, __file__, with_openvino.__name__, file, batch),
+    }
+    if name == "resnet50":
+        sizes = ",".join(map(str, (work.classes(), batch, batch, *SHAPE)))
+        workers["native"] = Worker(work, TIMER, "steps", work.job, name, sizes, THREADS, work.precision)
+    try:
+        for worker in workers.values():
+            worker.answer()
+        for _ in range(ROUNDS):
+            for worker in workers.values():
+                worker.take_turn()
+    finally:
+        for worker in workers.values():
+            worker.end()
+    return {runtime: 1e3 * statistics.median(worker.timings) / batch for runtime, worker in workers.items()}
 
 
 def compare() -> None:
-    PLAIN.update(FATWOOD_PYTHON=sys.executable, TORCH_HOME=os.fspath(SCRATCH / "torch"))
-    lines = []
-    for entry in ENTRIES:
-        file = run(FATWOOD, "hub", "load", REPO, entry, "--trust-repo").output.strip()
-        jobs = {
-            "tract, 1 thread": partial(peer, with_tract, file),
-            "rten, 1": partial(run, TIMER, "onnx", file, 1),
-            f"rten, {THREADS}": partial(run, TIMER, "onnx", file, THREADS),
-            f"ONNX Runtime, {THREADS}": partial(peer, with_onnxruntime, file),
-        }
-        times = in_turns({name: partial(lambda job: float(job().output), job) for name, job in jobs.items()}, 3)
-        lines.append([entry, *(f"{1e3 * seconds:.1f}" for seconds in times.values())])
-    table("Milliseconds for one picture of 224×224", [["Model", *times], *lines])
+    columns = ["fatwood", "ONNX Runtime", "OpenVINO", "native"]
+    lines = [["Model", "Batch", *columns, "Ratio"]]
+    for name in MODELS:
+        for batch in (1, 16):
+            times = measure(name, batch)
+            ratio = min(times["ONNX Runtime"], times["OpenVINO"]) / times["fatwood"]
+            cells = [f"{times[column]:.2f}" if column in times else "" for column in columns]
+            lines.append([name, str(batch), *cells, f"{ratio:.2f}×"])
+    table("Milliseconds for each picture of 224×224", lines)
 
 
 if __name__ == "__main__":
-    main(compare, [with_tract, with_onnxruntime])
+    os.environ.update(NO_TELEMETRY)
+    main(compare, [export, with_onnxruntime, with_openvino])

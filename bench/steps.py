@@ -100,7 +100,7 @@ def network(name: str, shape: Sequence[int]) -> Any:
             nn.Conv2d(32, 64, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2),
             nn.Flatten(), nn.Linear(64 * (height // 4) * (width // 4), 128), nn.ReLU(), nn.Linear(128, 10),
         )  # fmt: skip
-    if name.startswith("vit"):
+    if not name.startswith("resnet"):
         import timm
 
         return timm.create_model(name)

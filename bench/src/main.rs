@@ -30,7 +30,7 @@ fn main() -> Result<()> {
         ["download", url, sha256, folder] => hub::download(url, sha256, folder)?,
         ["video", row, clip, picks, runs, out] => video::row(row, clip, picks, runs.parse()?, out)?,
         ["data", row, path, threads] => data::row(row, path, threads.parse()?)?,
-        ["onnx", file, threads] => onnx::picture(file, threads.parse()?)?,
+        ["onnx", file, batch, threads] => return onnx::serve(file, batch.parse()?, threads.parse()?),
         ["ranks", model, file, batch] => return distributed::step(model.parse()?, file, batch.parse()?),
         #[cfg(feature = "gemm")]
         ["gemm"] => return gemm::compare(),

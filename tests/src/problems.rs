@@ -33,7 +33,8 @@ fn each_problem_has_its_own_scores_also_when_saved_or_exported() {
     let declared =
         |problem| Classifier::open(changed("basic", CONFIG, &json!({"problem_type": problem}))).unwrap();
     let timm = Classifier::open(changed("timm", "other.json", &json!({}))).unwrap();
-    let cases: [(_, fn(f32) -> f32); 5] = [
+    type Score = fn(f32) -> f32;
+    let cases: [(_, Score); 5] = [
         (declared("multi_label_classification"), sigmoid),
         (declared("regression").with_image_size(40).unwrap(), |value| value),
         (one_output(), sigmoid),

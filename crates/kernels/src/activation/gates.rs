@@ -1,7 +1,7 @@
 //! The sigmoid and what is built on it, in the fewest instructions: in a mobile network they cost as much as a quarter of
 //! the products. The coefficients are minimax fits.
 
-use std::f32::consts::LOG2_E;
+use std::f32::consts::{LN_2, LOG2_E};
 
 use pulp::Simd;
 
@@ -23,8 +23,8 @@ fn polynomial<S: Simd, const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
 fn one_plus_power<S: Simd>(x: f32) -> f32 {
     /// A sum with this is rounded to a whole number, whose last bits are an `f32`'s biased exponent.
     const ROUNDER: f32 = 12_582_912.0 + 127.0;
-    /// `2ˣ` from -1/2 to 1/2, within 1e-7.
-    const POWER: [f32; 6] = [1.326_472_4e-3, 9.671_519e-3, 5.550_734e-2, 0.240_222_42, 0.693_147, 1.0];
+    /// `2ˣ` from -1/2 to 1/2, within 2e-7.
+    const POWER: [f32; 6] = [1.326_472_4e-3, 9.671_519e-3, 5.550_734e-2, 0.240_222_42, LN_2, 1.0];
 
     let x = if x < -64.0 { -64.0 } else { x };
     let x = if x > 92.0 { 128.0 } else { x };
