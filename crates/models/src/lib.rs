@@ -3,6 +3,7 @@
 #![deny(unsafe_code)]
 
 mod architectures;
+mod batch;
 mod changes;
 mod checkpoint;
 mod classifier;

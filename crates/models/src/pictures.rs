@@ -6,12 +6,13 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
 use fatwood_video_io::{Frame, ReadOptions, Reader, Selection, Timed, is_video_file};
-use ndarray::{Array3, ArrayView4, Axis};
+use ndarray::{Array3, ArrayView4};
 
-use crate::{Error, Origin, Preprocess};
+use crate::{Error, Origin, Preprocess, batch};
 
-/// Pictures in one pass of the network.
+/// The most pictures in one pass of the network, and the most values, unless one picture has more.
 const BATCH: usize = 8;
+const BATCH_VALUES: usize = 1 << 24;
 /// The most decoding threads. Each may hold a whole photo.
 const MAX_DECODERS: usize = 8;
 
@@ -21,6 +22,9 @@ pub(crate) struct Pictures<T> {
     /// The decoders that have work left. The front one has the next picture.
     decoders: VecDeque<(Receiver<Message>, JoinHandle<()>)>,
     ready: VecDeque<Result<(Origin, T), Error>>,
+    /// Of one picture.
+    shape: [usize; 3],
+    batch: usize,
 }
 
 /// A picture that is ready for the network or, as `None`, the end of a file.
@@ -34,18 +38,20 @@ impl<T> Pictures<T> {
         preprocess: &Preprocess,
         threads: usize,
     ) -> Self {
+        let shape = preprocess.shape();
+        let batch = (BATCH_VALUES / shape.iter().product::<usize>()).clamp(1, BATCH);
         let count = files.len().min(threads).min(MAX_DECODERS);
         let mut shares: Vec<_> = (0..count).map(|_| Vec::new()).collect();
         for (index, file) in files.into_iter().enumerate() {
             shares[index % count].push(file);
         }
         let start = |share| {
-            let (sender, receiver) = sync_channel(2 * BATCH);
+            let (sender, receiver) = sync_channel(2 * batch);
             let decoder = Decoder { preprocess: preprocess.clone(), every, sender };
             (receiver, thread::spawn(move || _ = decoder.run(share)))
         };
         let decoders = shares.into_iter().map(start).collect();
-        Self { decoders, ready: VecDeque::new() }
+        Self { decoders, ready: VecDeque::new(), shape, batch }
     }
 
     /// The next picture's result, in order. `run` makes one for each sample of a batch.
@@ -54,11 +60,14 @@ impl<T> Pictures<T> {
         run: impl FnOnce(ArrayView4<'_, f32>) -> Result<Vec<T>, Error>,
     ) -> Option<Result<(Origin, T), Error>> {
         if self.ready.is_empty() {
-            let pictures: Vec<_> = std::iter::from_fn(|| self.decoded()).take(BATCH).collect();
-            let inputs: Vec<_> = pictures.iter().flatten().map(|(_, input)| input.view()).collect();
-            // Stacking fails only when there is nothing to stack.
-            let results = ndarray::stack(Axis(0), &inputs).map(|batch| run(batch.view()));
-            let mut results = results.unwrap_or(Ok(Vec::new())).map(Vec::into_iter);
+            let count = self.batch;
+            let pictures: Vec<_> = std::iter::from_fn(|| self.decoded()).take(count).collect();
+            let inputs: Vec<_> = pictures.iter().flatten().map(|(_, input)| input).collect();
+            let results = batch::zeros(inputs.len(), self.shape).and_then(|mut batch| {
+                batch.outer_iter_mut().zip(&inputs).for_each(|(mut place, input)| place.assign(input));
+                if inputs.is_empty() { Ok(Vec::new()) } else { run(batch.view()) }
+            });
+            let mut results = results.map(Vec::into_iter);
             self.ready.extend(pictures.into_iter().map(|picture| {
                 let (origin, _) = picture?;
                 match &mut results {

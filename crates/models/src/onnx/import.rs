@@ -4,13 +4,13 @@ use std::path::Path;
 
 use fatwood_nn::Cpu;
 use fatwood_onnx::Graph;
-use ndarray::{Array2, Array4, ArrayView4, Axis, s};
+use ndarray::{Array2, ArrayView4, Axis, s};
 use serde_json::Value;
 
 use super::{FORMAT, Facts, KEY, names};
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind};
-use crate::{Classifier, Preprocess, PreprocessChanges, Problem};
+use crate::{Classifier, Preprocess, PreprocessChanges, Problem, batch};
 
 /// The most values in a batch whose size the graph fixes.
 const MAX_BATCH_VALUES: usize = 1 << 28;
@@ -54,12 +54,12 @@ impl Classifier {
     pub fn from_graph(graph: Graph, preprocess: Preprocess) -> Result<Self, Error> {
         let Facts { labels, problem, .. } = facts(&graph)?;
         let imported = Imported::new(graph, preprocess.shape())?;
-        let (graph, [channels, height, width]) = (&imported.graph, preprocess.shape());
+        let graph = &imported.graph;
         let classes = match graph.outputs()[0].shape.as_deref() {
             Some(&[_, Some(classes)]) if labels.as_ref().is_some_and(|labels| labels.len() == classes) => {
                 classes
             }
-            _ => imported.predict(Array4::zeros((1, channels, height, width)).view())?.ncols(),
+            _ => imported.predict(batch::zeros(1, preprocess.shape())?.view())?.ncols(),
         };
         let problem = match problem {
             _ if graph.ends_in_sigmoid() => Problem::MultiLabel,
@@ -125,7 +125,8 @@ impl Imported {
     pub(crate) fn predict(&self, inputs: ArrayView4<'_, f32>) -> Result<Array2<f32>, Error> {
         let Some(size) = self.batch else { return self.rows(inputs) };
         let (_, channels, height, width) = inputs.dim();
-        let (mut padded, mut all) = (Array4::zeros((size, channels, height, width)), Vec::new());
+        let mut padded = batch::zeros(size, [channels, height, width])?;
+        let mut all = Vec::new();
         for part in inputs.axis_chunks_iter(Axis(0), size) {
             let count = part.len_of(Axis(0));
             padded.slice_mut(s![..count, .., .., ..]).assign(&part);
