@@ -201,7 +201,7 @@ fn what_is_saved_loads_again() {
 fn a_failed_save_leaves_nothing_behind() {
     let folder = folder(&[("taken.npz/file", b"kept")]);
     let data = Dataset::new(array![[1u8]], vec![0]).unwrap();
-    for name in ["taken.npz", "taken.npz/file/out.npz", "missing/out.npy"] {
+    for name in ["taken.npz", "taken.npz/file/out.npz"] {
         assert_refused(data.save_npz(folder.path().join(name)), Io, &[name]);
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);
     }

@@ -34,7 +34,8 @@ pub(super) fn unary(site: &Site, op: Unary) -> Step {
         Unary::Atan => either!(|x| x.atan(), |x, dy| dy / (1.0 + x * x)),
         Unary::Clip(min, max) => either!(|x| clip(x, min, max), |y, dy| dy * inside(y, min, max)),
         Unary::Cos => either!(|x| x.cos(), |x, dy| -dy * x.sin()),
-        Unary::Erf => either!(|x| erf(x), |x, dy| dy * FRAC_2_SQRT_PI * (-x * x).exp()),
+        // Taken from one side, it is exactly odd, and zero at zero.
+        Unary::Erf => either!(|x| sign(x) * erf(x.abs()).abs(), |x, dy| dy * FRAC_2_SQRT_PI * (-x * x).exp()),
         Unary::Exact if matches!(site.node.op, Op::Unary(_)) => exact(site),
         Unary::Exact => zip(site, |_, dy| dy),
         Unary::Exp => either!(|x| x.exp(), |y, dy| dy * y),
