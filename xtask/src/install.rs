@@ -21,11 +21,11 @@ const CONSUMERS: [(&str, &str, &str, &str); 6] = [
     ("fatwood", "own_model", "accuracy", ""),
 ];
 
-fn package(folder: &str) -> String {
+pub(crate) fn package(folder: &str) -> String {
     if folder == "fatwood" { folder.into() } else { format!("fatwood-{folder}") }
 }
 
-fn crates() -> Result<Vec<String>> {
+pub(crate) fn crates() -> Result<Vec<String>> {
     let folder = root().join("crates");
     let names = fs::read_dir(&folder).map_err(at(&folder))?.flatten();
     Ok(names.map(|entry| entry.file_name().to_string_lossy().into()).collect())

@@ -2,6 +2,7 @@
 
 mod install;
 mod python;
+mod semver;
 mod shell;
 mod system;
 mod tools;
@@ -44,7 +45,7 @@ fn main() -> ExitCode {
         ["install"] => ["git", "packages", "features"].into_iter().try_for_each(install),
         ["install", way] => install(way),
         ["licences"] => tools::licences(),
-        ["semver", commit, ref flags @ ..] => setup().and_then(|()| tools::semver(commit, flags)),
+        ["semver", commit, ref flags @ ..] => setup().and_then(|()| semver::check(commit, flags)),
         ["fuzz", seconds, ref names @ ..] => {
             system::require(&[BUILD, FFMPEG, LIBHEIF, system::CPP]).and_then(|()| tools::fuzz(seconds, names))
         }

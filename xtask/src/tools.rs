@@ -9,7 +9,7 @@ use crate::shell::{Result, at, cargo, command, root, run, succeeds, target};
 const FUZZ: [&str; 11] =
     ["pth", "safetensors", "idx", "npz", "csv", "cifar", "hubconf", "npy", "image", "video", "onnx"];
 
-fn plug_in(name: &str) -> Result<Command> {
+pub(crate) fn plug_in(name: &str) -> Result<Command> {
     let (program, home) = (format!("cargo-{name}"), target().join("tools"));
     let own = home.join("bin").join(&program);
     if !own.exists() && !succeeds(&format!("command -v {program}")) {
@@ -22,16 +22,6 @@ fn plug_in(name: &str) -> Result<Command> {
 
 pub(crate) fn licences() -> Result {
     run(plug_in("deny")?.args(["--all-features", "check", "licenses"]))
-}
-
-/// Fails if a program that was written against `commit` could break.
-pub(crate) fn semver(commit: &str, flags: &[&str]) -> Result {
-    // Without the release type, a new version number would excuse a break.
-    let fixed = ["--all-features", "--release-type", "minor", "--baseline-rev", commit];
-    let mut check = plug_in("semver-checks")?;
-    // It would otherwise build every dependency anew for each crate.
-    check.env("CARGO_BUILD_BUILD_DIR", target().join("semver-build"));
-    run(check.args(fixed).args(flags))
 }
 
 pub(crate) fn fuzz(seconds: &str, names: &[&str]) -> Result {
