@@ -10,9 +10,12 @@ use crate::tools::plug_in;
 /// them for missing, so its manifest turns those lints off. Its released names and tests are compiled instead.
 const MOVED: &str = "video-io";
 /// What those tests use.
-const DEPENDENCIES: &str = "image = { version = \"0.25\", default-features = false, features = [\"bmp\", \"gif\", \
-    \"jpeg\", \"png\", \"tiff\", \"webp\"] }\nproptest = { version = \"1\", default-features = false, features = [\"std\"] }\n\
-    tempfile = \"3\"\n";
+const DEPENDENCIES: &str = r#"
+image = { version = "0.25", default-features = false, features = ["bmp", "gif", "jpeg", "png", "tiff", "webp"] }
+proptest = { version = "1", default-features = false, features = ["std"] }
+serde = { version = "1", features = ["derive"] }
+tempfile = "3"
+"#;
 
 pub(crate) fn check(commit: &str, flags: &[&str]) -> Result {
     compile_released_tests(commit)?;
