@@ -85,7 +85,7 @@ def random_network(library: str, name: str, images: Any) -> Any:
         network = timm.create_model(name)
     else:
         is_segmenter = name in torchvision.models.list_models(torchvision.models.segmentation)
-        options = {"weights_backbone": None} if is_segmenter else {}
+        options: dict[str, Any] = {"weights_backbone": None} if is_segmenter else {}
         options |= {"init_weights": False} if name in ("googlenet", "inception_v3") else {}
         network = torchvision.models.get_model(name, **options)
     network.eval().requires_grad_(False)

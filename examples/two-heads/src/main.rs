@@ -1,4 +1,4 @@
-//! Two inputs, two heads and a hand-written layer. `make.py` has the same in PyTorch, and wrote the file.
+//! Two inputs, two heads and a hand-written layer. `two_heads.py` has the same in PyTorch, and wrote the file.
 
 use fatwood_nn::ndarray::{ArrayViewD, ArrayViewMutD, Axis};
 use fatwood_nn::*;
