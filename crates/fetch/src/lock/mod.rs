@@ -4,6 +4,7 @@ mod lease;
 
 use std::fs::{File, TryLockError};
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 
 use self::lease::Lease;
@@ -17,8 +18,8 @@ use self::lease::Lease;
 pub struct Lock {
     path: PathBuf,
     _file: File,
-    /// Stands in for the lock on the file.
-    lease: Option<Lease>,
+    /// Stands in for the lock on the file. A panic cannot leave it half changed, as it is only read and dropped.
+    lease: AssertUnwindSafe<Option<Lease>>,
 }
 
 impl Lock {
@@ -35,7 +36,7 @@ impl Lock {
                 Err(TryLockError::Error(error)) => {
                     log::debug!("cannot lock {}, so a lease is taken: {error}", path.display());
                     let lease = Lease::acquire(path, lease::TERM)?;
-                    return Ok(Self { path: path.into(), _file: file, lease: Some(lease) });
+                    return Ok(Self { path: path.into(), _file: file, lease: AssertUnwindSafe(Some(lease)) });
                 }
                 Err(TryLockError::WouldBlock) => {
                     announce_wait(path);
@@ -47,7 +48,7 @@ impl Lock {
             }
             // The last holder removed its file, and a lock on that one keeps no newcomer out.
             if is_at(&file, path)? {
-                return Ok(Self { path: path.into(), _file: file, lease: None });
+                return Ok(Self { path: path.into(), _file: file, lease: AssertUnwindSafe(None) });
             }
         }
     }
