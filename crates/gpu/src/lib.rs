@@ -1,0 +1,1 @@
+//! Runs a fatwood graph on a GPU, forward and backward.

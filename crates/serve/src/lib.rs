@@ -1,0 +1,1 @@
+//! Serves a fatwood model over HTTP.
