@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod checks;
+mod csv;
 mod destination;
 mod file;
 mod folder;
@@ -16,6 +17,7 @@ mod unfinished;
 pub use ndarray;
 
 pub use checks::{check_apart, check_extension, check_writable, warn_of_extension};
+pub use csv::csv_row;
 pub use file::{NewFile, replace_entry, write};
 pub use folder::NewFolder;
 pub use input::{open, read};

@@ -15,6 +15,6 @@ pub fn printable(text: impl Display) -> impl Display {
 }
 
 /// Controls, the line and paragraph separators, and what embeds, overrides or isolates a direction of writing.
-fn steers(c: char) -> bool {
+pub(crate) fn steers(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
