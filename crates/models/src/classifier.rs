@@ -182,7 +182,8 @@ impl Classifier {
         (&self.labels[self.labels.len() - self.outputs..], self.problem)
     }
 
-    pub(crate) fn threads(&self) -> usize {
+    /// How many threads it computes on.
+    pub fn threads(&self) -> usize {
         self.engine.threads()
     }
 

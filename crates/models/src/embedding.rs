@@ -80,6 +80,11 @@ impl Embedder {
         Self { backbone: self.backbone.with_cpu(cpu) }
     }
 
+    /// A clone for each of its threads, as [`Classifier::per_thread`] describes.
+    pub fn per_thread(&self) -> Vec<Self> {
+        self.backbone.per_thread().into_iter().map(|backbone| Self { backbone }).collect()
+    }
+
     /// What is done to a picture before the network sees it.
     pub fn preprocess(&self) -> &Preprocess {
         self.backbone.preprocess()

@@ -6,6 +6,7 @@ use fatwood_nn::{Cpu, Network, Profile};
 use fatwood_trainer::Model;
 use ndarray::{ArrayD, ArrayView4};
 
+use crate::Classifier;
 use crate::error::Error;
 #[cfg(feature = "onnx")]
 use crate::onnx::Imported;
@@ -13,14 +14,51 @@ use crate::onnx::Imported;
 #[derive(Clone, Debug)]
 pub(crate) enum Engine {
     Native(Arc<Network>),
+    /// The same, on each caller's own thread.
+    Alone(Arc<Network>),
     #[cfg(feature = "onnx")]
     Onnx(Imported),
 }
 
+impl Classifier {
+    /// A clone for each of its threads, which computes on the one thread that calls it. All share the weights.
+    ///
+    /// With work for them all, they get more done than threads that share each batch and so wait for each other. A
+    /// model whose passes cannot run side by side, such as a file that rten runs, gives one plain clone.
+    pub fn per_thread(&self) -> Vec<Self> {
+        let with = |engine| {
+            let mut model = self.clone();
+            model.engine = engine;
+            model
+        };
+        self.engine.per_thread().into_iter().map(with).collect()
+    }
+}
+
 impl Engine {
+    fn per_thread(&self) -> Vec<Self> {
+        match self {
+            Self::Native(network) | Self::Alone(network) => {
+                vec![Self::Alone(network.clone()); self.threads()]
+            }
+            #[cfg(feature = "onnx")]
+            Self::Onnx(imported) if imported.graph.fallback().is_some() => vec![self.clone()],
+            #[cfg(feature = "onnx")]
+            Self::Onnx(Imported { cpu, .. }) => {
+                let alone = |_| {
+                    let alone = Cpu::with_threads(1).with_isa(cpu.isa()).with_precision(cpu.precision());
+                    self.clone().with_cpu(alone.expect("the other Cpu has this precision"))
+                };
+                (0..cpu.threads()).map(alone).collect()
+            }
+        }
+    }
+
     pub(crate) fn with_cpu(self, cpu: Cpu) -> Self {
         match self {
-            Self::Native(network) => Self::Native(Arc::unwrap_or_clone(network).with_cpu(cpu).into()),
+            Self::Native(network) | Self::Alone(network) => {
+                Self::Native(Arc::unwrap_or_clone(network).with_cpu(cpu).into())
+            }
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) => Self::Onnx(imported.with_cpu(cpu)),
         }
@@ -29,6 +67,7 @@ impl Engine {
     pub(crate) fn threads(&self) -> usize {
         match self {
             Self::Native(network) => network.cpu().map_or(1, Cpu::threads),
+            Self::Alone(_) => 1,
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) => imported.cpu.threads(),
         }
@@ -36,7 +75,7 @@ impl Engine {
 
     pub(crate) fn profile(&self) -> Option<Profile> {
         match self {
-            Self::Native(network) => Some(network.prediction_profile()),
+            Self::Native(network) | Self::Alone(network) => Some(network.prediction_profile()),
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) => imported.graph.profile(),
         }
@@ -44,7 +83,7 @@ impl Engine {
 
     pub(crate) fn gives_probabilities(&self) -> bool {
         match self {
-            Self::Native(_) => false,
+            Self::Native(_) | Self::Alone(_) => false,
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) => imported.graph.gives_probabilities(),
         }
@@ -53,6 +92,10 @@ impl Engine {
     pub(crate) fn predict(&self, inputs: ArrayView4<'_, f32>) -> Result<ArrayD<f32>, Error> {
         Ok(match self {
             Self::Native(network) => network.infer(inputs)?,
+            Self::Alone(network) => {
+                let outputs = network.infer_alone(&[("", inputs.into_dyn())].into())?;
+                outputs.into_iter().next().expect("a network has an output").1
+            }
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) => imported.predict(inputs)?.into_dyn(),
         })
@@ -60,7 +103,7 @@ impl Engine {
 
     pub(crate) fn network(&self) -> Result<&Network, Error> {
         match self {
-            Self::Native(network) => Ok(network),
+            Self::Native(network) | Self::Alone(network) => Ok(network),
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) => Err(imported.is_not_native()),
         }
@@ -68,7 +111,7 @@ impl Engine {
 
     pub(crate) fn network_mut(&mut self) -> Result<&mut Network, Error> {
         match self {
-            Self::Native(network) => Ok(Arc::make_mut(network)),
+            Self::Native(network) | Self::Alone(network) => Ok(Arc::make_mut(network)),
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) => Err(imported.is_not_native()),
         }
@@ -76,7 +119,7 @@ impl Engine {
 
     pub(crate) fn into_network(self) -> Result<Network, Error> {
         match self {
-            Self::Native(network) => Ok(Arc::unwrap_or_clone(network)),
+            Self::Native(network) | Self::Alone(network) => Ok(Arc::unwrap_or_clone(network)),
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) => Err(imported.is_not_native()),
         }

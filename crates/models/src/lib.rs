@@ -19,7 +19,6 @@ mod pictures;
 mod prediction;
 mod pretrained;
 mod problem;
-#[cfg(feature = "onnx")]
 mod runner;
 mod tuning;
 
@@ -29,6 +28,7 @@ pub use checkpoint::Checkpoint;
 pub use classifier::Classifier;
 pub use embedding::{Embedder, Embeddings};
 pub use error::{Error, ErrorKind};
+pub use fatwood_onnx::{Port, Value};
 pub use fatwood_video_io::Preprocess;
 pub use inputs::{Inputs, Origin};
 pub use labelling::Labelling;
@@ -38,4 +38,5 @@ pub use opening::{Open, open};
 pub use prediction::{Guess, Prediction};
 pub use problem::Problem;
 #[cfg(feature = "onnx")]
-pub use runner::{Ran, Runner};
+pub use runner::Ran;
+pub use runner::Runner;

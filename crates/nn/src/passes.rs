@@ -13,7 +13,7 @@ use crate::blueprint::Port;
 use crate::error::{Cause, Error};
 use crate::network::Network;
 use crate::programs::{Compiled, Programs};
-use crate::sessions::Pass;
+use crate::sessions::{Caller, Pass};
 use crate::statistics::Measurement;
 
 impl Network {
@@ -38,10 +38,23 @@ impl Network {
 
     /// [`Network::infer`] with an array for each input, by name. It gives all outputs.
     pub fn infer_named(&self, inputs: &NamedArrays<'_>) -> Result<Named<'_, ArrayD<f32>>, Error> {
+        self.infer_on(inputs, Caller::cpu)
+    }
+
+    /// [`Network::infer_named`] on the caller's thread alone, however many the network's [`Cpu`] has.
+    pub fn infer_alone(&self, inputs: &NamedArrays<'_>) -> Result<Named<'_, ArrayD<f32>>, Error> {
+        self.infer_on(inputs, Caller::alone)
+    }
+
+    fn infer_on(
+        &self,
+        inputs: &NamedArrays<'_>,
+        choose: fn(&mut Caller, &Cpu) -> Cpu,
+    ) -> Result<Named<'_, ArrayD<f32>>, Error> {
         let inputs = Bound::inputs(&self.blueprint, inputs)?;
         let compiled = self.compiled(&self.inference, &inputs)?;
         self.callers.lend(|caller| {
-            let cpu = caller.cpu(&self.cpu);
+            let cpu = choose(caller, &self.cpu);
             compiled.forward(&self.bindings(&cpu), &mut caller.session, &inputs, 0)?;
             let outputs = compiled.views(&self.blueprint.names, &caller.session, inputs.batch);
             outputs.into_iter().map(|(name, view)| Ok((name, owned(&view)?))).collect()
@@ -268,6 +281,9 @@ mod tests {
                 threads.spawn(move || network.infer(Array4::ones(shape).view()).unwrap());
             }
         });
+        let ones = Array4::ones((1, 3, 8, 8)).into_dyn();
+        let alone = network.infer_alone(&[("", ones.view())].into()).map(super::first).unwrap();
+        assert_eq!(alone, network.infer(ones.view()).unwrap());
         assert_eq!(network.packed.packings(), 3);
         assert!(!network.memory.has_gradient());
 

@@ -18,9 +18,11 @@ pub(crate) struct Caller {
 impl Caller {
     /// The `Cpu` to run on, given the network's.
     pub(crate) fn cpu(&mut self, shared: &Cpu) -> Cpu {
-        if shared.threads() > 1 {
-            return shared.clone();
-        }
+        if shared.threads() > 1 { shared.clone() } else { self.alone(shared) }
+    }
+
+    /// The same with one thread, the caller's.
+    pub(crate) fn alone(&mut self, shared: &Cpu) -> Cpu {
         let alone = || Cpu::with_threads(1).with_isa(shared.isa()).with_precision(shared.precision());
         self.alone.get_or_insert_with(|| alone().expect("the other Cpu has this precision")).clone()
     }

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod arrays;
 mod error;
 mod export;
 #[cfg(feature = "runtime")]
@@ -12,10 +13,11 @@ mod import;
 #[cfg(feature = "runtime")]
 mod tune;
 
+pub use arrays::{Port, Value};
 pub use error::{Error, ErrorKind};
 pub use export::Export;
 #[cfg(feature = "runtime")]
-pub use graph::{Graph, Port, Value};
+pub use graph::Graph;
 pub use ndarray;
 #[cfg(feature = "runtime")]
 pub use tune::Tunable;

@@ -9,7 +9,7 @@ use rten_onnx::onnx::ModelProto;
 use rten_tensor::{Layout, Tensor, TensorView};
 
 use super::doubts;
-use super::value::Value;
+use crate::Value;
 use crate::error::{Error, ErrorKind};
 use crate::file::{self, Model};
 

@@ -16,10 +16,9 @@ use ndarray::{ArrayD, ArrayView, Dimension};
 
 use self::fallback::Fallback;
 use self::native::{Native, Stop};
-pub use self::port::Port;
-pub use self::value::Value;
 use crate::error::{Error, ErrorKind};
 use crate::file::{self, Makers, Model};
+use crate::{Port, Value};
 
 /// An ONNX file, ready to run on the CPU. Clones share the weights, and any number of threads may run it at once.
 ///

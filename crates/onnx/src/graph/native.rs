@@ -7,7 +7,7 @@ use fatwood_engine::{Bindings, PackedWeights, Program, Session};
 use fatwood_nn::{Cpu, Profile};
 use rten_onnx::onnx::DataType;
 
-use super::value::Value;
+use crate::Value;
 use crate::error::{Error, ErrorKind};
 use crate::file::Model;
 use crate::import::{Fault, Given, MAX_WHOLE, Request, import};

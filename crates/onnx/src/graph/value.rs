@@ -1,60 +1,13 @@
-//! The arrays that go into a file's graph and come out of it.
+//! Arrays in the types that a file declares.
 
-use ndarray::{Array, ArrayD, ArrayView, CowArray, Dimension, IxDyn};
+use ndarray::ArrayD;
 use rten_onnx::onnx::DataType;
 
+use crate::Value;
 use crate::error::{Error, ErrorKind};
 use crate::file::{Declared, is_float, range_of};
 
-/// An input or output of a [`Graph`](crate::Graph). Arrays and views of these element types convert to it.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Value<'a> {
-    /// Floating-point numbers, of whatever width the file declares.
-    F32(CowArray<'a, f32, IxDyn>),
-    /// Integers other than bytes, and booleans as 0 and 1. The engine computes with those below 2²⁴, and rten in 32 bits.
-    I64(CowArray<'a, i64, IxDyn>),
-    /// Bytes.
-    U8(CowArray<'a, u8, IxDyn>),
-}
-
-macro_rules! from_arrays {
-    ($($variant:ident($element:ty)),*) => {$(
-        impl<'a, D: Dimension> From<ArrayView<'a, $element, D>> for Value<'a> {
-            fn from(array: ArrayView<'a, $element, D>) -> Self {
-                Self::$variant(array.into_dyn().into())
-            }
-        }
-
-        impl<D: Dimension> From<Array<$element, D>> for Value<'_> {
-            fn from(array: Array<$element, D>) -> Self {
-                Self::$variant(array.into_dyn().into())
-            }
-        }
-    )*};
-}
-
-from_arrays!(F32(f32), I64(i64), U8(u8));
-
 impl Value<'_> {
-    /// The length of each axis.
-    pub fn shape(&self) -> &[usize] {
-        match self {
-            Self::F32(array) => array.shape(),
-            Self::I64(array) => array.shape(),
-            Self::U8(array) => array.shape(),
-        }
-    }
-
-    /// The numbers as `f32`, converted if they are integers.
-    pub fn into_f32(self) -> ArrayD<f32> {
-        match self {
-            Self::F32(array) => array.into_owned(),
-            Self::I64(array) => array.mapv(|number| number as f32),
-            Self::U8(array) => array.mapv(f32::from),
-        }
-    }
-
     pub(super) fn to_f64(&self) -> ArrayD<f64> {
         match self {
             Self::F32(array) => array.mapv(f64::from),

@@ -7,9 +7,9 @@ use fatwood_nn::{Fill, Module, Scope, ValueId};
 use ndarray::ArrayView;
 use rten_onnx::onnx::DataType;
 
+use crate::Port;
 use crate::error::{Error, ErrorKind};
 use crate::file::Model;
-use crate::graph::Port;
 use crate::import::{self, Given, Imported, Request};
 
 /// How a batch goes through the graph.
