@@ -47,11 +47,11 @@ fn links_are_followed_and_thumbnails_passed_over_and_pipes_named() {
 #[test]
 fn files_of_other_formats_are_counted() {
     let root = tempfile::tempdir().unwrap();
-    for name in ["a.CR2", "b.cr2", "c.mp4", "Thumbs.db"] {
+    for name in ["a.CR2", "b.cr2", "c.txt", "Thumbs.db"] {
         fs::write(root.path().join(name), "").unwrap();
     }
     let got = found("basic", &Inputs::new([root.path()]));
-    assert!(matches!(&got[..], [Err(error)] if error.contains("3 in all: 2 .cr2, 1 .mp4")), "{got:?}");
+    assert!(matches!(&got[..], [Err(error)] if error.contains("3 in all: 2 .cr2, 1 .txt")), "{got:?}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod classifier;
 mod configs;
+mod course;
 mod families;
 mod frozen;
 #[cfg(unix)]

@@ -12,7 +12,7 @@ use fatwood::weights::Weights;
 use crate::runs::files;
 use crate::{assert_close, fixture, read_json};
 
-fn stored(name: &str) -> PathBuf {
+pub(crate) fn stored(name: &str) -> PathBuf {
     fixture("stored/1").join(name)
 }
 
@@ -21,7 +21,7 @@ fn unfinished() -> tempfile::TempDir {
     copy_of("unfinished")
 }
 
-fn copy_of(run: &str) -> tempfile::TempDir {
+pub(crate) fn copy_of(run: &str) -> tempfile::TempDir {
     let from = stored(run);
     let copy = tempfile::tempdir().unwrap();
     for name in files(&from) {

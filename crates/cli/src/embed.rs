@@ -1,12 +1,11 @@
 use std::io::{Write, stdout};
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use fatwood::models::Inputs;
 use serde_json::json;
 
 use crate::compute::ComputeArgs;
+use crate::inputs::InputArgs;
 use crate::model::ModelArgs;
 use crate::{output, terminal};
 
@@ -15,15 +14,11 @@ pub(crate) struct Args {
     /// A backbone, or any model that `predict` takes
     #[arg(long)]
     model: PathBuf,
-    /// Images, videos, or folders of images
-    #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    inputs: InputArgs,
     /// The array to write, with a row for each picture
     #[arg(long, value_name = "FILE.npy")]
     out: PathBuf,
-    /// Take only every Nth frame of the videos or, if there are none, of the folders
-    #[arg(long, value_name = "N", default_value = "1")]
-    every: NonZeroUsize,
     /// Show the network squares of this side [default: the model's]
     #[arg(long, value_name = "N")]
     image_size: Option<usize>,
@@ -39,17 +34,16 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let is_npy = args.out.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
     ensure!(is_npy && !args.out.is_dir(), "--out must name a .npy file, not {}", args.out.display());
-    let _reserved = output::prepare(&args.out, &["npy"], &args.inputs)?;
+    let _reserved = output::prepare(&args.out, &["npy"], &args.inputs.named())?;
     let embedder =
         args.adjustments.open(&args.model).embedder(args.image_size)?.with_cpu(args.compute.cpu()?);
-    let embeddings =
-        embedder.embed_all_with(&Inputs::new(args.inputs).every(args.every), |picture| match picture {
-            Err(error) if args.skip_bad => {
-                terminal::error(error);
-                Ok(())
-            }
-            picture => picture.map(drop),
-        })?;
+    let embeddings = embedder.embed_all_with(&args.inputs.inputs(), |picture| match picture {
+        Err(error) if args.skip_bad => {
+            terminal::error(error);
+            Ok(())
+        }
+        picture => picture.map(drop),
+    })?;
     ensure!(!embeddings.origins.is_empty(), "no input could be read");
     embeddings.save(&args.out)?;
 

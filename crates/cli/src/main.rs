@@ -11,6 +11,7 @@ mod export;
 mod hub;
 #[cfg(feature = "onnx")]
 mod hub_load;
+mod inputs;
 mod model;
 mod output;
 mod predict;
@@ -109,6 +110,7 @@ fn main() -> ExitCode {
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => {
             ExitCode::SUCCESS
         }
+        Err(error) if error.is::<terminal::Told>() => ExitCode::FAILURE,
         Err(error) => {
             let stopped = error.downcast_ref().map(runs::Error::kind) == Some(runs::ErrorKind::Stopped);
             terminal::error(error);

@@ -1,90 +1,145 @@
-use std::borrow::Cow;
-use std::io::{self, Write, stdout};
+use std::io::{self, IsTerminal, Write, stdout};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use fatwood::models::{Guess, Inputs, Origin, Problem};
+use anyhow::bail;
+use fatwood::files::NewFile;
+use fatwood::models::{AnswerFormat, AnswerOptions, Answers, Tally};
+use indicatif::ProgressBar;
 
 use crate::compute::ComputeArgs;
+use crate::inputs::InputArgs;
 use crate::model::ModelArgs;
-use crate::terminal::{self, printable};
+use crate::{output, terminal};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// hf:owner/name[@revision], a run folder, a folder that timm or transformers saved, an ONNX file, or an architecture with --weights
     #[arg(long)]
     model: PathBuf,
-    /// Images, videos, or folders of images
-    #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
-    /// Print a line of JSON for each picture
-    #[arg(long)]
-    json: bool,
-    /// Show so many classes
-    #[arg(long, value_name = "N", default_value = "5")]
-    top: NonZeroUsize,
-    /// Label only every Nth frame of the videos or, if there are none, of the folders
-    #[arg(long, value_name = "N", default_value = "1")]
-    every: NonZeroUsize,
+    #[command(flatten)]
+    inputs: InputArgs,
     /// At the end, show where the network's time went, layer by layer
     #[arg(long)]
     profile: bool,
     #[command(flatten)]
     compute: ComputeArgs,
     #[command(flatten)]
+    results: ResultArgs,
+    #[command(flatten)]
     adjustments: ModelArgs,
 }
 
-#[derive(serde::Serialize)]
-struct Line<'a> {
-    input: Cow<'a, str>,
-    frame: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    time: Option<f64>,
-    top: &'a [Guess],
+#[derive(clap::Args)]
+#[command(next_help_heading = "Results")]
+struct ResultArgs {
+    /// Give a line of JSON for each picture
+    #[arg(long)]
+    json: bool,
+    /// Give a row of CSV for each picture, which is safe to open in a spreadsheet
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    /// Write to this file, in the format that its name says: .csv, .jsonl or .txt
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Show so many classes [default: 5; in CSV 1]
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+    /// Say "unsure" below this probability; of several labels, give those that reach it
+    #[arg(long, value_name = "P", allow_negative_numbers = true)]
+    threshold: Option<f32>,
+    /// Give each input that failed a row too, with its error
+    #[arg(long)]
+    failed_rows: bool,
+    /// Give each video one label, from the mean of its frames; implies --videos
+    #[arg(long)]
+    clips: bool,
+    /// Also cut each video into segments of one label; implies --clips
+    #[arg(long)]
+    segments: bool,
+    /// A shorter stretch joins its neighbour
+    #[arg(long, value_name = "SECONDS", default_value = "0.5", requires = "segments")]
+    min_segment: f64,
+    /// Also copy each file to DIR/LABEL/; implies --clips
+    #[arg(long, value_name = "DIR")]
+    sort_into: Option<PathBuf>,
+}
+
+impl ResultArgs {
+    fn options(&self) -> AnswerOptions {
+        let mut options = AnswerOptions::default();
+        options.top = self.top;
+        options.threshold = self.threshold;
+        options.failed_rows = self.failed_rows;
+        options.clips = self.clips;
+        options.segments = self.segments.then_some(self.min_segment);
+        options.sort_into = self.sort_into.clone();
+        options
+    }
+
+    fn format(&self) -> AnswerFormat {
+        match (self.json, self.csv) {
+            (true, _) => AnswerFormat::Json,
+            (_, true) => AnswerFormat::Csv,
+            _ => self.out.as_ref().and_then(AnswerFormat::of).unwrap_or_default(),
+        }
+    }
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let format = args.results.format();
+    let out = args.results.out.as_deref().filter(|&out| out != "-");
+    let read = [args.inputs.named(), vec![&args.model]].concat();
+    let _reserved = out.map(|out| output::prepare(out, format.extensions(), &read)).transpose()?;
     let classifier = args.adjustments.open(&args.model).build()?.with_cpu(args.compute.cpu()?);
-    let (mut labelled, mut failed, mut printed) = (0, 0, Ok(()));
-    let mut results = classifier.label_all(&Inputs::new(args.inputs).every(args.every)).peekable();
-    while printed.is_ok()
-        && let Some(result) = results.next()
-    {
-        match result {
-            Ok((origin, prediction)) => {
-                let top = prediction.top(args.top.get());
-                labelled += 1;
-                printed = match args.json {
-                    true => print_json(&origin, &top),
-                    false => print_table(&origin, &top, classifier.problem()),
-                };
-            }
-            Err(error) if labelled + failed == 0 && results.peek().is_none() => return Err(error.into()),
-            Err(error) => {
-                terminal::error(error);
-                failed += 1;
-            }
+    let answers = classifier.answer_all(&args.inputs.inputs(), &args.results.options())?;
+
+    let mut tally = Tally::default();
+    let mut printed = Ok(());
+    if let Some(out) = out {
+        let mut file = NewFile::create(out).map_err(output::about(out))?;
+        write(answers, &mut file, format, true, &mut tally).map_err(output::about(out))?;
+        if tally.labelled > 0 || args.results.failed_rows {
+            file.commit().map_err(output::about(out))?;
+            let unsure = args.results.threshold.map(|_| format!(", {} of them unsure", tally.unsure));
+            let name = fatwood::files::printable(out.display());
+            terminal::note(format_args!("{name}: {} labelled{}", tally.labelled, unsure.unwrap_or_default()));
         }
+    } else {
+        printed = write(answers, stdout(), format, !stdout().is_terminal(), &mut tally);
     }
-    drop(results);
     if args.profile {
         terminal::profile(classifier.profile());
     }
-    anyhow::ensure!(failed == 0, "not everything could be labelled: {labelled} done, {failed} failed");
-    Ok(printed?)
+    match (tally.labelled, tally.failed) {
+        (_, 0) => Ok(printed?),
+        (0, 1) => bail!(terminal::Told),
+        (labelled, failed) => bail!("not everything could be labelled: {labelled} done, {failed} failed"),
+    }
 }
 
-fn print_json(origin: &Origin, top: &[Guess]) -> io::Result<()> {
-    let line = Line { input: origin.path.to_string_lossy(), frame: origin.frame, time: origin.seconds, top };
-    writeln!(stdout(), "{}", serde_json::to_string(&line)?)
-}
-
-fn print_table(origin: &Origin, top: &[Guess], problem: Problem) -> io::Result<()> {
-    let mut out = stdout().lock();
-    let place =
-        origin.frame.zip(origin.seconds).map(|(frame, seconds)| format!(", frame {frame} at {seconds:.3} s"));
-    writeln!(out, "{}{}", printable(&origin.path.to_string_lossy()), place.unwrap_or_default())?;
-    top.iter()
-        .try_for_each(|guess| writeln!(out, "  {}  {}", problem.format(guess.prob), printable(&guess.label)))
+/// Names each failure, and draws a bar if the results themselves are `unseen`. `tally` holds even if `out` fails.
+fn write(
+    answers: Answers<'_>,
+    out: impl Write,
+    format: AnswerFormat,
+    unseen: bool,
+    tally: &mut Tally,
+) -> io::Result<()> {
+    let mut bar = None;
+    let written = answers.write_to(out, format, |answer, now| {
+        *tally = *now;
+        let bar = bar.get_or_insert_with(|| match now.files {
+            Some(files) if unseen => terminal::files_bar(files),
+            _ => ProgressBar::hidden(),
+        });
+        bar.set_position(now.files_done as u64);
+        if !bar.is_hidden() {
+            bar.set_message(format!("{} labelled", now.labelled));
+        }
+        if let Some(error) = &answer.error {
+            bar.suspend(|| terminal::error(error));
+        }
+    });
+    written.map(drop)
 }

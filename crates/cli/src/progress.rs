@@ -31,6 +31,7 @@ impl Display {
 
     pub(crate) fn show(&mut self, event: Event<'_>) {
         match event {
+            Event::Recipe(recipe) => terminal::note(recipe),
             Event::Pass(pass) => self.pass(pass),
             Event::Start(plan) => self.start(plan),
             Event::Step(step) => self.step(step),
@@ -49,9 +50,7 @@ impl Display {
         if let Some(run) = &self.run {
             return run.set_message(format!("{name}, {done}/{total},"));
         }
-        let bar = self
-            .pass
-            .get_or_insert_with(|| terminal::bar("{prefix} [{wide_bar}] {pos}/{len}, {eta:>3} left"));
+        let bar = self.pass.get_or_insert_with(|| terminal::bar("{prefix} [{wide_bar}] {pos}/{len}, {left}"));
         bar.set_prefix(name);
         bar.set_length(total as u64);
         bar.set_position(done as u64);
@@ -65,10 +64,12 @@ impl Display {
         let held = [(validation, "validate"), (test, "test")].into_iter().filter(|&(count, _)| count > 0);
         let held: String = held.map(|(count, job)| format!(", {count} to {job}")).collect();
         terminal::note(format_args!("{classes} classes; {train} samples to train on{held}"));
-        if done > 0 {
+        if done == steps {
+            terminal::note(format_args!("finishing after epoch {}", plan.epochs));
+        } else if done > 0 {
             terminal::note(format_args!("resuming after step {done} of {steps}"));
         }
-        let bar = terminal::bar("{prefix} [{wide_bar}] {msg} {eta:>3} left");
+        let bar = terminal::bar("{prefix} [{wide_bar}] {msg} {left}");
         bar.set_length(steps);
         bar.set_position(done);
         bar.reset_eta();

@@ -1,13 +1,23 @@
 //! What goes to standard error: notes, the log and progress bars. Bars are drawn only on a terminal.
 
 use std::ffi::OsString;
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{Write, stderr};
 use std::sync::{Mutex, PoisonError};
 use std::{env, process};
 
 use fatwood::fetch::Progress;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+
+/// The error of a command that has said already why it failed.
+#[derive(Debug)]
+pub(crate) struct Told;
+
+impl Display for Told {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("failed")
+    }
+}
 
 /// Writes a line. A closed standard error is no reason to stop the work.
 pub(crate) fn note(line: impl Display) {
@@ -45,10 +55,24 @@ pub(crate) fn show_log() {
         .init();
 }
 
-/// A bar that vanishes when it is dropped.
+/// A bar that vanishes when it is dropped. `{left}` in the template is the time that is left.
 pub(crate) fn bar(template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the template is valid").progress_chars("=> ");
-    ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
+    ProgressBar::no_length().with_style(style.with_key("left", left)).with_finish(ProgressFinish::AndClear)
+}
+
+/// The first moments tell nothing of the speed.
+fn left(state: &ProgressState, out: &mut dyn fmt::Write) {
+    let is_known = state.elapsed().as_secs() > 0 && state.per_sec() > 0.0;
+    let time = if is_known { format!("{:#}", HumanDuration(state.eta())) } else { "…".into() };
+    _ = write!(out, "{time:>3} left");
+}
+
+/// A bar over so many files.
+pub(crate) fn files_bar(files: usize) -> ProgressBar {
+    let bar = bar("{msg} [{wide_bar}] {pos}/{len} files, {left}");
+    bar.set_length(files as u64);
+    bar
 }
 
 /// A progress callback that draws a bar for each download.
@@ -56,7 +80,7 @@ pub(crate) fn downloads() -> impl Fn(&Progress) + Send + Sync + 'static {
     let current = Mutex::new(None);
     move |progress| {
         let mut current = current.lock().unwrap_or_else(PoisonError::into_inner);
-        let template = "{prefix} [{wide_bar}] {bytes}/{total_bytes} {bytes_per_sec} {eta}";
+        let template = "{prefix} [{wide_bar}] {bytes}/{total_bytes} {bytes_per_sec}, {left}";
         let bar = current.get_or_insert_with(|| bar(template).with_prefix(printable(&progress.name)));
         bar.set_length(progress.total.unwrap_or(progress.done));
         bar.set_position(progress.done);

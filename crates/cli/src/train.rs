@@ -18,20 +18,23 @@ use crate::{output, signals, terminal};
 #[command(allow_negative_numbers = true)]
 pub(crate) struct Args {
     /// hf:owner/name, a model's folder or an ONNX file to fine-tune; or an architecture, such as convnet, resnet18, efficientnet_b0 or convnext_tiny
-    #[arg(long, required_unless_present_any = ["config", "resume"])]
+    #[arg(long, required_unless_present_any = ["config", "resume", "finish"])]
     model: Option<PathBuf>,
     /// A folder for each class, a CSV, parquet or .npz file, or a dataset's name
-    #[arg(long, value_name = "NAME_OR_PATH", required_unless_present_any = ["config", "resume"])]
+    #[arg(long, value_name = "NAME_OR_PATH", required_unless_present_any = ["config", "resume", "finish"])]
     data: Option<PathBuf>,
     /// The run folder [default: a new one in runs/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Take settings from this JSON file, or from a run's run.json; flags overrule it
+    /// Take settings from this JSON, YAML or TOML file, or from a run's run.json; flags overrule it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Go on with the run in --out, to the result that it would have had
+    /// Go on with the run in --out, to the result that it would have had; --epochs and --patience may change, even once it is finished
     #[arg(long, conflicts_with = "overwrite")]
     resume: bool,
+    /// End the stopped run in --out now, with its best weights so far
+    #[arg(long, conflicts_with = "overwrite")]
+    finish: bool,
     /// Replace a run that is already in the folder; a finished one waits in its replaced/ until this one ends well
     #[arg(long)]
     overwrite: bool,
@@ -156,11 +159,12 @@ macro_rules! overrule {
 impl Args {
     /// The flags, over the settings of --config or of the run that is resumed.
     fn training(self) -> anyhow::Result<Training> {
+        let resume = self.resume || self.finish;
         let whole = self.model.is_some() && self.data.is_some();
         let mut training = match (&self.config, &self.out) {
             (Some(file), _) => Training::from_file(file)?,
             // The command that started a run also resumes it, even if it was killed before it wrote anything.
-            (None, Some(out)) if self.resume && (!whole || out.join("run.json").exists()) => {
+            (None, Some(out)) if resume && (!whole || out.join("run.json").exists()) => {
                 Training::resuming(out)?
             }
             (None, _) => Training::default(),
@@ -179,7 +183,9 @@ impl Args {
         training.skip_bad |= self.rows.skip_bad;
         training.shuffle &= !self.samples.no_shuffle;
         training.nesterov |= self.learning.nesterov;
-        (training.resume, training.overwrite) = (self.resume, self.overwrite);
+        training.resume = resume;
+        training.finish = self.finish;
+        training.overwrite = self.overwrite;
         training.threads = self.compute.threads().or(training.threads);
         overrule!(training, self.compute; precision);
         training.checkpoint_every =

@@ -7,7 +7,7 @@ use fatwood_nn::Cpu;
 use fatwood_video_io::Frame;
 use ndarray::{Array1, Array2, ArrayView4, Axis};
 
-use crate::pictures::Pictures;
+use crate::pictures::{Pictures, Place};
 use crate::{Classifier, Error, ErrorKind, Inputs, Origin, Preprocess};
 
 /// A backbone with the preprocessing that it expects. It turns each picture into a row of features.
@@ -119,19 +119,19 @@ impl Embedder {
         mut watch: impl FnMut(Result<&Origin, Error>) -> Result<(), Error>,
     ) -> Result<Embeddings, Error> {
         let mut pictures =
-            Pictures::new(inputs.files(), inputs.every, self.preprocess(), self.backbone.threads());
+            Pictures::new(inputs.files(), inputs.sampling, self.preprocess(), self.backbone.threads());
         let (mut values, mut origins) = (Vec::new(), Vec::new());
         let rows = |batch: ArrayView4<'_, f32>| {
             Ok(self.embed_batch(batch)?.outer_iter().map(|row| row.to_vec()).collect())
         };
         while let Some(result) = pictures.next(rows) {
             match result {
-                Ok((origin, row)) => {
+                Ok((Place { origin, .. }, row)) => {
                     watch(Ok(&origin))?;
                     values.extend(row);
                     origins.push(origin);
                 }
-                Err(error) => watch(Err(error))?,
+                Err(failure) => watch(Err(failure.error))?,
             }
         }
         let shape = [origins.len(), values.len() / origins.len().max(1)];

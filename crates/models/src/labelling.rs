@@ -19,8 +19,8 @@ impl Classifier {
     /// one error and nothing else.
     pub fn label_all(&self, inputs: &Inputs) -> Labelling<'_> {
         let refusal = self.check_head().err();
-        let files = if refusal.is_none() { inputs.files() } else { Vec::new() };
-        let pictures = Pictures::new(files, inputs.every, self.preprocess(), self.threads());
+        let files = if refusal.is_none() { inputs.files() } else { Box::new(std::iter::empty()) };
+        let pictures = Pictures::new(files, inputs.sampling, self.preprocess(), self.threads());
         Labelling { classifier: self, pictures, refusal }
     }
 }
@@ -29,9 +29,10 @@ impl Iterator for Labelling<'_> {
     type Item = Result<(Origin, Prediction), Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.refusal
-            .take()
-            .map(Err)
-            .or_else(|| self.pictures.next(|batch| self.classifier.label_batch(batch)))
+        if let Some(refusal) = self.refusal.take() {
+            return Some(Err(refusal));
+        }
+        let result = self.pictures.next(|batch| self.classifier.label_batch(batch))?;
+        Some(result.map(|(place, prediction)| (place.origin, prediction)).map_err(|failure| failure.error))
     }
 }

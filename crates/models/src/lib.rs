@@ -2,6 +2,7 @@
 // Not `forbid`, which ndarray's `s!` cannot be used under.
 #![deny(unsafe_code)]
 
+mod answers;
 mod architectures;
 mod batch;
 mod changes;
@@ -21,7 +22,9 @@ mod pretrained;
 mod problem;
 mod runner;
 mod tuning;
+mod unfinished;
 
+pub use answers::{Answer, AnswerFormat, AnswerOptions, Answers, Segment, Tally};
 pub use architectures::{Architecture, convnet, mlp};
 pub use changes::PreprocessChanges;
 pub use checkpoint::Checkpoint;

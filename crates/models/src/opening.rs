@@ -3,13 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use fatwood_hub::Hub;
+use fatwood_nn::Network;
 
+use crate::unfinished::Unfinished;
 use crate::{
     Architecture, Checkpoint, Classifier, Embedder, Error, ErrorKind, PreprocessChanges, onnx, pretrained,
 };
 
 /// The extensions of files that hold weights and nothing else.
 const WEIGHTS: [&str; 6] = ["bin", "ckpt", "pt", "pth", "safetensors", "tar"];
+/// The most unfinished runs that may each start from the next. Renamed folders can make a circle of them.
+const MAX_BASES: usize = 8;
 
 /// Starts to open whatever [`Classifier::open`] does, an ONNX file that does not hold its preprocessing, or an
 /// [`Architecture`] with [weights of your own](Open::weights).
@@ -28,6 +32,7 @@ pub fn open(model: impl Into<PathBuf>) -> Open {
         changes: PreprocessChanges::default(),
         own: None,
         hub: Hub::new(),
+        depth: 0,
     }
 }
 
@@ -42,6 +47,8 @@ pub struct Open {
     changes: PreprocessChanges,
     own: Option<Architecture>,
     hub: Hub,
+    /// How many unfinished runs this model is opened for.
+    depth: usize,
 }
 
 impl Open {
@@ -87,6 +94,14 @@ impl Open {
         self.labels.iter().try_fold(model, Classifier::with_labels_file)
     }
 
+    /// The model's network alone. Unlike [`Open::build`], this also opens an unfinished run on floats.
+    pub fn network(&self) -> Result<Network, Error> {
+        match Unfinished::find(&self.model)?.filter(|run| !run.takes_pictures()) {
+            Some(run) => run.network(self),
+            None => self.build()?.into_trainable()?.into_network(),
+        }
+    }
+
     /// The model up to its head, for squares of `side` pixels if that is given. A checkpoint's head may be of any kind.
     pub fn embedder(&self, side: Option<usize>) -> Result<Embedder, Error> {
         let Some(checkpoint) = self.checkpoint()? else {
@@ -114,8 +129,20 @@ impl Open {
     }
 
     fn architecture(&self) -> Result<Architecture, Error> {
-        let name = self.model.to_string_lossy();
+        self.architecture_named(&self.model)
+    }
+
+    pub(crate) fn architecture_named(&self, name: &Path) -> Result<Architecture, Error> {
+        let name = name.to_string_lossy();
         self.own.filter(|own| own.name() == name).map_or_else(|| name.parse(), Ok)
+    }
+
+    /// How to open the `model` that this one, an unfinished run, started from.
+    pub(crate) fn base(&self, model: PathBuf) -> Result<Self, Error> {
+        if self.depth == MAX_BASES {
+            return Err(Error::new(ErrorKind::Config, "the runs start from each other"));
+        }
+        Ok(Self { own: self.own, hub: self.hub.clone().update(false), depth: self.depth + 1, ..open(model) })
     }
 
     fn checkpoint(&self) -> Result<Option<Checkpoint>, Error> {
@@ -153,8 +180,12 @@ impl Open {
         if let Some(file) = self.onnx_file(is_changed) {
             return onnx::open(&file, &self.changes);
         }
-        let model =
-            pretrained::open(&self.model, self.own, &self.hub).map_err(|error| self.advised(error))?;
+        let model = match Unfinished::find(&self.model)? {
+            Some(run) => run.classifier(self)?,
+            None => {
+                pretrained::open(&self.model, self.own, &self.hub).map_err(|error| self.advised(error))?
+            }
+        };
         if is_changed {
             let fault = "--resize and its like are for an ONNX file or --weights, and this model has its own preprocessing";
             return Err(Error::new(ErrorKind::Config, fault).at(self.model.display()));

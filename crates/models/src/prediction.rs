@@ -26,6 +26,11 @@ impl Prediction {
         Self { probabilities, labels }
     }
 
+    /// Other scores for the same classes.
+    pub(crate) fn with_probabilities(&self, probabilities: Vec<f32>) -> Self {
+        Self { probabilities, ..self.clone() }
+    }
+
     /// The score of each class, as the model's [`Problem`](crate::Problem) has it.
     pub fn probabilities(&self) -> &[f32] {
         &self.probabilities

@@ -31,12 +31,12 @@ impl Epochs<'_> {
         watcher: &mut Watcher,
     ) -> Result<Option<Evaluation>, Error> {
         let mut best = None;
-        while !is_over(journal) {
+        while !journal.is_over() {
             let train = self.train(journal, watcher)?;
             let (number, settings) = (journal.history.epochs.len() + 1, &journal.record.settings);
             check_finite(self.trainer.model(), number)?;
 
-            let due = number.is_multiple_of(settings.validate_every) || Some(number) == settings.epochs;
+            let due = number.is_multiple_of(settings.validate_every) || Some(number) == journal.last_epoch();
             let (backbone, head) = (self.backbone.as_deref_mut(), self.trainer.model_mut());
             let scored = self
                 .validation
@@ -51,8 +51,8 @@ impl Epochs<'_> {
             }
 
             // The last epoch's weights are in hand when the run is saved.
-            let (told, over) = (watcher.tell(Event::Epoch(&epoch)), is_over(journal));
-            if improved && !over {
+            let (told, over) = (watcher.tell(Event::Epoch(&epoch)), journal.is_over());
+            if improved && (!over || told.is_err()) {
                 journal.save_best(self.trainer.model())?;
             }
             if told.is_err() || !over && journal.is_due(true) {
@@ -86,15 +86,6 @@ impl Epochs<'_> {
         let summary = halted.and(trained)?;
         Ok(Score { samples: summary.samples, loss: summary.loss, accuracy: summary.metric })
     }
-}
-
-/// Whether all epochs are done, or the best lies too far back. It depends on the history alone, so a resume agrees.
-fn is_over(journal: &Journal) -> bool {
-    let (settings, history) = (&journal.record.settings, &journal.history);
-    let Some(last) = history.epochs.last() else { return false };
-    let waited = history.best().filter(|_| last.validation.is_some()).map(|best| last.number - best.number);
-    Some(last.number) >= settings.epochs
-        || waited.zip(settings.patience).is_some_and(|(waited, most)| waited >= most)
 }
 
 fn check_finite(network: &Network, epoch: usize) -> Result<(), Error> {

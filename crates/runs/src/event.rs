@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use fatwood_trainer::{Ranks, Step};
 
-use crate::Epoch;
 use crate::error::{Error, ErrorKind};
+use crate::{Epoch, Recipe};
 
 /// News from [`Training::run_with`](crate::Training::run_with) or [`Scoring::run_with`](crate::Scoring::run_with).
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +19,8 @@ pub enum Event<'a> {
     Step(&'a Step),
     /// An epoch is done.
     Epoch(&'a Epoch),
+    /// Every setting is settled. This comes before the samples are checked.
+    Recipe(&'a Recipe),
 }
 
 /// How far a pass over the data has come.

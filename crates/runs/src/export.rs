@@ -8,7 +8,7 @@ use fatwood_models::Classifier;
 use crate::error::{Error, ErrorKind};
 use crate::output::check_output;
 
-/// Writes a finished run, or any other model that [`Classifier::open`] takes, as an ONNX file with its
+/// Writes a run, or any other model that [`Classifier::open`] takes, as an ONNX file with its
 /// preprocessing and class names.
 pub fn export(model: impl AsRef<Path>, out: impl AsRef<Path>, hub: &Hub) -> Result<(), Error> {
     check_output(out.as_ref(), &[model.as_ref()])?;

@@ -81,6 +81,8 @@ impl Folder {
         if settings.overwrite {
             replaced::set_aside(&folder.path)?;
         }
+        // An earlier run's would be taken for this one's.
+        folder.keep_best(&[]);
         folder.rewind(0)?;
         let json = serde_json::to_string_pretty(record).expect("a record is plain values");
         write(&folder.file(RECORD), &(json + "\n"))?;
@@ -122,6 +124,11 @@ impl Folder {
             .sync_data()
             .and_then(|()| self.metrics.stream_position())
             .map_err(|error| self.metrics_failed(error))
+    }
+
+    /// Takes the metrics to end at `length`, but leaves the rest in the file.
+    pub(crate) fn seek(&mut self, length: u64) -> Result<(), Error> {
+        self.metrics.seek(io::SeekFrom::Start(length)).map(drop).map_err(|error| self.metrics_failed(error))
     }
 
     /// Drops the metrics past `length`, and whatever else a killed run left half written.

@@ -1,15 +1,18 @@
 //! All that a run writes while it trains, and how a resume reads it back.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use fatwood_nn::{Network, Weights};
 
 use crate::Training;
+use crate::course::Course;
 use crate::error::{Error, ErrorKind};
 use crate::folder::{CHECKPOINT, Folder, METRICS, MODEL, RECORD};
 use crate::metrics::{History, Line};
 use crate::record::Record;
+use crate::replaced;
 use crate::settings::Loop;
 
 /// The checkpoint's note of how long `metrics.jsonl` was.
@@ -22,6 +25,13 @@ const WORK_PER_CHECKPOINT: u32 = 20;
 pub(crate) struct Journal {
     pub record: Record,
     pub history: History,
+    pub course: Course,
+    /// The epoch after which the run finishes early.
+    early_end: Option<usize>,
+    /// Whether the run was finished, and goes on all the same.
+    reopens: bool,
+    /// The number of whole epochs, if the weights that were restored are some steps further.
+    restored_within: Option<usize>,
     folder: Option<Folder>,
     /// The folder of the run that this one goes on with.
     resumed: Option<PathBuf>,
@@ -34,7 +44,7 @@ pub(crate) struct Journal {
 
 impl Journal {
     /// Checks that a run which is `reopened` to be resumed is the one that `record` describes.
-    pub(crate) fn new(mut record: Record, reopened: Option<Folder>) -> Result<Self, Error> {
+    pub(crate) fn new(mut record: Record, reopened: Option<Folder>, course: Course) -> Result<Self, Error> {
         let Training { out, resume, ranks, .. } = &record.settings;
         let resumed = out.clone().filter(|out| *resume && out.join(RECORD).exists());
         record.check_ranks()?;
@@ -54,6 +64,10 @@ impl Journal {
         Ok(Self {
             record,
             history: History::default(),
+            course,
+            early_end: None,
+            reopens: false,
+            restored_within: None,
             folder: reopened,
             resumed,
             started,
@@ -76,18 +90,81 @@ impl Journal {
         Ok(self.folder.insert(folder))
     }
 
-    /// Whether the run that is resumed has ended already. If so, its history is read.
+    /// Whether the run that is resumed has ended already, and is to stay so. If so, its history is read.
     pub(crate) fn read_finished(&mut self) -> Result<bool, Error> {
-        let folder = self.resumed.as_ref().filter(|folder| folder.join(MODEL).exists());
-        if let Some(folder) = folder {
-            self.history = History::read(&folder.join(METRICS), u64::MAX)?;
+        let Some(folder) = self.resumed.as_ref().filter(|folder| folder.join(MODEL).exists()) else {
+            return Ok(false);
+        };
+        self.history = History::read(&folder.join(METRICS), u64::MAX)?;
+        self.reopens =
+            !self.course.finishes && !self.is_over() && self.course.is_changed(&self.record.settings);
+        if !self.reopens && !self.course.finishes {
+            let is_out_of_patience = Some(self.history.epochs.len()) < self.last_epoch();
+            let flag = if is_out_of_patience { "--patience" } else { "--epochs" };
+            log::info!("{} is finished already; it goes on with a larger {flag}", folder.display());
         }
-        Ok(folder.is_some())
+        Ok(!self.reopens)
+    }
+
+    /// The epoch after which the run ends at the latest.
+    pub(crate) fn last_epoch(&self) -> Option<usize> {
+        self.early_end.or(self.record.settings.epochs)
+    }
+
+    /// Whether all epochs are done, or the best lies too far back. It depends on the history alone, so a resume agrees.
+    pub(crate) fn is_over(&self) -> bool {
+        let Some(last) = self.history.epochs.last() else { return false };
+        let waited = self.best().filter(|_| last.validation.is_some()).map(|best| last.number - best);
+        Some(last.number) >= self.last_epoch()
+            || waited.zip(self.record.settings.patience).is_some_and(|(waited, most)| waited >= most)
+    }
+
+    /// Takes a finished run back to the end of its last epoch, with the weights that it kept and a new optimizer.
+    fn reopen(&mut self, folder: &Path, trainer: &mut Loop) -> Result<(), Error> {
+        self.history = History::read(&folder.join(METRICS), self.course.logged.bytes)?;
+        // Behind a frozen backbone, the head alone learns.
+        let own: HashSet<_> = trainer.model().tensors()?.into_iter().map(|(key, _)| key).collect();
+        let file =
+            Weights::open(folder.join(MODEL)).and_then(|file| file.rename(|key| own.get(key).cloned()));
+        trainer.model_mut().load(&file.map_err(damaged)?).map_err(damaged)?;
+        trainer.skip_to(self.history.epochs.len(), self.history.steps.last().map_or(0, |step| step.step));
+        Ok(())
+    }
+
+    /// Writes down a new course, once all ranks have read the folder. A finished run gets a checkpoint before it becomes
+    /// an unfinished one.
+    pub(crate) fn begin(&mut self, trainer: &Loop) -> Result<(), Error> {
+        let Some(folder) = self.resumed.clone().filter(|_| self.writes()) else { return Ok(()) };
+        if self.reopens {
+            let logged = self.course.logged.bytes;
+            if let Some(best) = self.best() {
+                trainer.model().save(self.folder()?.best(best)).map_err(damaged)?;
+            }
+            self.folder()?.seek(logged)?;
+            self.checkpoint(trainer)?;
+            replaced::set_model_aside(&folder)?;
+            self.folder()?.rewind(logged)?;
+        }
+        self.course.record(&folder, &self.record.settings, trainer.progress().step)
+    }
+
+    /// Makes the epoch after which a run has finished early its last, so that a resume leaves it finished.
+    pub(crate) fn record_early_end(&mut self) -> Result<(), Error> {
+        let Some(folder) = self.resumed.clone().filter(|_| self.course.finishes) else { return Ok(()) };
+        self.record.settings.epochs = Some(self.history.epochs.len());
+        self.course.record(
+            &folder,
+            &self.record.settings,
+            self.history.steps.last().map_or(0, |step| step.step),
+        )
     }
 
     /// Takes a resumed run back to its checkpoint, or to its start if it has none.
     pub(crate) fn restore(&mut self, trainer: &mut Loop) -> Result<(), Error> {
-        let Some(folder) = &self.resumed else { return Ok(()) };
+        let Some(folder) = &self.resumed.clone() else { return Ok(()) };
+        if self.reopens {
+            return self.reopen(folder, trainer);
+        }
         let (path, mut logged) = (folder.join(CHECKPOINT), 0);
         if path.exists() {
             let file = Weights::open(&path).map_err(damaged)?;
@@ -102,6 +179,9 @@ impl Journal {
             return Err(ErrorKind::Folder.at(&folder.join(METRICS), "does not belong to the checkpoint"));
         }
         self.pinned = self.best();
+        let progress = trainer.progress();
+        self.restored_within = (progress.batch > 0).then_some(progress.epoch);
+        self.early_end = self.course.early_end(progress.epoch + usize::from(progress.batch > 0));
         Ok(())
     }
 
@@ -146,9 +226,11 @@ impl Journal {
         Ok(())
     }
 
-    /// Gives `network`, which has the last epoch's weights, those of the best epoch.
+    /// Gives `network`, which has the latest weights, those of the best epoch.
     pub(crate) fn load_best(&mut self, network: &mut Network) -> Result<(), Error> {
-        let Some(best) = self.best().filter(|&best| best < self.history.epochs.len()) else { return Ok(()) };
+        let is_in_hand =
+            |&best: &usize| best == self.history.epochs.len() && self.restored_within != Some(best);
+        let Some(best) = self.best().filter(|best| !is_in_hand(best)) else { return Ok(()) };
         if self.writes() {
             network.load(&Weights::open(self.folder()?.best(best)).map_err(damaged)?).map_err(damaged)?;
         }
@@ -170,7 +252,7 @@ impl Journal {
         match self.folder.as_ref().filter(|_| self.started && error.kind() == ErrorKind::Stopped) {
             Some(folder) => ErrorKind::Stopped.at(
                 folder.path(),
-                "the run was stopped; --resume, with this folder as --out, goes on with it",
+                "the run was stopped; --resume, with this folder as --out, goes on with it, and --finish ends it",
             ),
             None => error,
         }

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod course;
 mod data;
 mod epochs;
 mod error;
@@ -14,6 +15,7 @@ mod journal;
 mod matching;
 mod metrics;
 mod output;
+mod recipe;
 mod record;
 mod replaced;
 mod report;
@@ -30,6 +32,7 @@ pub use event::{Event, Pass, Plan, Task};
 pub use export::export;
 pub use metrics::{Epoch, Score};
 pub use output::is_run_file;
+pub use recipe::Recipe;
 pub use run::Outcome;
 pub use scoring::{Scoring, load_network, load_network_as};
 pub use settings::{Augmentation, ClassWeights, Freeze, OptimizerKind, ScheduleKind, Training};

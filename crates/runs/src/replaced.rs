@@ -1,4 +1,4 @@
-//! What `overwrite` does with the run that is in the folder. Nothing of worth goes before the new run has ended well.
+//! What `overwrite`, or more epochs, do with the run that is in the folder. Nothing of worth goes before the new run has ended well.
 
 use std::fs;
 use std::io;
@@ -15,10 +15,24 @@ pub(crate) const REPLACED: &str = "replaced";
 pub(crate) const REPLACED_WEIGHTS: &str = "replaced.safetensors";
 
 /// Clears `folder` for a new run, but for its metrics and record, which that run rewrites.
+pub(crate) fn set_aside(folder: &Path) -> Result<(), Error> {
+    let has = |name| folder.join(name).exists();
+    set_model_aside(folder)?;
+    if has(CHECKPOINT) && !has(REPLACED_WEIGHTS) {
+        let checkpoint = folder.join(CHECKPOINT);
+        fs::rename(&checkpoint, folder.join(REPLACED_WEIGHTS)).map_err(failed(&checkpoint))?;
+    }
+    for name in FILES.into_iter().filter(|&name| has(name) && ![METRICS, RECORD].contains(&name)) {
+        fs::remove_file(folder.join(name)).map_err(failed(&folder.join(name)))?;
+    }
+    Ok(())
+}
+
+/// Puts the finished model of `folder`, if it has one, into its `replaced`, and so makes the run an unfinished one.
 ///
 /// A process may die at any point. So all else is copied first, and the weights, which mark a run as finished, move
 /// last: one of the two folders always holds the whole model.
-pub(crate) fn set_aside(folder: &Path) -> Result<(), Error> {
+pub(crate) fn set_model_aside(folder: &Path) -> Result<(), Error> {
     let has = |name| folder.join(name).exists();
     let aside = folder.join(REPLACED);
     if has(MODEL) {
@@ -33,13 +47,6 @@ pub(crate) fn set_aside(folder: &Path) -> Result<(), Error> {
     }
     if has(MODEL) {
         shift(&folder.join(MODEL), &aside.join(MODEL)).map_err(failed(&aside.join(MODEL)))?;
-    }
-    if has(CHECKPOINT) && !has(REPLACED_WEIGHTS) {
-        let checkpoint = folder.join(CHECKPOINT);
-        fs::rename(&checkpoint, folder.join(REPLACED_WEIGHTS)).map_err(failed(&checkpoint))?;
-    }
-    for name in FILES.into_iter().filter(|&name| has(name) && ![METRICS, RECORD].contains(&name)) {
-        fs::remove_file(folder.join(name)).map_err(failed(&folder.join(name)))?;
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use fatwood_nn::{Network, Profile};
 
+use crate::course::Course;
 use crate::epochs::Epochs;
 use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
@@ -14,7 +15,7 @@ use crate::metrics::Line;
 use crate::report::Report;
 use crate::setup::{Feeds, Setup};
 use crate::subject::Subject;
-use crate::{Epoch, Evaluation, Event, Plan, Score, Task, Training};
+use crate::{Epoch, Evaluation, Event, Plan, Recipe, Score, Task, Training};
 
 /// A finished run.
 #[derive(Clone, Debug)]
@@ -53,10 +54,15 @@ impl Training {
     pub fn run_with(&self, mut on_event: impl FnMut(Event<'_>) -> ControlFlow<()>) -> Result<Outcome, Error> {
         self.check()?;
         let reopened = Folder::reopen(self)?;
-        let (setup, record) = Setup::new(self)?;
-        let mut journal = Journal::new(record, reopened)?;
+        let (course, known) = Course::new(self)?;
+        let (setup, record) = Setup::new(&known)?;
+        let mut journal = Journal::new(record, reopened, course)?;
+        journal.course.redirect(&mut journal.record.settings, self, setup.data.validation.is_some())?;
         let mut watcher = Watcher { on_event: &mut on_event, ranks: &self.ranks };
-        let trained = (!journal.read_finished()?).then(|| train(setup, &mut journal, &mut watcher));
+        let trained = (!journal.read_finished()?).then(|| {
+            watcher.tell(Event::Recipe(&Recipe::new(&journal.record, self, setup.data.tuning)))?;
+            train(setup, &mut journal, &mut watcher)
+        });
         let profile = trained.transpose().map_err(|error| journal.explain(error))?;
 
         let (folder, history) = (journal.close()?, journal.history);
@@ -79,7 +85,8 @@ fn train(mut setup: Setup, journal: &mut Journal, watcher: &mut Watcher) -> Resu
 
     let mut trainer = settings.trainer(learner, &data.train.counts())?;
     journal.restore(&mut trainer)?;
-    watcher.tell(Event::Start(&plan(&settings, &feeds, trainer.progress().step)))?;
+    watcher.tell(Event::Start(&plan(journal, &feeds, trainer.progress().step)))?;
+    journal.begin(&trainer)?;
     let (train, validation) = (&feeds.train, feeds.validation.as_ref());
     let best =
         Epochs { trainer, backbone: backbone.as_deref_mut(), train, validation }.run(journal, watcher)?;
@@ -88,15 +95,17 @@ fn train(mut setup: Setup, journal: &mut Journal, watcher: &mut Watcher) -> Resu
     conclude(&feeds, (backbone, learner), best, journal, watcher)?;
     if journal.writes() {
         save(subject, parts, journal)?;
+        journal.record_early_end()?;
     }
     Ok(profile)
 }
 
-fn plan(settings: &Training, feeds: &Feeds, done: u64) -> Plan {
+fn plan(journal: &Journal, feeds: &Feeds, done: u64) -> Plan {
     let [validation, test] =
         [&feeds.validation, &feeds.test].map(|feed| feed.as_ref().map_or(0, |feed| feed.items()));
-    let (classes, epochs) = (feeds.train.samples.classes().len(), settings.epochs.unwrap_or_default());
+    let (classes, epochs) = (feeds.train.samples.classes().len(), journal.last_epoch().unwrap_or_default());
     let steps = (epochs as u64).saturating_mul(feeds.train.batches() as u64);
+    let done = done.min(steps);
     Plan { classes, train: feeds.train.items(), validation, test, epochs, steps, done }
 }
 

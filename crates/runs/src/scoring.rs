@@ -180,11 +180,11 @@ fn read_record(folder: &Path) -> Result<Option<Record>, Error> {
     path.exists().then(|| Record::read(&path)).transpose()
 }
 
-/// The network of a finished run. Unlike [`Classifier::open`](fatwood_models::Classifier::open), this
+/// The network of a run. Unlike [`Classifier::open`](fatwood_models::Classifier::open), this
 /// also opens a run that was trained on floats.
 ///
 /// # Errors
-/// If the folder holds no finished run, or one of a newer format.
+/// If the folder holds no run with weights, or one of a newer format.
 pub fn load_network(folder: impl AsRef<Path>) -> Result<Network, Error> {
     network_of(folder.as_ref(), None)
 }
@@ -195,13 +195,13 @@ pub fn load_network_as(folder: impl AsRef<Path>, architecture: Architecture) -> 
 }
 
 fn network_of(folder: &Path, own_architecture: Option<Architecture>) -> Result<Network, Error> {
-    let record = read_record(folder)?.filter(|_| folder.join(MODEL).exists());
-    let record = record.ok_or_else(|| ErrorKind::Folder.at(folder, "holds no finished run"))?;
+    let record = read_record(folder)?.ok_or_else(|| ErrorKind::Folder.at(folder, "holds no finished run"))?;
+    let network = || opening(folder, own_architecture, &Hub::new()).network();
+    if !folder.join(MODEL).exists() {
+        return network().map_err(|error| ErrorKind::Folder.because(error));
+    }
     let Some(architecture) = (Training { own_architecture, ..record.settings }).architecture() else {
-        return Ok(opening(folder, own_architecture, &Hub::new())
-            .build()?
-            .into_trainable()?
-            .into_network()?);
+        return Ok(network()?);
     };
     let weights = Weights::open(folder.join(MODEL))?;
     let architecture = architecture.fitting(&weights);

@@ -38,11 +38,6 @@ impl Setup {
         let pinned = pinned(asked)?;
         let start = Start::open(&pinned)?;
         let first_weights = start.fingerprint()?;
-        if asked.freeze == Freeze::Backbone && first_weights.is_none() {
-            log::warn!(
-                "the frozen backbone has random weights, so little can be learnt; tune a pretrained model, or give --init"
-            );
-        }
         let mut data = Data::open(asked, start.classes())?;
         let (mut subject, source) = start.fit(asked, &data.train, resumes_first_version(asked))?;
         let glyphs = !Augment::suited_to(&data.train).flips();

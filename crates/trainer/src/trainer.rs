@@ -210,6 +210,14 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         self.zero_gradient();
     }
 
+    /// Stands as after so many whole `epochs` of `steps` batches in all, so that the schedule and the order of the
+    /// samples go on from there. This is for weights whose [state](Trainer::state) was not kept.
+    pub fn skip_to(&mut self, epochs: usize, steps: u64) {
+        self.reset();
+        self.learner.progress.epoch = epochs;
+        self.learner.progress.step = steps;
+    }
+
     /// Zeroes the gradient, and so forgets any batches that wait for their update.
     pub fn zero_gradient(&mut self) {
         self.learner.clear_gradient();

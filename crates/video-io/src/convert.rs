@@ -102,6 +102,11 @@ pub(crate) fn open_to_copy(input: &Path, output: &Path, options: &ReadOptions) -
         _ => {}
     }
     let aspect = info.pixel_aspect.unwrap_or(1.0);
+    if let Some([height, width]) = options.resolution.filter(|&size| looks_swapped(size, &info)) {
+        log::warn!(
+            "sizes are height x width, so {height}x{width} gives {name} another shape; {width}x{height} is nearer its own"
+        );
+    }
     if !is_square(aspect) && options.resolution.is_none() && (names_array(output) || names_folder(output)) {
         log::warn!(
             "{name} has pixels {aspect:.3} times as wide as high, which only a video file can state; \
@@ -111,6 +116,11 @@ pub(crate) fn open_to_copy(input: &Path, output: &Path, options: &ReadOptions) -
         );
     }
     Ok(reader)
+}
+
+/// Whether `size` makes a portrait of a landscape clip, or the other way round.
+fn looks_swapped([height, width]: [usize; 2], info: &Info) -> bool {
+    height != width && height.cmp(&width) == info.width.cmp(&info.height)
 }
 
 fn is_square(pixel_aspect: f64) -> bool {

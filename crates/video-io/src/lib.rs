@@ -25,7 +25,7 @@ pub use folder::create_folder;
 pub use ndarray;
 pub use pixels::{Channels, Sample};
 pub use read::{Info, ReadOptions, Reader, Selection, Stream, Timed, read_frame, read_video};
-pub use sniff::is_video_file;
+pub use sniff::{is_image_start, is_video_file, is_video_path, is_video_start, list_videos};
 pub use tracks::{read_tracks, write_tracks};
 pub use write::{DEFAULT_FPS, WriteOptions, Writer, write_frame, write_video};
 

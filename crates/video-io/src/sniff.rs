@@ -1,13 +1,16 @@
-//! What kind of file a path holds, by its content.
+//! What kind of file a path holds, by its content or by its name.
 
 use std::io::{self, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fatwood_files::npy;
 use fatwood_images::Format;
-use fatwood_images::internal::{about, has_extension};
+use fatwood_images::internal::{about, has_extension, list};
 
 use crate::{Error, Result};
+
+const VIDEO_EXTENSIONS: [&str; 14] =
+    ["3gp", "avi", "flv", "m2ts", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "mts", "ogv", "webm", "wmv"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Content {
@@ -33,6 +36,24 @@ pub fn is_video_file(path: impl AsRef<Path>) -> Result<bool> {
     about(path, || Ok(!path.is_dir() && content(path)? == Content::Video))
 }
 
+/// Whether `path` has the extension of a common video container, in any case. The file is not looked at.
+pub fn is_video_path(path: &Path) -> bool {
+    has_extension(path, &VIDEO_EXTENSIONS)
+}
+
+/// As [`list_frames`](crate::list_frames), for the files that [`is_video_path`] chooses.
+///
+/// # Errors
+/// If the folder cannot be read.
+pub fn list_videos(folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+    list(folder.as_ref(), &VIDEO_EXTENSIONS)
+}
+
+/// Whether a file that starts with `head` has the mark of a picture's format.
+pub fn is_image_start(head: &[u8]) -> bool {
+    Format::of(head).is_some()
+}
+
 pub(crate) fn content(path: &Path) -> Result<Content> {
     let mut file = fatwood_files::open(path).map_err(Error::io)?;
     let mut head = Vec::new();
@@ -55,12 +76,13 @@ pub(crate) fn content(path: &Path) -> Result<Content> {
         Some(_) => Content::Image,
         None if head.is_empty() => Content::Empty,
         None if head.starts_with(npy::MAGIC) => Content::Array,
-        None if starts_as_video(&head) => Content::Video,
+        None if is_video_start(&head) => Content::Video,
         None => Content::Unknown,
     })
 }
 
-fn starts_as_video(head: &[u8]) -> bool {
+/// Whether a file that starts with `head` has the mark of a video's container or stream. A HEIC photo has too.
+pub fn is_video_start(head: &[u8]) -> bool {
     const MARKS: [(usize, &[u8]); 17] = [
         (4, b"ftyp"), // MP4 and QuickTime, by the boxes that they start with
         (4, b"moov"),

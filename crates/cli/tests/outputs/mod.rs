@@ -1,5 +1,6 @@
 //! What holds for the output of every command.
 
+mod answers;
 mod runs;
 mod signals;
 mod text;

@@ -18,7 +18,7 @@ fn a_finished_model_outlives_any_number_of_failed_overwrites() {
     for _ in 0..3 {
         let (code, _, stderr) = fatwood(&folder, &format!("{again} --lr 1e30 --checkpoint-every 0"));
         assert!(code == 1 && stderr.contains("epoch"), "{stderr}");
-        assert_refused(&folder, "predict --model run frames", "run/replaced");
+        assert!(fatwood(&folder, "predict --model run frames").2.contains("run/replaced"));
         assert_eq!(succeeds(&folder, "predict --model run/replaced frames"), labels);
     }
     assert_refused(

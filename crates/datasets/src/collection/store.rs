@@ -3,20 +3,12 @@
 use std::iter;
 use std::path::{Path, PathBuf};
 
+pub(crate) use fatwood_video_io::is_video_path as is_clip_path;
 use fatwood_video_io::{ReadOptions, Reader};
 use ndarray::{ArrayViewD, Axis, Ix3};
 
 use crate::names::text_of;
 use crate::{Error, ErrorKind, Frame, Images, Result};
-
-const CLIP_EXTENSIONS: [&str; 14] =
-    ["3gp", "avi", "flv", "m2ts", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "mts", "ogv", "webm", "wmv"];
-
-/// Whether `path` has a video's extension, in any case.
-pub(crate) fn is_clip_path(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|found| CLIP_EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
-}
 
 /// The `frame`-th of the `of` pictures that stand for an item of a [`Store`].
 #[derive(Clone, Copy)]

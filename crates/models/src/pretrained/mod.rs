@@ -5,7 +5,7 @@ mod files;
 pub(crate) mod imagenet;
 mod keys;
 mod regularizing;
-mod run;
+pub(crate) mod run;
 mod timm;
 pub(crate) mod torchvision;
 mod transformers;

@@ -11,7 +11,7 @@ use super::wrong;
 use crate::{Error, Preprocess};
 
 /// The newest format of a run folder that is understood here.
-const FORMAT: u64 = 1;
+pub(crate) const FORMAT: u64 = 1;
 
 /// A finished run. It trained a softmax over its classes, and followed no key that we do not know.
 pub(super) struct Run {
@@ -42,12 +42,23 @@ pub(super) fn read(folder: &Path) -> Result<Option<Run>, Error> {
 
 /// What to do about a run that has no weights yet.
 fn unfinished(folder: &Path) -> String {
-    let typed = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
-    let mut advice =
-        format!("the run is not finished; go on with `fatwood train --resume --out {}`", typed(folder));
+    format!(
+        "the run is not finished, and has saved no weights yet; go on with `fatwood train --resume --out {}`{}",
+        typed(folder),
+        replaced_advice(folder)
+    )
+}
+
+/// Points to the finished model that an unfinished run is to replace, if there is one.
+pub(crate) fn replaced_advice(folder: &Path) -> String {
     let replaced = folder.join("replaced");
-    if replaced.join("model.safetensors").exists() {
-        advice += &format!(", or take the model that it is to replace, {}", typed(&replaced));
+    match replaced.join("model.safetensors").exists() {
+        true => format!("; the model that it is to replace is {}", typed(&replaced)),
+        false => String::new(),
     }
-    advice
+}
+
+/// As a shell takes it.
+pub(crate) fn typed(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
 }

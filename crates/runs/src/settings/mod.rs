@@ -2,6 +2,7 @@
 
 mod choices;
 mod defaults;
+mod file;
 mod trainer;
 
 use std::path::{Path, PathBuf};
@@ -116,9 +117,13 @@ pub struct Training {
     /// Whether to replace a run that is already in `out`.
     #[serde(skip)]
     pub overwrite: bool,
-    /// Whether to go on with the run in `out`, if there is one. Its settings and data must be the same.
+    /// Whether to go on with the run in `out`, if there is one. Its settings and data must be the same, but for
+    /// `epochs` and `patience`. With more of those, even a finished run goes on, from the weights that it kept.
     #[serde(skip)]
     pub resume: bool,
+    /// Whether the run that is resumed ends now, with its best weights so far.
+    #[serde(skip)]
+    pub finish: bool,
     /// The longest time between checkpoints. A minute by default.
     #[serde(skip)]
     pub checkpoint_every: Duration,
@@ -187,6 +192,7 @@ impl Default for Training {
             out: None,
             overwrite: false,
             resume: false,
+            finish: false,
             checkpoint_every: Duration::from_secs(60),
             threads: None,
             loader: Loader::new(),
@@ -206,11 +212,15 @@ impl Training {
         Self { own_architecture: Some(architecture), ..Self::new(architecture.name(), data) }
     }
 
-    /// Reads a JSON object whose keys are fields of this struct, or a run's own `run.json`.
+    /// Reads a JSON object whose keys are fields of this struct, or a run's own `run.json`. A file that is named
+    /// `.yaml`, `.yml` or `.toml` holds the same in that format.
     ///
     /// # Errors
     /// If the file is no such object. An unknown key or a wrong value is named.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        if let Some(settings) = file::read(path.as_ref()) {
+            return settings;
+        }
         let config = read_config(path.as_ref()).map_err(|error| ErrorKind::Setting.because(error))?;
         if config.keys().any(|key| key == "format") {
             return Ok(Record::read(path.as_ref())?.into_located_settings());

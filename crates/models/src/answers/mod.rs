@@ -1,0 +1,147 @@
+//! What `fatwood predict` says of each input, for programs, spreadsheets and people.
+
+mod clip;
+mod sorting;
+mod stream;
+mod writing;
+
+use std::fmt::Display;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use serde::{Serialize, Serializer};
+
+pub use self::clip::Segment;
+pub use self::stream::{Answers, Tally};
+pub use self::writing::AnswerFormat;
+use crate::inputs::Failure;
+use crate::{Classifier, Error, ErrorKind, Guess, Prediction, Problem};
+
+/// The label of whatever stays below the threshold.
+const UNSURE: &str = "unsure";
+/// What parts several labels in one text, as in a dataset's CSV.
+const BETWEEN_LABELS: &str = ";";
+const USUAL_TOP: usize = 5;
+
+/// What an [`Answer`] holds. Start from the default and set fields.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct AnswerOptions {
+    /// How many classes to show. 5 by default, and in CSV 1.
+    pub top: Option<NonZeroUsize>,
+    /// The probability below which the label is `unsure`. Of several labels, each is given from here on, and by default
+    /// from 0.5.
+    pub threshold: Option<f32>,
+    /// Whether a video gets one answer, from the mean of its frames' scores. Folders' videos are then taken too.
+    pub clips: bool,
+    /// Also cuts each clip into segments, which last so many seconds or more. It implies `clips`.
+    pub segments: Option<f64>,
+    /// Whether [`Answers::write_to`] gives an input that failed a row.
+    pub failed_rows: bool,
+    /// Copies each file into a subfolder of this that is named after its label. It implies `clips`.
+    pub sort_into: Option<PathBuf>,
+}
+
+/// What a model says of a picture or a clip, or why it could not. It serializes to a line of `fatwood predict --json`.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The file.
+    #[serde(serialize_with = "lossy")]
+    pub input: PathBuf,
+    /// The picture's place in its video or folder.
+    pub frame: Option<usize>,
+    /// When a video shows it, in seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<f64>,
+    /// How many frames stand for a whole clip.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frames: Option<usize>,
+    /// With a threshold, and for a clip: the likeliest class, or `unsure`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// Whether no class reaches the threshold.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unsure: bool,
+    /// For a model of several labels, all that the picture has, likeliest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<Vec<String>>,
+    /// The likeliest classes, likeliest first.
+    pub top: Vec<Guess>,
+    /// A clip's stretches, in order and with no gaps, if they were asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub segments: Vec<Segment>,
+    /// Why the input failed.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    pub error: Option<Error>,
+}
+
+fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
+}
+
+fn as_text<S: Serializer>(value: &Option<impl Display>, serializer: S) -> Result<S::Ok, S::Error> {
+    value.as_ref().map(ToString::to_string).serialize(serializer)
+}
+
+impl From<Failure> for Answer {
+    fn from(Failure { path, error }: Failure) -> Self {
+        Self { input: path, error: Some(error), ..Self::default() }
+    }
+}
+
+impl AnswerOptions {
+    /// Fails if a number is out of range, or `model` cannot give such answers.
+    pub fn check(&self, model: &Classifier) -> Result<(), Error> {
+        model.check_head()?;
+        let needs_labels = self.threshold.is_some() || self.segments.is_some() || self.sort_into.is_some();
+        let fault = if self.threshold.is_some_and(|threshold| !(0.0..=1.0).contains(&threshold)) {
+            "the threshold is a probability from 0 to 1, such as 0.8"
+        } else if self.segments.is_some_and(|seconds| !(0.0..f64::INFINITY).contains(&seconds)) {
+            "the shortest segment must last 0 seconds or more"
+        } else if needs_labels && model.problem() == Problem::Regression {
+            "the model gives measurements, and no labels to hold to a threshold, to cut a clip by or to sort by"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Config, fault))
+    }
+
+    fn takes_clips_whole(&self) -> bool {
+        self.clips || self.segments.is_some() || self.sort_into.is_some()
+    }
+}
+
+/// The labels that a prediction gives, likeliest first.
+fn chosen(prediction: &Prediction, problem: Problem, threshold: Option<f32>) -> Vec<Guess> {
+    let is_several = problem == Problem::MultiLabel;
+    let least = threshold.unwrap_or(if is_several { 0.5 } else { f32::NEG_INFINITY });
+    let count = prediction.probabilities().iter().filter(|&&prob| prob >= least).count();
+    prediction.top(if is_several { count } else { count.min(1) })
+}
+
+impl Classifier {
+    /// What to say of the `prediction` that this model made for the picture called `input`.
+    pub fn answer(
+        &self,
+        input: impl Into<PathBuf>,
+        prediction: &Prediction,
+        options: &AnswerOptions,
+    ) -> Answer {
+        let top = prediction.top(options.top.map_or(USUAL_TOP, NonZeroUsize::get));
+        let chosen = chosen(prediction, self.problem(), options.threshold);
+        let unsure = options.threshold.is_some() && chosen.is_empty();
+        let names = chosen.into_iter().map(|guess| guess.label);
+        let labels = (self.problem() == Problem::MultiLabel).then(|| names.collect());
+        let mut answer = Answer { input: input.into(), unsure, labels, top, ..Answer::default() };
+        answer.label = options.threshold.map(|_| answer.best().into());
+        answer
+    }
+}
+
+impl Answer {
+    /// The likeliest class, or `unsure`. It is empty for an input that could not be read.
+    fn best(&self) -> &str {
+        if self.unsure { UNSURE } else { self.top.first().map_or("", |guess| &guess.label) }
+    }
+}

@@ -1,0 +1,128 @@
+//! Answers for many inputs.
+
+use std::io::{self, Write};
+
+use super::clip::Clip;
+use super::sorting::Sorter;
+use super::writing::Writer;
+use super::{Answer, AnswerFormat, AnswerOptions};
+use crate::pictures::{Pictures, Place};
+use crate::{Classifier, Error, Inputs, Prediction};
+
+/// The iterator of [`Classifier::answer_all`].
+#[derive(Debug)]
+pub struct Answers<'a> {
+    model: &'a Classifier,
+    options: AnswerOptions,
+    pictures: Pictures<Prediction>,
+    /// The video whose frames are coming, unless one of them has failed.
+    clip: Option<Clip>,
+    sorter: Option<Sorter>,
+}
+
+/// How far [`Answers::write_to`] has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tally {
+    /// The pictures, frames or clips that were labelled.
+    pub labelled: usize,
+    /// Those of them that stayed below the threshold.
+    pub unsure: usize,
+    /// The inputs that failed.
+    pub failed: usize,
+    /// The files that have been read.
+    pub files_done: usize,
+    /// All files, unless standard input names them.
+    pub files: Option<usize>,
+}
+
+impl Classifier {
+    /// Answers for all of `inputs`, in order, in batches and in bounded memory. This is `fatwood predict`.
+    ///
+    /// An input that cannot be read gives an answer with an [error](Answer::error), and the rest are still labelled.
+    ///
+    /// ```no_run
+    /// use fatwood_models::{AnswerFormat, AnswerOptions, Classifier, Inputs};
+    ///
+    /// let model = Classifier::open("run")?;
+    /// let mut options = AnswerOptions::default();
+    /// options.threshold = Some(0.8);
+    /// let answers = model.answer_all(&Inputs::new(["photos"]), &options)?;
+    /// answers.write_to(std::io::stdout(), AnswerFormat::Csv, |_, _| ())?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`AnswerOptions::check`], and if the folder to sort into cannot be written to.
+    pub fn answer_all(&self, inputs: &Inputs, options: &AnswerOptions) -> Result<Answers<'_>, Error> {
+        options.check(self)?;
+        let sorter = options.sort_into.as_deref().map(Sorter::new).transpose()?;
+        let files =
+            if options.takes_clips_whole() { inputs.clone().videos(true).files() } else { inputs.files() };
+        let pictures = Pictures::new(files, inputs.sampling, self.preprocess(), self.threads());
+        Ok(Answers { model: self, options: options.clone(), pictures, clip: None, sorter })
+    }
+}
+
+impl Answers<'_> {
+    /// Writes each answer as it comes. `watch` sees it first, a failure too, with the tally that includes it.
+    ///
+    /// # Errors
+    /// If `out` fails. An input that fails is only counted.
+    pub fn write_to(
+        mut self,
+        out: impl Write,
+        format: AnswerFormat,
+        mut watch: impl FnMut(&Answer, &Tally),
+    ) -> io::Result<Tally> {
+        let mut writer = Writer::new(out, format, self.model, &self.options);
+        let mut tally = Tally { files: self.pictures.total, ..Tally::default() };
+        while let Some(answer) = self.next() {
+            let has_failed = answer.error.is_some();
+            tally.labelled += usize::from(!has_failed);
+            tally.unsure += usize::from(!has_failed && answer.unsure);
+            tally.failed += usize::from(has_failed);
+            tally.files_done = self.pictures.done;
+            watch(&answer, &tally);
+            if !has_failed || self.options.failed_rows {
+                writer.write(&answer)?;
+            }
+        }
+        Ok(tally)
+    }
+
+    /// The answer for a picture, or for the clip whose last frame it is.
+    fn take(&mut self, Place { origin, span }: Place, prediction: Prediction) -> Option<Answer> {
+        let Some(span) = span.filter(|_| self.options.takes_clips_whole()) else {
+            let answer = self.model.answer(origin.path, &prediction, &self.options);
+            return Some(Answer { frame: origin.frame, time: origin.seconds, ..answer });
+        };
+        if span.is_first {
+            self.clip = Some(Clip::new(prediction.clone(), self.model.problem(), &self.options));
+        }
+        self.clip.as_mut()?.push(span, prediction.probabilities());
+        let (mean, frames, segments) = self.clip.take_if(|_| span.is_last)?.finish();
+        let answer = self.model.answer(origin.path, &mean, &self.options);
+        Some(Answer { frames: Some(frames), label: Some(answer.best().into()), segments, ..answer })
+    }
+}
+
+impl Iterator for Answers<'_> {
+    type Item = Answer;
+
+    fn next(&mut self) -> Option<Answer> {
+        loop {
+            let (place, prediction) = match self.pictures.next(|batch| self.model.label_batch(batch))? {
+                Ok(picture) => picture,
+                Err(failure) => {
+                    self.clip = None;
+                    return Some(failure.into());
+                }
+            };
+            if let Some(mut answer) = self.take(place, prediction) {
+                answer.error = self.sorter.as_mut().and_then(|sorter| sorter.file(&answer).err());
+                return Some(answer);
+            }
+        }
+    }
+}
