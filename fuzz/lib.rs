@@ -49,7 +49,9 @@ pub fn npz(bytes: &[u8]) {
 
 pub fn csv(bytes: &[u8]) {
     file("a.png", b"");
-    _ = Loader::new().open(file("data.csv", bytes));
+    let table = file("data.csv", bytes);
+    _ = Loader::new().open(&table);
+    _ = Loader::new().multi_label(true).open(&table);
 }
 
 pub fn cifar(bytes: &[u8]) {

@@ -7,6 +7,7 @@ mod families;
 mod frozen;
 #[cfg(unix)]
 mod listing;
+mod multi_label;
 #[cfg(feature = "onnx")]
 mod onnx;
 #[cfg(feature = "onnx")]
@@ -19,6 +20,7 @@ mod resume;
 mod revision;
 mod runs;
 mod saving;
+mod scores;
 mod stored;
 mod tuning;
 mod vit;

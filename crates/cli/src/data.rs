@@ -58,9 +58,12 @@ pub(crate) enum Command {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading the data")]
 pub(crate) struct RowArgs {
-    /// The column that holds the labels: its heading, or in CSV its number from 1
+    /// The column that holds the labels: its heading, or in CSV its number from 1; with --multi-label, also several between commas
     #[arg(long, value_name = "COLUMN")]
     pub(crate) label_column: Option<String>,
+    /// A sample has any number of labels: `cat;dog` or a list in a cell, or a column of 0 and 1 for each
+    #[arg(long)]
+    pub(crate) multi_label: bool,
     /// Leave out faulty rows and unreadable pictures, and count them in a warning
     #[arg(long)]
     pub(crate) skip_bad: bool,
@@ -68,7 +71,7 @@ pub(crate) struct RowArgs {
 
 impl RowArgs {
     fn apply(self, loader: Loader) -> Loader {
-        let loader = loader.skip_bad(self.skip_bad);
+        let loader = loader.skip_bad(self.skip_bad).multi_label(self.multi_label);
         match self.label_column {
             Some(column) => loader.label_column(column),
             None => loader,

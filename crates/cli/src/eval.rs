@@ -23,10 +23,19 @@ pub(crate) struct Args {
     /// train, val or test; val is also what a run held out of its own data [default: test, else val, else all of the data]
     #[arg(long)]
     split: Option<Split>,
-    /// Print one JSON object, with the confusions and the worst mistakes
+    /// Print one JSON object, with all scores, the confusions, the worst mistakes and the likely wrong labels
     #[arg(long)]
     json: bool,
-    /// Also write a page with the confusion matrix and the worst mistakes
+    /// Write a row for each sample to this file or, in place of the scores, to standard output
+    #[arg(long, value_name = "FILE.csv")]
+    csv: Option<Option<PathBuf>>,
+    /// Also give the accuracy of the answers that are at least so sure; with several labels, give each from this probability on [default: 0.5]
+    #[arg(long, value_name = "P")]
+    threshold: Option<f64>,
+    /// Write a copy of the model whose probabilities are calibrated on the data, by default on its val split
+    #[arg(long, value_name = "NEW_DIR_OR_ONNX")]
+    calibrate: Option<PathBuf>,
+    /// Also write a page with the scores, the worst mistakes with where the model looked, and likely wrong labels
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
     /// Frames that stand for a video clip [default: as in the run, or 8]
@@ -49,11 +58,19 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         .as_ref()
         .map(|report| output::prepare(report, &["html", "htm"], &[&args.data]))
         .transpose()?;
+    let rows_file = args.csv.clone().flatten();
+    let prints_rows = args.csv == Some(None);
+    anyhow::ensure!(!(prints_rows && args.json), "with --json, give --csv a file to write");
+    let _reserved =
+        rows_file.as_ref().map(|file| output::prepare(file, &["csv"], &[&args.data])).transpose()?;
     let mut scoring = Scoring::new(args.model, args.data);
     (scoring.split, scoring.report) = (args.split, args.report);
     [scoring.frames, scoring.threads] = [args.frames, args.threads].map(|count| count.map(NonZeroUsize::get));
     (scoring.loader, scoring.hub) = (args.loader.loader(), crate::hub::for_models());
     scoring.label_column = args.rows.label_column;
+    scoring.multi_label = args.rows.multi_label;
+    scoring.threshold = args.threshold;
+    scoring.calibrate = args.calibrate;
     scoring.skip_bad = args.rows.skip_bad;
     if args.adjustments.any() {
         scoring.classifier = Some(args.adjustments.open(&scoring.model).build()?);
@@ -64,15 +81,27 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         ControlFlow::Continue(())
     })?;
     drop(display);
-    if args.json {
+    if let Some(file) = &rows_file {
+        let mut rows = Vec::new();
+        evaluation.write_csv(&mut rows)?;
+        fatwood::files::write(file, rows).map_err(output::about(file))?;
+    }
+    if prints_rows {
+        evaluation.write_csv(stdout().lock())?
+    } else if args.json {
         writeln!(stdout(), "{}", serde_json::to_string(&evaluation)?)?
     } else {
-        print_table(&evaluation)?
+        print_table(&evaluation, args.threshold)?
     }
     Ok(())
 }
 
-fn print_table(Evaluation { score, classes, .. }: &Evaluation) -> io::Result<()> {
+fn percent(share: Option<f64>) -> String {
+    share.map_or("-".into(), |share| format!("{:.1}%", 100.0 * share))
+}
+
+fn print_table(evaluation: &Evaluation, asked: Option<f64>) -> io::Result<()> {
+    let Evaluation { score, classes, accuracy_interval, suspects, .. } = evaluation;
     let mut out = stdout().lock();
     writeln!(
         out,
@@ -81,11 +110,29 @@ fn print_table(Evaluation { score, classes, .. }: &Evaluation) -> io::Result<()>
         score.samples,
         score.loss
     )?;
-    writeln!(out, "  samples   recall  precision  class")?;
+    writeln!(out, "  samples   recall  precision       F1  class")?;
     for class in classes.iter().filter(|class| class.samples > 0) {
-        let [recall, precision] = [class.recall(), class.precision()]
-            .map(|share| share.map_or("-".into(), |share| format!("{:.1}%", 100.0 * share)));
-        writeln!(out, "{:9} {recall:>8} {precision:>10}  {}", class.samples, printable(&class.name))?;
+        let [recall, precision, f1] = [class.recall(), class.precision(), class.f1()].map(percent);
+        writeln!(out, "{:9} {recall:>8} {precision:>10} {f1:>8}  {}", class.samples, printable(&class.name))?;
+    }
+    if let Some(threshold) = evaluation.threshold {
+        writeln!(out, "a label counts from {threshold}, and a sample is right if all its labels are")?;
+    }
+    let [low, high] = accuracy_interval.map(|share| 100.0 * share);
+    writeln!(out, "95% interval of the accuracy: {low:.2}% to {high:.2}%")?;
+    for (measure, value) in score.others(classes.len()) {
+        writeln!(out, "{}: {:.2}%", measure.title(), 100.0 * value)?;
+    }
+    write!(out, "calibration error: {:.2}%", 100.0 * evaluation.calibration_error)?;
+    evaluation.temperature.iter().try_for_each(|value| write!(out, ", at a temperature of {value:.3}"))?;
+    writeln!(out)?;
+    let shown = asked.map_or(vec![0.5, 0.9], |asked| vec![asked]);
+    for step in evaluation.coverage.iter().filter(|step| shown.contains(&step.threshold)) {
+        let [answered, right] = [Some(step.coverage), step.accuracy].map(percent);
+        writeln!(out, "at a threshold of {}: {answered} answered, {right} of them right", step.threshold)?;
+    }
+    if !suspects.is_empty() {
+        writeln!(out, "likely wrong labels: {}; --report, --csv and --json name them", suspects.len())?;
     }
     Ok(())
 }

@@ -19,6 +19,7 @@ mod preprocess;
 mod progress;
 #[cfg(feature = "onnx")]
 mod run;
+mod scores;
 mod signals;
 mod terminal;
 mod train;

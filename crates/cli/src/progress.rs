@@ -86,10 +86,16 @@ impl Display {
         bar.inc(1);
     }
 
-    fn epoch(&self, &Epoch { number, train, validation, .. }: &Epoch) {
+    fn epoch(&self, epoch @ &Epoch { number, train, validation, .. }: &Epoch) {
         let scores = [("", Some(train)), ("; validation ", validation)].map(|(name, score)| {
-            score
-                .map(|score| format!("{name}loss {:.4}, accuracy {:.2}%", score.loss, 100.0 * score.accuracy))
+            score.map(|score| {
+                format!(
+                    "{name}loss {:.4}, accuracy {:.2}%{}",
+                    score.loss,
+                    100.0 * score.accuracy,
+                    crate::scores::deciding(epoch, score)
+                )
+            })
         });
         let (scores, seconds) =
             (scores.into_iter().flatten().collect::<String>(), self.began.elapsed().as_secs_f64());

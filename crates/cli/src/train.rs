@@ -68,6 +68,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     learning: LearningArgs,
     #[command(flatten)]
+    scores: crate::scores::ScoreArgs,
+    #[command(flatten)]
     rows: RowArgs,
     #[command(flatten)]
     loader: LoaderArgs,
@@ -180,6 +182,8 @@ impl Args {
             check_apart(&replaced, [file]).map_err(output::about(&replaced))?;
         }
         overrule!(training, self.rows; label_column);
+        self.scores.apply(&mut training);
+        training.multi_label |= self.rows.multi_label;
         training.skip_bad |= self.rows.skip_bad;
         training.shuffle &= !self.samples.no_shuffle;
         training.nesterov |= self.learning.nesterov;
@@ -234,12 +238,20 @@ fn print(outcome: &Outcome, profile: bool) -> anyhow::Result<()> {
         let (accuracy, epochs) = (100.0 * score.accuracy, outcome.epochs.len());
         writeln!(
             out,
-            "validation accuracy: {accuracy:.2}% of {} samples, at epoch {} of {epochs}",
-            score.samples, kept.number
+            "validation accuracy: {accuracy:.2}% of {} samples, at epoch {} of {epochs}{}",
+            score.samples,
+            kept.number,
+            crate::scores::deciding(&kept, score)
         )?;
     }
     if let Some(score) = outcome.test {
-        writeln!(out, "test accuracy: {:.2}% of {} samples", 100.0 * score.accuracy, score.samples)?;
+        writeln!(
+            out,
+            "test accuracy: {:.2}% of {} samples{}",
+            100.0 * score.accuracy,
+            score.samples,
+            crate::scores::deciding(&kept, score)
+        )?;
     }
     writeln!(out, "report: {}", printable(outcome.report.display()))?;
     Ok(writeln!(out, "weights: {}", printable(outcome.weights.display()))?)

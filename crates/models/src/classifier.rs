@@ -206,7 +206,7 @@ impl Classifier {
             (self.logits(inputs)?, Some(self.problem()))
         };
         let scores = rows.outer_iter().map(|row| problem.map_or_else(|| row.to_vec(), |it| it.scores(row)));
-        Ok(scores.map(|scores| Prediction::new(scores, Arc::clone(&self.labels))).collect())
+        Ok(scores.map(|scores| Prediction::new(scores, Arc::clone(&self.labels), self.problem())).collect())
     }
 
     /// For each of N,C,H,W [preprocessed](Preprocess::apply) inputs, a finite logit for each label, of which the

@@ -2,11 +2,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::Problem;
+
 /// How likely each class is for one picture.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prediction {
     probabilities: Vec<f32>,
     labels: Arc<[String]>,
+    problem: Problem,
 }
 
 /// One class of a [`Prediction`].
@@ -22,8 +25,8 @@ pub struct Guess {
 }
 
 impl Prediction {
-    pub(crate) fn new(probabilities: Vec<f32>, labels: Arc<[String]>) -> Self {
-        Self { probabilities, labels }
+    pub(crate) fn new(probabilities: Vec<f32>, labels: Arc<[String]>, problem: Problem) -> Self {
+        Self { probabilities, labels, problem }
     }
 
     /// Other scores for the same classes.
@@ -34,6 +37,20 @@ impl Prediction {
     /// The score of each class, as the model's [`Problem`](crate::Problem) has it.
     pub fn probabilities(&self) -> &[f32] {
         &self.probabilities
+    }
+
+    /// The model's answer, likeliest first.
+    ///
+    /// With one class for each picture it is the likeliest, or nothing if that is below the `threshold`. With several
+    /// labels it is all that reach the threshold, which by default is [a half](Problem::LABEL_THRESHOLD). A regression
+    /// gives all its values.
+    pub fn chosen(&self, threshold: Option<f32>) -> Vec<Guess> {
+        let reaching = |least: f32| self.probabilities.iter().filter(|&&prob| prob >= least).count();
+        self.top(match self.problem {
+            Problem::SingleLabel => reaching(threshold.unwrap_or(0.0)).min(1),
+            Problem::MultiLabel => reaching(threshold.unwrap_or(Problem::LABEL_THRESHOLD)),
+            Problem::Regression => self.probabilities.len(),
+        })
     }
 
     /// The `count` likeliest classes, likeliest first; all of them if there are fewer.

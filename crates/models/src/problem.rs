@@ -20,6 +20,9 @@ pub enum Problem {
 }
 
 impl Problem {
+    /// The probability from which one of several labels counts as given, unless another is asked for.
+    pub const LABEL_THRESHOLD: f32 = 0.5;
+
     /// This problem, for a network with so many outputs. A softmax of one would always be 1.
     pub(crate) fn with_outputs(self, outputs: usize) -> Self {
         if self == Self::SingleLabel && outputs == 1 { Self::MultiLabel } else { self }
@@ -52,12 +55,20 @@ impl Problem {
     /// The loss of [such `logits`](Problem::log_probabilities) where `label` alone is true: the cross-entropy, or the
     /// mean of each label's binary one. A regression has none, and nor has a label that is out of range.
     pub fn loss(self, logits: ArrayView2<f32>, label: usize) -> Option<f64> {
-        let own = *self.log_probabilities(logits)?.get(label)?;
+        self.loss_of_set(logits, &[label.try_into().ok()?])
+    }
+
+    /// [`Problem::loss`] where these `labels` are true. One class for each picture has none unless they are one.
+    pub fn loss_of_set(self, logits: ArrayView2<f32>, labels: &[u32]) -> Option<f64> {
+        let logs = self.log_probabilities(logits)?;
         if self == Self::SingleLabel {
-            return Some(-own);
+            let &[label] = labels else { return None };
+            return Some(-*logs.get(label as usize)?);
         }
         let mut truths = self.log_probabilities((-&logits).view())?;
-        truths[label] = own;
+        for &label in labels {
+            *truths.get_mut(label as usize)? = *logs.get(label as usize)?;
+        }
         Some(-truths.mean()?)
     }
 

@@ -23,6 +23,7 @@ impl Data {
     pub(crate) fn open(settings: &Training, numbered: Option<usize>) -> Result<Self, Error> {
         let at = |error| ErrorKind::Data.at(&settings.data, error);
         let loader = loader_with(&settings.loader, settings.label_column.as_deref(), settings.skip_bad)
+            .multi_label(settings.multi_label)
             .frames_per_clip(settings.frames);
         let Splits { mut train, mut val, mut test, .. } = loader.open(&settings.data)?;
         if train.is_empty() {
@@ -41,10 +42,7 @@ impl Data {
                 *split = split.with_classes(numbers).map_err(at)?;
             }
         }
-        if let [only] = train.classes() {
-            let fault = format!("all samples have the class {only:?}, so there is nothing to tell apart");
-            return Err(ErrorKind::Data.at(&settings.data, fault));
-        }
+        crate::tasks::of(&train).check(settings, &train)?;
 
         let tuning = !is_floats(&train) && (settings.architecture().is_none() || train.arrays().is_none());
         let share = settings.validation_share(tuning, train.items().count());

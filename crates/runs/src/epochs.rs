@@ -43,7 +43,9 @@ impl Epochs<'_> {
                 .filter(|_| due)
                 .map(|feed| feed.score(backbone, head, Task::Validation, watcher));
             let scored = scored.transpose()?;
-            let epoch = Epoch { number, train, validation: scored.as_ref().map(|scored| scored.score) };
+            let keep_by = settings.keep_by.unwrap_or(self.train.task.usual_measure());
+            let epoch =
+                Epoch { number, train, validation: scored.as_ref().map(|scored| scored.score), keep_by };
             let improved = epoch.beats(journal.history.best());
             journal.log(Line::epoch(&epoch))?;
             if improved {
@@ -84,7 +86,7 @@ impl Epochs<'_> {
             if halted.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         let summary = halted.and(trained)?;
-        Ok(Score { samples: summary.samples, loss: summary.loss, accuracy: summary.metric })
+        Ok(Score::new(summary.samples, summary.loss, summary.metric))
     }
 }
 

@@ -2,19 +2,19 @@
 
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::Arc;
 
 use fatwood_datasets::{Batch, Batches, Collection, Dataset, Epoch};
-use fatwood_models::Problem;
+use fatwood_models::Classifier;
 use fatwood_nn::Network;
-use fatwood_nn::ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD};
+use fatwood_nn::ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, Axis, Ix2};
 use fatwood_trainer::{BoxError, Inputs, Progress, Ranks, Step, Summary, Targets};
-use fatwood_video_io::Preprocess;
+use fatwood_video_io::{Frame, Preprocess};
 
 use crate::error::{Error, ErrorKind};
-use crate::evaluation::Tally;
 use crate::event::Watcher;
-use crate::report::{Scored, thumbnail};
 use crate::settings::Loop;
+use crate::tasks::{self, LearningTask};
 use crate::{Evaluation, Task};
 
 /// The most bytes of a split's features that are kept. Beyond that they are computed anew in each epoch.
@@ -24,7 +24,10 @@ const HELD_OUT_CACHE: usize = 256 << 20;
 
 pub(crate) struct Feed {
     pub samples: Collection,
+    pub task: Arc<dyn LearningTask>,
     batches: Batches,
+    /// That of held-out samples.
+    preprocess: Option<Preprocess>,
     /// Whether `batches` hold what the backbone makes of the samples.
     features: bool,
     ranks: Ranks,
@@ -33,7 +36,14 @@ pub(crate) struct Feed {
 impl Feed {
     pub(crate) fn new(samples: &Collection, batches: Batches, ranks: &Ranks) -> Self {
         let batches = batches.share(ranks.rank(), ranks.count());
-        Self { samples: samples.clone(), batches, features: false, ranks: ranks.clone() }
+        Self {
+            samples: samples.clone(),
+            task: tasks::of(samples),
+            batches,
+            preprocess: None,
+            features: false,
+            ranks: ranks.clone(),
+        }
     }
 
     /// Samples that are only scored.
@@ -47,7 +57,10 @@ impl Feed {
             Some(preprocess) => samples.batches(32 * ranks.count()).preprocess(preprocess.clone()),
             None => samples.batches(128 * ranks.count()),
         };
-        Self::new(samples, batches.threads(threads).cache(HELD_OUT_CACHE), ranks)
+        Self {
+            preprocess: preprocess.cloned(),
+            ..Self::new(samples, batches.threads(threads).cache(HELD_OUT_CACHE), ranks)
+        }
     }
 
     /// The number of batches in an epoch.
@@ -58,6 +71,11 @@ impl Feed {
     /// The number of pictures and clips.
     pub(crate) fn items(&self) -> usize {
         self.samples.items().count()
+    }
+
+    /// Whether a frozen backbone was run once, for all epochs.
+    pub(crate) fn has_features(&self) -> bool {
+        self.features
     }
 
     /// Reads every sample, so that no bad file is met later.
@@ -111,7 +129,8 @@ impl Feed {
         let mut dataset = Dataset::new(features, self.samples.labels().to_vec())?;
         dataset.classes = self.samples.classes().into();
         let batches = cut(&Collection::from_dataset(dataset)?);
-        *self = Self { features: true, ..Self::new(&self.samples, batches, &self.ranks) };
+        self.batches = batches.share(self.ranks.rank(), self.ranks.count());
+        self.features = true;
         Ok(())
     }
 
@@ -138,7 +157,8 @@ impl Feed {
     ) -> Result<Summary, Error> {
         let Progress { epoch, batch, .. } = trainer.progress();
         let backbone = backbone.filter(|_| !self.features);
-        let lender = Lender { epoch: self.batches.epoch_from(epoch, batch)?, backbone, batch: None };
+        let lender =
+            Lender { feed: self, epoch: self.batches.epoch_from(epoch, batch)?, backbone, batch: None };
         Ok(trainer.train_with(
             fatwood_trainer::Batches::lending(lender, self.batches.len(), Lender::next),
             on_step,
@@ -153,62 +173,104 @@ impl Feed {
         task: Task,
         watcher: &mut Watcher,
     ) -> Result<Evaluation, Error> {
-        let mut backbone = backbone.filter(|_| !self.features);
-        if head.output_shape() != [self.samples.classes().len()] {
-            return Err(ErrorKind::Model.because("the network gives no score for each class"));
-        }
-        self.score_with(
-            |batch| self.outputs(batch, backbone.as_deref_mut(), head),
-            Problem::SingleLabel,
-            task,
-            watcher,
-        )
+        self.score_with(&mut Logits::Parts(backbone, head), task, watcher)
     }
 
-    /// Scores what `logits` gives for each batch: a value for each class, for each sample of all shares.
     pub(crate) fn score_with(
         &self,
-        mut logits: impl FnMut(&Batch) -> Result<Vec<f32>, Error>,
-        problem: Problem,
+        logits: &mut Logits,
         task: Task,
         watcher: &mut Watcher,
     ) -> Result<Evaluation, Error> {
-        let classes = self.samples.classes();
-        let (mut tally, mut items) = (Tally::new(classes, problem), self.samples.items().peekable());
+        let mut tally = self.task.tally(&self.samples);
+        self.for_each_item(logits, task, watcher, |rows, sample| tally.add(rows, sample))?;
+        Ok(tally.finish())
+    }
+
+    /// Hands `visit` the finite logits of each picture or clip of all shares, and the sample that shows it.
+    pub(crate) fn for_each_item(
+        &self,
+        logits: &mut Logits,
+        task: Task,
+        watcher: &mut Watcher,
+        mut visit: impl FnMut(ArrayView2<f32>, usize),
+    ) -> Result<(), Error> {
+        let classes = self.samples.classes().len();
+        let mut items = self.samples.items().peekable();
         // The rows of a clip may come in several batches.
-        let (mut rows, mut done) = (Array2::zeros((0, classes.len())), 0);
+        let mut rows = Array2::zeros((0, classes));
+        let mut done = 0;
         for batch in self.batches.epoch(0)? {
             let batch = batch?;
-            let logits = logits(&batch)?;
-            let logits = ArrayView2::from_shape([batch.whole_len(), classes.len()], &logits)
-                .map_err(|_| ErrorKind::Model.because("the network gives no score for each class"))?;
-            for row in logits.outer_iter() {
+            let values = match logits {
+                Logits::Parts(backbone, head) => {
+                    self.outputs(&batch, backbone.as_deref_mut().filter(|_| !self.features), head)?
+                }
+                Logits::Whole(_) => logits.of(batch.images())?.into_iter().collect(),
+            };
+            if values.len() != batch.whole_len() * classes {
+                return Err(no_scores());
+            }
+            for row in values.chunks_exact(classes) {
                 if !row.iter().all(|logit| logit.is_finite()) {
                     let fault = format!("the model's output for {} is not finite", self.samples.name(done));
                     return Err(ErrorKind::Diverged.because(fault));
                 }
-                rows.push_row(row).expect("each row has a value for each class");
+                rows.push_row(row.into()).expect("each row has a value for each class");
                 done += 1;
                 if let Some(item) = items.next_if(|item| item.end == done) {
-                    tally.add(
-                        rows.view(),
-                        self.samples.labels()[item.start] as usize,
-                        item.start.midpoint(item.end),
-                    );
-                    rows = Array2::zeros((0, classes.len()));
+                    visit(rows.view(), item.start.midpoint(item.end));
+                    rows = Array2::zeros((0, classes));
                 }
             }
             watcher.pass(task, done, self.samples.len())?;
         }
-        Ok(tally.finish(|sample| self.samples.name(sample)))
+        Ok(())
     }
 
-    /// An evaluation of these samples, with its mistakes as pictures.
-    pub(crate) fn illustrate<'a>(&self, evaluation: &'a Evaluation, samples: &'a str) -> Scored<'a> {
-        let picture = |sample| thumbnail(&self.samples.frame(sample).ok()?);
-        let pictures = evaluation.mistakes.iter().map(|mistake| picture(mistake.sample)).collect();
-        Scored { samples, evaluation, pictures }
+    /// What the model is shown of a held-out sample, if that is a picture: to look at, and as a batch.
+    pub(crate) fn as_seen(&self, sample: usize) -> Option<(Frame, Batch)> {
+        let frame = self.samples.frame(sample).ok()?;
+        let batches = self.samples.select([sample]).batches(1).threads(1);
+        let (frame, batches) = match &self.preprocess {
+            Some(preprocess) => (preprocess.fit(&frame).ok()?, batches.preprocess(preprocess.clone())),
+            None => (frame, batches),
+        };
+        Some((frame, batches.epoch(0).ok()?.next()?.ok()?))
     }
+}
+
+/// What computes a model's logits.
+pub(crate) enum Logits<'a> {
+    /// A frozen backbone, if there is one, and the layers after it.
+    Parts(Option<&'a mut Network>, &'a mut Network),
+    /// A classifier whose logits are not just a network's outputs. It is for one rank.
+    Whole(&'a Classifier),
+}
+
+impl Logits<'_> {
+    /// A row for each picture.
+    pub(crate) fn of(&mut self, mut pictures: ArrayViewD<f32>) -> Result<Array2<f32>, Error> {
+        let outputs = match self {
+            Self::Parts(Some(backbone), head) => head.predict(backbone.predict(pictures)?)?,
+            Self::Parts(None, head) => head.predict(pictures)?,
+            Self::Whole(model) => {
+                // Grey arrays have no axis for their one channel.
+                if pictures.ndim() == 3 {
+                    pictures.insert_axis_inplace(Axis(1));
+                }
+                let pictures = pictures.into_dimensionality();
+                let pictures =
+                    pictures.map_err(|_| ErrorKind::Data.because("the model takes pictures alone"))?;
+                return Ok(model.logits(pictures)?);
+            }
+        };
+        Ok(outputs.into_dimensionality::<Ix2>().map_err(|_| no_scores())?.to_owned())
+    }
+}
+
+fn no_scores() -> Error {
+    ErrorKind::Model.because("the network gives no score for each class")
 }
 
 fn inputs<'a>(
@@ -222,6 +284,7 @@ fn inputs<'a>(
 
 /// Holds the batch that the trainer is looking at.
 struct Lender<'a> {
+    feed: &'a Feed,
     epoch: Epoch,
     backbone: Option<&'a mut Network>,
     batch: Option<Batch>,
@@ -233,6 +296,7 @@ impl Lender<'_> {
         self.batch = None;
         self.batch = self.epoch.next().transpose()?;
         let Some(batch) = &self.batch else { return Ok(None) };
-        Ok(Some((inputs(batch, self.backbone.as_deref_mut())?.into(), batch.labels().into())))
+        let targets = self.feed.task.targets(&self.feed.samples, batch.indices());
+        Ok(Some((inputs(batch, self.backbone.as_deref_mut())?.into(), targets)))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fatwood_models::{Classifier, Problem};
+use fatwood_models::Classifier;
 use fatwood_nn::Network;
 use fatwood_nn::ndarray::ArrayD;
 use fatwood_trainer::{Mode, Model};
@@ -20,7 +20,7 @@ pub(crate) fn with_head_for(
     if network.head().is_none() {
         log::info!("{} has no linear head, so a new one is put after its output", settings.model.display());
     } else if network.output_shape() == [classes.len()] {
-        return Ok(model.with_labels(classes)?.with_problem(Problem::SingleLabel)?);
+        return Ok(model.with_labels(classes)?);
     }
     Ok(model.with_new_head(classes, settings.seed)?)
 }

@@ -12,8 +12,8 @@ use crate::error::{Error, ErrorKind};
 use crate::folder::{CHECKPOINT, Folder, METRICS, MODEL, RECORD};
 use crate::metrics::{History, Line};
 use crate::record::Record;
-use crate::replaced;
 use crate::settings::Loop;
+use crate::{calibration, replaced};
 
 /// The checkpoint's note of how long `metrics.jsonl` was.
 const LOGGED: &str = "metrics_bytes";
@@ -121,12 +121,14 @@ impl Journal {
 
     /// Takes a finished run back to the end of its last epoch, with the weights that it kept and a new optimizer.
     fn reopen(&mut self, folder: &Path, trainer: &mut Loop) -> Result<(), Error> {
+        let temperature = self.history.temperature;
         self.history = History::read(&folder.join(METRICS), self.course.logged.bytes)?;
         // Behind a frozen backbone, the head alone learns.
         let own: HashSet<_> = trainer.model().tensors()?.into_iter().map(|(key, _)| key).collect();
         let file =
             Weights::open(folder.join(MODEL)).and_then(|file| file.rename(|key| own.get(key).cloned()));
         trainer.model_mut().load(&file.map_err(damaged)?).map_err(damaged)?;
+        temperature.into_iter().try_for_each(|it| calibration::apply(trainer.model_mut(), it.recip()))?;
         trainer.skip_to(self.history.epochs.len(), self.history.steps.last().map_or(0, |step| step.step));
         Ok(())
     }

@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod calibration;
+mod conclusion;
 mod course;
 mod data;
 mod epochs;
@@ -13,6 +15,7 @@ mod folder;
 mod imported;
 mod journal;
 mod matching;
+mod measure;
 mod metrics;
 mod output;
 mod recipe;
@@ -25,12 +28,14 @@ mod selection;
 mod settings;
 mod setup;
 mod subject;
+mod tasks;
 
 pub use error::{Error, ErrorKind};
-pub use evaluation::{ClassScore, Evaluation, Mistake};
+pub use evaluation::{ClassScore, Coverage, Evaluation, Mistake, Reliability, Row, Tradeoff};
 pub use event::{Event, Pass, Plan, Task};
 pub use export::export;
-pub use metrics::{Epoch, Score};
+pub use measure::{Measure, Score};
+pub use metrics::Epoch;
 pub use output::is_run_file;
 pub use recipe::Recipe;
 pub use run::Outcome;

@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use fatwood_datasets::Collection;
 use fatwood_models::{Classifier, Problem};
 
 use crate::error::{Error, ErrorKind};
 
-/// The `model` that was opened as `name`, with its classes called as they are among the data's `classes`.
-pub(crate) fn renamed_for(model: Classifier, name: &Path, classes: &[String]) -> Result<Classifier, Error> {
+/// The `model` that was opened as `name`, with its classes called as those of `samples` are.
+pub(crate) fn renamed_for(model: Classifier, name: &Path, samples: &Collection) -> Result<Classifier, Error> {
+    let classes = samples.classes();
     let refuse = |fault: &str| Err(ErrorKind::Model.at(name, fault));
     let labels = match model.labels() {
         [] => return refuse("the model is a backbone, with no classes to score: fine-tune it first"),
@@ -16,6 +18,7 @@ pub(crate) fn renamed_for(model: Classifier, name: &Path, classes: &[String]) ->
                 "the model is a regression, and the data has classes, not measurements; use `predict`",
             );
         }
+        [_] if samples.is_multi_label() => return Ok(model),
         [output] => match two_classes(output, classes) {
             Some(labels) => labels.into(),
             None => {

@@ -1,23 +1,15 @@
 //! The lines of `metrics.jsonl`. They hold no times, so the same run always writes the same bytes.
 
+use std::collections::BTreeMap;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
 
 use crate::error::{Error, ErrorKind};
-
-/// How a model did on some samples.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Score {
-    /// The number of samples.
-    pub samples: usize,
-    /// The mean loss. Outside training it is the [plain one](fatwood_models::Problem::loss), with no smoothing or class weights.
-    pub loss: f64,
-    /// The share of samples that got their own label, from 0 to 1.
-    pub accuracy: f64,
-}
+use crate::{Measure, Score};
 
 /// A finished epoch.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,12 +21,15 @@ pub struct Epoch {
     pub train: Score,
     /// The score of the weights that it ended with, if they were validated.
     pub validation: Option<Score>,
+    /// The number of that score by which the run's best epoch is chosen.
+    pub keep_by: Measure,
 }
 
 impl Epoch {
-    /// Whether it validated with a higher accuracy than `other`, or the same and a lower loss.
+    /// Whether it validated with a better score than `other`, or the same and a lower loss.
     pub(crate) fn beats(&self, other: Option<&Self>) -> bool {
-        let rank = |epoch: &Self| epoch.validation.map(|score| (score.accuracy, -score.loss));
+        let merit = |score: Score| score.get(self.keep_by).filter(|_| self.keep_by != Measure::Loss);
+        let rank = |epoch: &Self| epoch.validation.map(|score| (merit(score), -score.loss));
         rank(self) > other.and_then(rank)
     }
 }
@@ -58,20 +53,45 @@ pub(crate) enum Line {
         train_loss: f64,
         train_accuracy: f64,
         #[serde(flatten)]
-        validation: Option<Validation>,
+        validation: Option<Prefixed<false>>,
+        /// Unless it is the accuracy.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        keep_by: Option<Measure>,
     },
-    Test {
-        test_samples: usize,
-        test_loss: f64,
-        test_accuracy: f64,
+    Calibration {
+        temperature: f64,
     },
+    Test(Prefixed<true>),
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Validation {
-    val_samples: usize,
-    val_loss: f64,
-    val_accuracy: f64,
+/// A score whose keys start with `test_`, or else with `val_`.
+pub(crate) struct Prefixed<const IS_TEST: bool>(Score);
+
+impl<const IS_TEST: bool> Prefixed<IS_TEST> {
+    fn key(name: impl std::fmt::Display) -> String {
+        format!("{}_{name}", if IS_TEST { "test" } else { "val" })
+    }
+}
+
+impl<const IS_TEST: bool> Serialize for Prefixed<IS_TEST> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry(&Self::key("samples"), &self.0.samples)?;
+        for (measure, value) in Measure::all().filter_map(|measure| Some((measure, self.0.get(measure)?))) {
+            map.serialize_entry(&Self::key(measure), &value)?;
+        }
+        map.end()
+    }
+}
+
+impl<'de, const IS_TEST: bool> Deserialize<'de> for Prefixed<IS_TEST> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let values = BTreeMap::<String, Value>::deserialize(deserializer)?;
+        let samples = values.get(&Self::key("samples")).and_then(Value::as_u64);
+        let value = |measure| values.get(&Self::key(measure))?.as_f64();
+        let score = samples.and_then(|samples| Score::collect(samples as usize, value));
+        score.map(Self).ok_or_else(|| de::Error::custom("there is no score"))
+    }
 }
 
 impl Line {
@@ -80,22 +100,19 @@ impl Line {
         Self::Step(Step { epoch, step: number, loss: step.loss, accuracy: step.metric, lr: step.rate })
     }
 
-    pub(crate) fn epoch(&Epoch { number, train, validation }: &Epoch) -> Self {
+    pub(crate) fn epoch(&Epoch { number, train, validation, keep_by }: &Epoch) -> Self {
         Self::Epoch {
             epoch: number,
             train_samples: train.samples,
             train_loss: train.loss,
             train_accuracy: train.accuracy,
-            validation: validation.map(|Score { samples, loss, accuracy }| Validation {
-                val_samples: samples,
-                val_loss: loss,
-                val_accuracy: accuracy,
-            }),
+            validation: validation.map(Prefixed),
+            keep_by: Some(keep_by).filter(|&measure| measure != Measure::Accuracy),
         }
     }
 
-    pub(crate) fn test(Score { samples, loss, accuracy }: Score) -> Self {
-        Self::Test { test_samples: samples, test_loss: loss, test_accuracy: accuracy }
+    pub(crate) fn test(score: Score) -> Self {
+        Self::Test(Prefixed(score))
     }
 }
 
@@ -104,6 +121,8 @@ impl Line {
 pub(crate) struct History {
     pub steps: Vec<Step>,
     pub epochs: Vec<Epoch>,
+    /// What the kept weights' last layer was divided by.
+    pub temperature: Option<f64>,
     pub test: Option<Score>,
 }
 
@@ -119,19 +138,18 @@ impl History {
     }
 
     pub(crate) fn add(&mut self, line: Line) {
-        let score = |samples, loss, accuracy| Score { samples, loss, accuracy };
         match line {
             Line::Step(step) => self.steps.push(step),
-            Line::Epoch { epoch, train_samples, train_loss, train_accuracy, validation } => {
+            Line::Epoch { epoch, train_samples, train_loss, train_accuracy, validation, keep_by } => {
                 self.epochs.push(Epoch {
                     number: epoch,
-                    train: score(train_samples, train_loss, train_accuracy),
-                    validation: validation.map(|val| score(val.val_samples, val.val_loss, val.val_accuracy)),
+                    train: Score::new(train_samples, train_loss, train_accuracy),
+                    validation: validation.map(|score| score.0),
+                    keep_by: keep_by.unwrap_or_default(),
                 });
             }
-            Line::Test { test_samples, test_loss, test_accuracy } => {
-                self.test = Some(score(test_samples, test_loss, test_accuracy));
-            }
+            Line::Calibration { temperature } => self.temperature = Some(temperature),
+            Line::Test(score) => self.test = Some(score.0),
         }
     }
 

@@ -33,7 +33,10 @@ impl Recipe {
         let tunes_all = tuning && settings.freeze == Freeze::None;
         let parts = [
             (asked.schedule.is_none(), "the schedule (--schedule one-cycle)"),
-            (asked.label_smoothing.is_none() && tunes_all, "label smoothing (--label-smoothing 0.1)"),
+            (
+                asked.label_smoothing.is_none() && tunes_all && !settings.multi_label,
+                "label smoothing (--label-smoothing 0.1)",
+            ),
             (
                 asked.head_lr_factor.is_none() && tunes_all && pretrained,
                 "the head's faster rate (--head-lr-factor 10)",
@@ -79,7 +82,8 @@ impl Recipe {
     fn classes(&self) -> String {
         let rest = self.classes.len().checked_sub(NAMED).filter(|&rest| rest > 0);
         let named = self.classes[..self.classes.len().min(NAMED)].join(", ");
-        named + &rest.map(|rest| format!(" and {rest} more")).unwrap_or_default()
+        let several = if self.settings.multi_label { "; a sample may have several" } else { "" };
+        named + &rest.map(|rest| format!(" and {rest} more")).unwrap_or_default() + several
     }
 
     fn rate(&self) -> String {

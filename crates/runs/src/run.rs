@@ -5,17 +5,16 @@ use std::path::PathBuf;
 
 use fatwood_nn::{Network, Profile};
 
+use crate::conclusion::conclude;
 use crate::course::Course;
 use crate::epochs::Epochs;
 use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
-use crate::folder::{self, Folder, MODEL, REPORT};
+use crate::folder::{Folder, MODEL, REPORT};
 use crate::journal::Journal;
-use crate::metrics::Line;
-use crate::report::Report;
 use crate::setup::{Feeds, Setup};
 use crate::subject::Subject;
-use crate::{Epoch, Evaluation, Event, Plan, Recipe, Score, Task, Training};
+use crate::{Epoch, Event, Plan, Recipe, Score, Training};
 
 /// A finished run.
 #[derive(Clone, Debug)]
@@ -83,7 +82,7 @@ fn train(mut setup: Setup, journal: &mut Journal, watcher: &mut Watcher) -> Resu
         None => (None, subject.network()?),
     };
 
-    let mut trainer = settings.trainer(learner, &data.train.counts())?;
+    let mut trainer = settings.trainer(learner, &data.train)?;
     journal.restore(&mut trainer)?;
     watcher.tell(Event::Start(&plan(journal, &feeds, trainer.progress().step)))?;
     journal.begin(&trainer)?;
@@ -107,40 +106,6 @@ fn plan(journal: &Journal, feeds: &Feeds, done: u64) -> Plan {
     let steps = (epochs as u64).saturating_mul(feeds.train.batches() as u64);
     let done = done.min(steps);
     Plan { classes, train: feeds.train.items(), validation, test, epochs, steps, done }
-}
-
-/// Tests the weights that are kept, and writes the report. `validated` is their validation, if it is at hand.
-fn conclude(
-    feeds: &Feeds,
-    (backbone, head): (Option<&mut Network>, &mut Network),
-    validated: Option<Evaluation>,
-    journal: &mut Journal,
-    watcher: &mut Watcher,
-) -> Result<(), Error> {
-    let shown = match (&feeds.test, &feeds.validation, validated) {
-        (Some(test), ..) => {
-            let evaluation = test.score(backbone, head, Task::Test, watcher)?;
-            journal.log(Line::test(evaluation.score))?;
-            Some((test, evaluation, "the test set"))
-        }
-        (None, Some(feed), validated) => {
-            let evaluation =
-                validated.map_or_else(|| feed.score(backbone, head, Task::Validation, watcher), Ok)?;
-            Some((feed, evaluation, "the validation set"))
-        }
-        (None, None, _) => None,
-    };
-    if !journal.writes() {
-        return Ok(());
-    }
-    let (path, settings) = (journal.folder()?.file(REPORT), &journal.record.settings);
-    let report = Report {
-        title: &format!("{} on {}", settings.model.display(), settings.data.display()),
-        settings: journal.record.settings(),
-        history: &journal.history,
-        scored: shown.as_ref().map(|(feed, evaluation, samples)| feed.illustrate(evaluation, samples)),
-    };
-    folder::write(&path, &report.html())
 }
 
 fn save(mut subject: Subject, parts: Option<(Network, Network)>, journal: &mut Journal) -> Result<(), Error> {

@@ -2,27 +2,28 @@
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use fatwood_datasets::{Batch, Collection, Loader, Split};
+use fatwood_datasets::{Collection, Loader, Split};
 use fatwood_hub::Hub;
 use fatwood_models::{Architecture, Classifier, Problem};
-use fatwood_nn::ndarray::Axis;
 use fatwood_nn::{Cpu, Network, Weights};
 use fatwood_trainer::Ranks;
 
 use crate::data::is_floats;
 use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
-use crate::feed::Feed;
+use crate::feed::{Feed, Logits};
 use crate::folder::{self, MODEL, RECORD};
 use crate::matching::renamed_for;
 use crate::metrics::History;
 use crate::output::check_output;
 use crate::record::Record;
-use crate::report::Report;
+use crate::report::{Report, Scored};
 use crate::selection::select;
 use crate::subject::{Subject, opening};
-use crate::{Evaluation, Event, Task, Training};
+use crate::tasks::{LearningTask, ManyLabels, OneLabel};
+use crate::{Evaluation, Event, Task, Training, calibration};
 
 /// What to score, and on what. Start from [`Scoring::new`] and set fields.
 #[derive(Clone, Debug)]
@@ -38,13 +39,22 @@ pub struct Scoring {
     /// The column of a table that holds the labels, as [`Loader::label_column`] takes it. By default it is the run's,
     /// if the data has that.
     pub label_column: Option<String>,
+    /// Whether a sample has any number of labels, and the model a sigmoid for each. That is so anyway for a run that
+    /// was trained on such, and for a model of sigmoids if a sample has other than one label.
+    pub multi_label: bool,
+    /// With several labels, the probability from which one counts as given: 0.5 by default. With one, a further
+    /// threshold at which to give the [coverage](Evaluation::coverage).
+    pub threshold: Option<f64>,
+    /// A new folder, or an `.onnx` file, for a copy of the model that is [calibrated](Training::calibrate) on these
+    /// samples, which by default are then the validation split. The scores are the copy's.
+    pub calibrate: Option<PathBuf>,
     /// Whether faulty rows and unreadable samples are left out and counted in the log. By default they are errors.
     pub skip_bad: bool,
     /// A model that is open already, such as an ONNX graph with a preprocessing of your own. `model` then only names it.
     pub classifier: Option<Classifier>,
     /// How many frames stand for a video clip. By default as many as in training.
     pub frames: Option<usize>,
-    /// An HTML file to write, with the confusion matrix and the worst mistakes.
+    /// An HTML file to write, with the scores, the worst mistakes and the likely wrong labels.
     pub report: Option<PathBuf>,
     /// All cores by default.
     pub threads: Option<usize>,
@@ -64,6 +74,9 @@ impl Scoring {
             data: data.into(),
             split: None,
             label_column: None,
+            multi_label: false,
+            threshold: None,
+            calibrate: None,
             skip_bad: false,
             classifier: None,
             frames: None,
@@ -92,6 +105,12 @@ impl Scoring {
             check_output(report, &[&self.model, &self.data])?;
             fatwood_files::warn_of_extension(report, &["html", "htm"]);
         }
+        if let Some(threshold) = self.threshold.filter(|threshold| !(0.0..=1.0).contains(threshold)) {
+            return Err(
+                ErrorKind::Setting.because(format!("the threshold must be from 0 to 1, not {threshold}"))
+            );
+        }
+        self.calibrate.iter().try_for_each(|out| calibration::check_copy(out, &[&self.model, &self.data]))?;
         let (record, ranks) = (read_record(&self.model)?, &Ranks::default());
         let watcher = &mut Watcher { on_event: &mut on_event, ranks };
         let subject = match record.as_ref().filter(|record| record.preprocess.is_none()) {
@@ -101,37 +120,81 @@ impl Scoring {
                 None => opening(&self.model, self.own_architecture, &self.hub).build()?,
             })),
         };
-        let (samples, name) = select(self, record.as_ref())?;
-        let (subject, classes) = match subject {
-            Subject::Pictures(model) => {
-                let model = renamed_for(*model, &self.model, samples.classes())?;
-                let classes = model.labels().to_vec();
-                (Subject::Pictures(model.into()), classes)
-            }
-            arrays => (arrays, record.as_ref().map(|record| record.classes.clone()).unwrap_or_default()),
-        };
+        let is_declared =
+            self.multi_label || record.as_ref().is_some_and(|record| record.settings.multi_label);
         let cpu = self.threads.map_or_else(Cpu::new, Cpu::with_threads);
-        let (threads, mut subject) = (cpu.threads(), subject.with_cpu(cpu));
+        let threads = cpu.threads();
+        let subject = if is_declared { self.with_sigmoids(subject)? } else { subject }.with_cpu(cpu);
+        let has_sigmoids = matches!(&subject, Subject::Pictures(model) if has_sigmoids(model));
+        let (samples, name) = select(self, record.as_ref(), is_declared || has_sigmoids)?;
 
-        let samples = self.relabelled(&samples, record.as_ref(), &classes)?;
-        let feed =
-            Feed::held_out(&samples, subject.preprocess().filter(|_| !is_floats(&samples)), threads, ranks);
-        Feed::check(&[&feed], &self.data, watcher)?;
-        let evaluation = match &subject {
-            Subject::Pictures(model) if !is_as_in_training(model) => {
-                feed.score_with(|batch| logits(model, batch), model.problem(), Task::Test, watcher)?
+        let (mut subject, original, classes) = match subject {
+            Subject::Pictures(original) => {
+                let model = renamed_for((*original).clone(), &self.model, &samples)?;
+                let classes = model.labels().to_vec();
+                (Subject::Pictures(model.into()), self.calibrate.is_some().then_some(*original), classes)
             }
-            _ => feed.score(None, subject.network()?, Task::Test, watcher)?,
+            arrays => {
+                (arrays, None, record.as_ref().map(|record| record.classes.clone()).unwrap_or_default())
+            }
         };
+        let samples = self.relabelled(&samples, record.as_ref(), &classes)?;
+        let mut feed =
+            Feed::held_out(&samples, subject.preprocess().filter(|_| !is_floats(&samples)), threads, ranks);
+        feed.task = self.task(&samples, is_declared, has_sigmoids);
+        Feed::check(&[&feed], &self.data, watcher)?;
+        let mut evaluation = feed.score_with(&mut logits(&mut subject)?, Task::Test, watcher)?;
+        if let Some(out) = &self.calibrate {
+            let fault = "a run on floats can be calibrated only as it is trained";
+            let original = original.ok_or_else(|| ErrorKind::Model.at(&self.model, fault))?;
+            let is_flawless = evaluation.score.accuracy == 1.0;
+            let temperature = calibration::fit(&feed, &mut logits(&mut subject)?, is_flawless, watcher)?;
+            let copy = calibration::write_copy(original, temperature, out)?;
+            subject = Subject::Pictures(copy.with_labels(classes)?.into());
+            evaluation = feed.score_with(&mut logits(&mut subject)?, Task::Test, watcher)?;
+            evaluation.temperature = Some(temperature);
+        }
         if let Some(path) = &self.report {
-            let title = &format!("{} on {}", self.model.display(), self.data.display());
-            let scored = Some(feed.illustrate(&evaluation, name));
-            folder::write(
-                path,
-                &Report { title, settings: Default::default(), history: &History::default(), scored }.html(),
-            )?;
+            let scored = Scored::new(&feed, &evaluation, name);
+            let report = Report {
+                title: &format!("{} on {}", self.model.display(), self.data.display()),
+                settings: Default::default(),
+                history: &History::default(),
+                task: &*feed.task,
+                smoothing: 0.0,
+                classes: samples.classes().len(),
+                scored: Some(scored.with_maps(&feed, &mut logits(&mut subject)?, usize::MAX)),
+            };
+            folder::write(path, &report.html())?;
         }
         Ok(evaluation)
+    }
+
+    fn with_sigmoids(&self, subject: Subject) -> Result<Subject, Error> {
+        let Subject::Pictures(model) = subject else { return Ok(subject) };
+        if model.problem() != Problem::SingleLabel {
+            return Ok(Subject::Pictures(model));
+        }
+        log::warn!(
+            "{} does not say that it was trained for several labels, but each gets a sigmoid of its own",
+            self.model.display()
+        );
+        Ok(Subject::Pictures(model.with_problem(Problem::MultiLabel)?.into()))
+    }
+
+    /// Several labels are scored if they were `declared`, or if `samples` do not have one each.
+    fn task(&self, samples: &Collection, is_declared: bool, has_sigmoids: bool) -> Arc<dyn LearningTask> {
+        let threshold = self.threshold;
+        if is_declared || (0..samples.len()).any(|index| samples.labels_of(index).len() != 1) {
+            return Arc::new(ManyLabels { threshold });
+        }
+        if has_sigmoids {
+            log::info!(
+                "each sample has one label, so the likeliest is the guess; --multi-label scores each by itself"
+            );
+        }
+        let problem = if has_sigmoids { Problem::MultiLabel } else { Problem::SingleLabel };
+        Arc::new(OneLabel { problem, threshold })
     }
 
     /// The samples, labelled as the model labels them.
@@ -158,21 +221,21 @@ impl Scoring {
     }
 }
 
-/// Whether it has a network whose outputs are the logits of a softmax.
-fn is_as_in_training(model: &Classifier) -> bool {
-    model.problem() == Problem::SingleLabel
-        && model.network().is_ok_and(|network| network.output_shape() == [model.labels().len()])
+/// One output stands for two classes instead.
+fn has_sigmoids(model: &Classifier) -> bool {
+    model.problem() == Problem::MultiLabel && model.labels().len() > 1
 }
 
-fn logits(model: &Classifier, batch: &Batch) -> Result<Vec<f32>, Error> {
-    let mut pictures = batch.images();
-    // Grey arrays have no axis for their one channel.
-    if pictures.ndim() == 3 {
-        pictures.insert_axis_inplace(Axis(1));
-    }
-    let pictures = pictures.into_dimensionality();
-    let pictures = pictures.map_err(|_| ErrorKind::Data.because("the model takes pictures alone"))?;
-    Ok(model.logits(pictures)?.into_iter().collect())
+fn logits(subject: &mut Subject) -> Result<Logits<'_>, Error> {
+    let is_plain =
+        |model: &Classifier| model.network().is_ok_and(|it| it.output_shape() == [model.labels().len()]);
+    Ok(match subject {
+        Subject::Pictures(model) => match is_plain(model) {
+            true => Logits::Parts(None, model.network_mut()?),
+            false => Logits::Whole(model),
+        },
+        Subject::Arrays(network) => Logits::Parts(None, network),
+    })
 }
 
 fn read_record(folder: &Path) -> Result<Option<Record>, Error> {

@@ -11,9 +11,11 @@ use crate::{Scoring, Training};
 pub(crate) fn select(
     scoring: &Scoring,
     record: Option<&Record>,
+    multi_label: bool,
 ) -> Result<(Collection, &'static str), Error> {
     let frames = scoring.frames.or(record.map(|record| record.settings.frames));
     let loader = loader_with(&scoring.loader, scoring.label_column.as_deref(), scoring.skip_bad)
+        .multi_label(multi_label)
         .frames_per_clip(frames.unwrap_or(Training::default().frames));
     let column = record.and_then(|record| record.settings.label_column.as_deref());
     if let Some(column) = column.filter(|_| scoring.label_column.is_none()) {
@@ -39,6 +41,7 @@ impl Selection<'_> {
         let has = |split| self.loader.has_split(data, split);
         let split = match self.scoring.split {
             Some(split) => split,
+            None if self.scoring.calibrate.is_some() => Split::Val,
             None if has(Split::Test)? => Split::Test,
             None if has(Split::Val)? => Split::Val,
             None => Split::Train,

@@ -14,7 +14,7 @@ use crate::folder::RECORD;
 use crate::record::{FORMAT, Record};
 use crate::settings::Situation;
 use crate::subject::{Start, Subject};
-use crate::{Augmentation, Freeze, Training};
+use crate::{Augmentation, Freeze, Training, calibration};
 
 pub(crate) struct Setup {
     pub subject: Subject,
@@ -56,6 +56,11 @@ impl Setup {
                 .ok_or_else(|| ErrorKind::Model.at(&asked.model, "has no last layer to train"))?;
             let (backbone, _) = parts.insert(network.split_before(head)?);
             data.fingerprints.insert("backbone".into(), fingerprint(backbone));
+        }
+
+        check_scores(&settings, &data)?;
+        if settings.calibrate {
+            calibration::check(subject.network()?)?;
         }
 
         let stored = sample_shape(&data.train)
@@ -125,6 +130,17 @@ fn pinned(asked: &Training) -> Result<Training, Error> {
         settings.model = format!("{id}@{commit}").into();
     }
     Ok(settings)
+}
+
+/// Refuses settings that need a validation which the run will not have.
+fn check_scores(settings: &Training, data: &Data) -> Result<(), Error> {
+    let needs =
+        [(settings.calibrate, "calibration"), (settings.keep_by.is_some(), "choosing the epoch by a score")];
+    match needs.into_iter().find(|&(is_asked, _)| is_asked && data.validation.is_none()) {
+        Some((_, job)) => Err(ErrorKind::Setting
+            .because(format!("{job} needs samples to validate on; give a validation share"))),
+        None => Ok(()),
+    }
 }
 
 fn resumes_first_version(asked: &Training) -> bool {

@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind};
 use crate::folder::MODEL;
 use crate::imported::{check_gradients, with_head_for};
 use crate::settings::Source;
-use crate::{Freeze, Training};
+use crate::{Freeze, Training, tasks};
 
 /// The model before the data is known.
 pub(crate) enum Start {
@@ -105,6 +105,7 @@ impl Start {
             return Err(ErrorKind::Data.at(&settings.data, fault));
         }
         let classes = train.classes();
+        let problem = tasks::of(train).problem();
         let (mut subject, source) = match self {
             Self::Imported(model) => {
                 let model = with_head_for(*model, settings, classes)?;
@@ -117,7 +118,7 @@ impl Start {
             }
             Self::Pretrained(model) => {
                 let model = settings.image_size.into_iter().try_fold(*model, Classifier::with_image_size)?;
-                if model.problem() != Problem::SingleLabel {
+                if problem == Problem::SingleLabel && model.problem() != problem {
                     log::warn!(
                         "{} does not pick one class for each picture, but this run will",
                         settings.model.display()
@@ -128,7 +129,7 @@ impl Start {
                     log::warn!("training does not apply the model's {}", unapplied.join(", "));
                 }
                 let model = if model.labels() == classes {
-                    model.with_problem(Problem::SingleLabel)?
+                    model
                 } else {
                     model.with_new_head(classes, settings.seed)?
                 };
@@ -155,6 +156,9 @@ impl Start {
                 )
             }
         };
+        if let Subject::Pictures(model) = subject {
+            subject = Subject::Pictures(model.with_problem(problem)?.into());
+        }
         if let Some(rate) = settings.drop_path {
             let Subject::Pictures(model) = subject else {
                 return Err(ErrorKind::Data.at(&settings.data, "stochastic depth is for a run on pictures"));

@@ -105,6 +105,9 @@ impl Collection {
     }
 
     fn relabelled(&self, places: &[Option<u32>], classes: Vec<String>) -> Self {
+        if let Some(sets) = &self.sets {
+            return self.with_moved_sets(sets, places, classes);
+        }
         let labels = self.labels.iter().map(|&label| places[label as usize].expect("no class is missing"));
         Self { labels: labels.collect(), classes: classes.into(), ..self.clone() }
     }

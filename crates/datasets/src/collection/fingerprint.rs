@@ -18,6 +18,7 @@ impl Collection {
         };
         for (sample, label) in self.samples.iter().zip(&*self.labels) {
             add([*label, sample.frame, sample.of].map(u32::to_le_bytes).as_flattened());
+            self.sets.iter().for_each(|sets| add(bytemuck::cast_slice(&sets[sample.item])));
             match &*self.store {
                 Store::Arrays(Images::U8(images)) => add(super::row(images, sample.item)),
                 Store::Arrays(Images::F32(images)) => {

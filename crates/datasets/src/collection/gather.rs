@@ -11,8 +11,12 @@ impl Collection {
     ///
     /// # Errors
     ///
-    /// If a file is unreadable, or the pictures differ in size.
+    /// If a file is unreadable, the pictures differ in size, or they may have several labels.
     pub fn to_dataset(&self) -> Result<Dataset> {
+        if self.is_multi_label() {
+            let cause = "arrays have one label for each sample, and these samples may have several";
+            return Err(Error::new(ErrorKind::Unsupported, cause));
+        }
         let rows = || self.samples.iter().map(|sample| sample.item).collect::<Vec<_>>();
         let images = match &*self.store {
             Store::Arrays(Images::U8(images)) => images.select(Axis(0), &rows()).into(),

@@ -5,6 +5,7 @@ mod doubts;
 mod fingerprint;
 mod gather;
 mod holdout;
+mod label_sets;
 mod overlap;
 #[cfg(feature = "parquet")]
 mod packed;
@@ -41,6 +42,8 @@ pub struct Collection {
     pub(crate) store: Arc<Store>,
     pub(crate) samples: Arc<[Sample]>,
     labels: Arc<[u32]>,
+    /// They overrule `labels`.
+    sets: Option<label_sets::LabelSets>,
     classes: Arc<[String]>,
     /// Whether `classes` came with the data, and are not just the labels written out.
     named: bool,
@@ -97,18 +100,27 @@ impl Collection {
         let classes =
             if named { classes.into() } else { (0..implied).map(|label| label.to_string()).collect() };
         let samples = items.map(Sample::whole).collect();
-        Self { store: store.into(), samples, labels: labels.into(), classes, named, account: Arc::default() }
+        Self {
+            store: store.into(),
+            samples,
+            labels: labels.into(),
+            sets: None,
+            classes,
+            named,
+            account: Arc::default(),
+        }
     }
 
     pub(crate) fn checked(self) -> Result<Self> {
-        let Some(index) = self.labels.iter().position(|&label| label as usize >= self.classes.len()) else {
+        let largest = |index| Some((index, *self.labels_of(index).last()?));
+        let is_stray = |&(_, label): &(usize, u32)| label as usize >= self.classes.len();
+        let Some((index, label)) = (0..self.len()).filter_map(largest).find(is_stray) else {
             return Ok(self);
         };
         let limit = if self.named { "are" } else { "may be at most" };
         Err(Error::invalid_data(format_args!(
-            "{} has the label {}, but there {limit} {} classes, counted from 0",
+            "{} has the label {label}, but there {limit} {} classes, counted from 0",
             self.name(index),
-            self.labels[index],
             self.classes.len()
         )))
     }
@@ -135,6 +147,9 @@ impl Collection {
     }
 
     /// The class of each sample, as an index into [`classes`](Self::classes).
+    ///
+    /// Where samples have [several](Self::labels_of), this is the rarest of each, and the commonest class for one that
+    /// has none. That serves only to divide them fairly.
     pub fn labels(&self) -> &[u32] {
         &self.labels
     }
@@ -165,7 +180,9 @@ impl Collection {
     /// The number of items in each class.
     pub fn counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.classes.len()];
-        self.items().for_each(|item| counts[self.labels[item.start] as usize] += 1);
+        self.items()
+            .flat_map(|item| self.labels_of(item.start))
+            .for_each(|&label| counts[label as usize] += 1);
         counts
     }
 

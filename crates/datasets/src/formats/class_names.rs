@@ -108,7 +108,10 @@ fn note_doubtful(classes: &[String], origin: &Path, reading: &Reading) {
             .is_some_and(|(a, b)| all.contains(a.trim()) || all.contains(b.trim()))
     };
     if let Some(name) = classes.iter().find(is_several) {
-        reading
-            .note(format_args!("{origin}: {name:?} and its like are each read as one class, not as several"));
+        let advice =
+            if reading.is_multi_label() { "" } else { "; --multi-label (Loader::multi_label) parts them" };
+        reading.note(format_args!(
+            "{origin}: {name:?} and its like are each read as one class, not as several{advice}"
+        ));
     }
 }

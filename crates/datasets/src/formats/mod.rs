@@ -9,6 +9,8 @@ mod csv;
 pub(crate) mod emnist;
 mod folder;
 mod idx;
+#[cfg(feature = "images")]
+mod label_sets;
 pub(crate) mod npz;
 #[cfg(feature = "parquet")]
 mod parquet;

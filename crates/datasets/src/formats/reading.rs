@@ -12,6 +12,11 @@ use crate::{Account, Error, Reason, Result, Unit};
 pub(crate) struct Reading {
     pub(crate) skip_bad: bool,
     pub(crate) label_column: Option<String>,
+    #[cfg(feature = "images")]
+    multi_label: bool,
+    /// What parts the labels in a cell.
+    #[cfg(feature = "images")]
+    pub(super) separator: std::cell::OnceCell<char>,
     account: RefCell<Account>,
     excuses: RefCell<Vec<(PathBuf, Reason)>>,
 }
@@ -19,6 +24,27 @@ pub(crate) struct Reading {
 impl Reading {
     pub(crate) fn new(skip_bad: bool, label_column: Option<String>) -> Self {
         Self { skip_bad, label_column, ..Self::default() }
+    }
+
+    /// Whether a sample may have any number of labels.
+    #[cfg(feature = "images")]
+    pub(crate) fn multi_label(self, multi_label: bool) -> Self {
+        Self { multi_label, ..self }
+    }
+
+    /// The same options, with an account that nobody reads.
+    pub(super) fn apart(&self) -> Self {
+        let apart = Self::new(false, self.label_column.clone());
+        #[cfg(feature = "images")]
+        let apart = apart.multi_label(self.multi_label);
+        apart
+    }
+
+    pub(crate) fn is_multi_label(&self) -> bool {
+        #[cfg(feature = "images")]
+        return self.multi_label;
+        #[cfg(not(feature = "images"))]
+        false
     }
 
     /// Counts rows, arrays or samples as left out. Files and folders are counted by the [`census`].

@@ -25,9 +25,11 @@ pub(super) fn draw(collection: &Collection) -> Result<Frame> {
     }
     // The middle frame stands for a clip.
     let mut classes = vec![Vec::new(); collection.classes().len()];
-    collection.items().for_each(|item| {
-        classes[collection.labels()[item.start] as usize].push(item.start.midpoint(item.end - 1))
-    });
+    for item in collection.items() {
+        for &label in collection.labels_of(item.start) {
+            classes[label as usize].push(item.start.midpoint(item.end - 1));
+        }
+    }
     let rows = collection.classes().iter().zip(classes).filter(|(_, items)| !items.is_empty());
     let rows: Vec<_> = rows.take(MAX_CLASSES).collect();
 

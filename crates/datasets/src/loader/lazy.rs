@@ -19,6 +19,15 @@ impl Loader {
         self
     }
 
+    /// Whether a sample has [any number of labels](Collection::labels_of). By default it has one.
+    ///
+    /// A table then has a list in a cell, such as `cat;dog`, or a column of 0 and 1 for each label, and
+    /// [`label_column`](Self::label_column) may name several columns between commas. An empty cell means none.
+    pub fn multi_label(mut self, multi_label: bool) -> Self {
+        self.multi_label = multi_label;
+        self
+    }
+
     /// Opens every split that the data has, with one list of classes. No picture is decoded yet.
     ///
     /// Data without splits is all `train`.
@@ -94,6 +103,7 @@ impl Loader {
             }
             Content::Pictures(pictures) => self.sampled(pictures)?,
         };
+        let all = if self.multi_label { all.into_multi_label()? } else { all };
         if split == Split::Train {
             note_doubts(&all, opened.data.has(split)?, &opened.reading);
         }

@@ -35,6 +35,8 @@ pub struct Loader {
     label_column: Option<String>,
     #[cfg(feature = "images")]
     frames_per_clip: Option<usize>,
+    #[cfg(feature = "images")]
+    multi_label: bool,
     fetcher: Fetcher,
 }
 
@@ -174,7 +176,10 @@ impl Loader {
     }
 
     fn find(&self, name_or_path: &Path) -> Result<Opened<'_>> {
-        let reading = Rc::new(Reading::new(self.skip_bad, self.label_column.clone()));
+        let reading = Reading::new(self.skip_bad, self.label_column.clone());
+        #[cfg(feature = "images")]
+        let reading = reading.multi_label(self.multi_label);
+        let reading = Rc::new(reading);
         if let Some(entry) = name_or_path.to_str().and_then(catalogue::find) {
             reading.require_no_column(name_or_path)?;
             return Ok(Opened { data: Box::new(self.named(entry)?), path: None, reading });

@@ -7,6 +7,8 @@ mod batches;
 mod cifar;
 mod csv;
 mod idx;
+#[cfg(feature = "images")]
+mod label_sets;
 mod named;
 mod npz;
 #[cfg(feature = "parquet")]

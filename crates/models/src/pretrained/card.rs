@@ -71,6 +71,9 @@ impl Card {
     /// fatwood 0.1.0 passed over some keys, and copied them into its runs, of which they are not true.
     fn trained_in(mut self, run: &Run) -> Self {
         transformers::forget_unfollowed(&mut self.config.object);
+        if run.multi_label {
+            self.config.object.insert("problem_type".into(), serde_json::json!(Problem::MultiLabel));
+        }
         let mut plain = self.clone();
         let Some(processor) = &mut plain.processor else { return self };
         transformers::processor::forget_unfollowed(&self.config.object, &mut processor.object);

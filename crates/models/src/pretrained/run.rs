@@ -13,10 +13,12 @@ use crate::{Error, Preprocess};
 /// The newest format of a run folder that is understood here.
 pub(crate) const FORMAT: u64 = 1;
 
-/// A finished run. It trained a softmax over its classes, and followed no key that we do not know.
+/// A finished run. It followed no key that we do not know.
 pub(super) struct Run {
     /// What its network was shown.
     pub preprocess: Option<Preprocess>,
+    /// Whether it trained a sigmoid for each label, and not a softmax.
+    pub multi_label: bool,
 }
 
 /// The run in `folder`, if that is a run folder. If it cannot label pictures, the error says why.
@@ -34,7 +36,8 @@ pub(super) fn read(folder: &Path) -> Result<Option<Run>, Error> {
         }
         _ => {
             let preprocess = record.object.get("preprocess").and_then(|it| Preprocess::deserialize(it).ok());
-            return Ok(Some(Run { preprocess }));
+            let multi_label = record.object.get("settings").is_some_and(|it| it["multi_label"] == true);
+            return Ok(Some(Run { preprocess, multi_label }));
         }
     };
     Err(wrong(fault).at(folder.display()))

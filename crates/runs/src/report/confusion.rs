@@ -1,10 +1,9 @@
-//! The confusion matrix, and the table of classes.
+//! The confusion matrix.
 
 use std::cmp::Reverse;
 
 use maud::{Markup, html};
 
-use super::percent;
 use crate::ClassScore;
 
 /// The most classes that the matrix shows.
@@ -21,7 +20,7 @@ fn shown(classes: &[ClassScore]) -> (Vec<usize>, bool) {
     (occurring, cut)
 }
 
-pub(super) fn matrix(classes: &[ClassScore]) -> Markup {
+pub(crate) fn matrix(classes: &[ClassScore]) -> Markup {
     let (shown, cut) = shown(classes);
     let cell = |class: &ClassScore, guess: &str, count: usize, right: bool| {
         // The root keeps a few mistakes visible beside a full diagonal.
@@ -50,28 +49,6 @@ pub(super) fn matrix(classes: &[ClassScore]) -> Markup {
                         th scope="row" title=(class.name) { span { (class.name) } }
                         @for guess in &shown { (cell(class, &classes[*guess].name, count(guess), *guess == row)) }
                         @if cut { (cell(class, "others", class.samples - shown.iter().map(count).sum::<usize>(), false)) }
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// Every class that has samples, weakest first.
-pub(super) fn table(classes: &[ClassScore]) -> Markup {
-    let mut rows: Vec<_> = classes.iter().filter_map(|class| Some((class.recall()?, class))).collect();
-    rows.sort_by(|a, b| a.0.total_cmp(&b.0));
-    html! {
-        p.note { "The weakest come first." }
-        .scroll.tall {
-            table.list {
-                tr { th { "Class" } th { "Samples" } th { "Recall" } th { "Precision" } }
-                @for (recall, class) in rows {
-                    tr {
-                        td { (class.name) }
-                        td { (class.samples) }
-                        td { (percent(recall)) }
-                        td { (class.precision().map_or("–".into(), percent)) }
                     }
                 }
             }

@@ -1,18 +1,22 @@
 //! `report.html`: one file with no script and nothing to fetch. The template escapes all that comes from the user.
 
 mod chart;
-mod confusion;
+pub(crate) mod confusion;
+pub(crate) mod gallery;
+mod occlusion;
+pub(crate) mod tables;
 mod thumbnail;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde_json::{Map, Value};
 
 use self::chart::{Chart, Series};
-pub(crate) use self::thumbnail::thumbnail;
+pub(crate) use self::gallery::Scored;
+pub(crate) use self::occlusion::maps_within;
+use crate::evaluation::statistics::wilson;
 use crate::metrics::{History, Step};
-use crate::{Evaluation, Score};
+use crate::tasks::LearningTask;
+use crate::{Measure, Score};
 
 const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
 
@@ -20,16 +24,11 @@ pub(crate) struct Report<'a> {
     pub title: &'a str,
     pub settings: Map<String, Value>,
     pub history: &'a History,
+    pub task: &'a dyn LearningTask,
+    /// The label smoothing in training, and the number of classes that it spreads over.
+    pub smoothing: f64,
+    pub classes: usize,
     pub scored: Option<Scored<'a>>,
-}
-
-/// The samples that the matrix and the mistakes are about.
-pub(crate) struct Scored<'a> {
-    /// Such as `the test set`.
-    pub samples: &'a str,
-    pub evaluation: &'a Evaluation,
-    /// A JPEG for each mistake that is a picture.
-    pub pictures: Vec<Option<Vec<u8>>>,
 }
 
 fn percent(share: f64) -> String {
@@ -51,8 +50,8 @@ impl Report<'_> {
                 body {
                     h1 { (self.title) }
                     (self.headline())
-                    @if !self.history.steps.is_empty() { .charts { (self.charts()) } }
-                    @if let Some(scored) = &self.scored { (scored.sections()) } @else {
+                    @if !self.history.steps.is_empty() { .charts { (self.charts()) } (self.remarks()) }
+                    @if let Some(scored) = &self.scored { (self.task.sections(scored)) } @else {
                         p.note { "No samples were held out. With --validation, this page also shows the model's mistakes." }
                     }
                     @if !self.settings.is_empty() {
@@ -69,6 +68,36 @@ impl Report<'_> {
         page.into_string()
     }
 
+    /// What the model is judged by.
+    fn measure(&self) -> Measure {
+        self.history.kept().map_or(self.task.usual_measure(), |epoch| epoch.keep_by)
+    }
+
+    /// That, unless it is shown anyway.
+    fn deciding(&self) -> Option<Measure> {
+        Some(self.measure()).filter(|measure| ![Measure::Accuracy, Measure::Loss].contains(measure))
+    }
+
+    /// What the curves do not tell.
+    fn remarks(&self) -> Markup {
+        html! {
+            @if self.smoothing > 0.0 {
+                p.note.below {
+                    "The training loss may lie above the validation loss, and that is no fault. Training smooths its \
+                     labels by " (self.smoothing) ", so even perfect answers have a loss of "
+                    (format!("{:.2}", self.task.least_loss(self.smoothing, self.classes)))
+                    " there. Validation uses the plain labels, whose loss can reach 0, and pictures that are not augmented."
+                }
+            }
+            @if let Some(temperature) = self.history.temperature {
+                p.note.below {
+                    (format!("The kept weights were then calibrated on the validation set, with a temperature of {temperature:.2}. "))
+                    "The test score and all that follows are of the calibrated model."
+                }
+            }
+        }
+    }
+
     fn headline(&self) -> Markup {
         let (history, kept) = (self.history, self.history.kept());
         let scores = [
@@ -83,10 +112,20 @@ impl Report<'_> {
         html! {
             dl.headline {
                 @for (split, score) in scores {
-                    @if let Some(Score { samples, loss, accuracy }) = score {
+                    @if let Some(score @ Score { samples, loss, accuracy, .. }) = score {
                         div {
                             dt { (split) " accuracy" }
-                            dd { b { (percent(accuracy)) } (format!("of {samples} samples, loss {loss:.3}")) }
+                            dd {
+                                b { (percent(accuracy)) }
+                                (format!("of {samples} samples, loss {loss:.3}"))
+                                @if let Some(value) = self.deciding().and_then(|measure| score.get(measure)) {
+                                    ", " (self.measure().title()) " " (percent(value))
+                                }
+                                @if split != "Training" {
+                                    @let [low, high] = wilson(accuracy, samples).map(percent);
+                                    br; "95% interval: " (low) " to " (high)
+                                }
+                            }
                         }
                     }
                 }
@@ -95,7 +134,7 @@ impl Report<'_> {
                         dt { "Epoch kept" }
                         dd {
                             b { (kept.number) " of " (history.epochs.len()) }
-                            @if kept.validation.is_some() { "the best in validation" } @else { "the last" }
+                            @if kept.validation.is_some() { "the best " (kept.keep_by.title()) " in validation" } @else { "the last" }
                         }
                     }
                 }
@@ -126,87 +165,53 @@ impl Report<'_> {
             ]
         };
         let kept = self.history.kept().filter(|epoch| epoch.validation.is_some()).map(|epoch| epoch.number);
-        let draw = |title, unit, series: &[Series]| Chart { title, unit, series, kept }.draw();
+        let draw = |title: &str, unit: &str, series: &[Series]| Chart { title, unit, series, kept }.draw();
+        let validated = |measure| {
+            let points =
+                epochs.iter().filter_map(|it| Some([it.number as f64, 100.0 * it.validation?.get(measure)?]));
+            Series { name: "validation", points: points.collect(), marked: true }
+        };
         html! {
             (draw("Loss", "", &curves(|step| step.loss, |score| score.loss)))
             (draw("Accuracy", "%", &curves(|step| 100.0 * step.accuracy, |score| 100.0 * score.accuracy)))
+            @if let Some(measure) = self.deciding().filter(|_| kept.is_some()) {
+                (draw(&format!("Validation {}", measure.title()), "%", &[validated(measure)]))
+            }
             (draw("Learning rate", "", &[by_step("training", |step| step.lr)]))
-        }
-    }
-}
-
-impl Scored<'_> {
-    fn sections(&self) -> Markup {
-        let Evaluation { classes, mistakes, .. } = self.evaluation;
-        html! {
-            .pair {
-                section { h2 { "Confusions in " (self.samples) } (confusion::matrix(classes)) }
-                section { h2 { "Classes" } (confusion::table(classes)) }
-            }
-            h2 { "Worst mistakes" }
-            @if mistakes.is_empty() { p.note { "There are none." } }
-            .mistakes {
-                @for (mistake, picture) in mistakes.iter().zip(&self.pictures) {
-                    figure {
-                        @if let Some(jpeg) = picture {
-                            img src={ "data:image/jpeg;base64," (STANDARD.encode(jpeg)) } alt=(mistake.name);
-                        }
-                        figcaption {
-                            div { b { (classes[mistake.label].name) } }
-                            div { "taken for " em { (classes[mistake.guess].name) } (format!(", {:.0}%", 100.0 * mistake.prob)) }
-                            .note { (mistake.name) }
-                        }
-                    }
-                }
-            }
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use fatwood_nn::ndarray::Array2;
-
     use super::*;
     use crate::Epoch;
-    use crate::evaluation::Tally;
-
-    /// The report of a run in which each class is taken for the next once.
-    fn page(classes: &[String], steps: u64, name: &str) -> String {
-        let mut tally = Tally::new(classes, fatwood_models::Problem::SingleLabel);
-        for label in 0..classes.len() {
-            let sure = |(_, class)| f32::from(class == (label + 1) % classes.len());
-            tally.add(Array2::from_shape_fn((1, classes.len()), sure).view(), label, label);
-        }
-        let evaluation = tally.finish(|_| name.into());
-        let history = History {
-            steps: (1..=steps)
-                .map(|step| Step { epoch: 1, step, loss: 1.0, accuracy: 0.5, lr: 0.0 })
-                .collect(),
-            epochs: vec![Epoch { number: 1, train: evaluation.score, validation: Some(evaluation.score) }],
-            test: None,
-        };
-        let scored =
-            Scored { samples: "the test set", evaluation: &evaluation, pictures: vec![Some(vec![0]); 24] };
-        let settings = Map::from_iter([("data".into(), name.into())]);
-        Report { title: name, settings, history: &history, scored: Some(scored) }.html()
-    }
+    use crate::tasks::ManyLabels;
 
     #[test]
-    fn names_stay_text() {
+    fn a_long_run_makes_a_small_page_in_which_settings_stay_text() {
         let name = "\"><u>a & b</u>";
-        let page = page(&[name.into(), "other".into()], 1, name);
+        let score = Score::new(10, 1.0, 0.5);
+        let history = History {
+            steps: (1..=100_000)
+                .map(|step| Step { epoch: 1, step, loss: 1.0, accuracy: 0.5, lr: 0.0 })
+                .collect(),
+            epochs: vec![Epoch { number: 1, train: score, validation: Some(score), keep_by: Measure::Loss }],
+            ..History::default()
+        };
+        let report = Report {
+            title: name,
+            settings: Map::from_iter([("data".into(), name.into())]),
+            history: &history,
+            task: &ManyLabels { threshold: None },
+            smoothing: 0.1,
+            classes: 3,
+            scored: None,
+        };
+        let page = report.html();
+        assert!(page.len() < 40_000 && page.contains("a loss of 0.20 there"), "{}", page.len());
         assert!(
             page.contains("&quot;&gt;&lt;u&gt;a &amp; b") && !page.contains("<u>") && !page.contains("NaN")
         );
-    }
-
-    #[test]
-    fn a_long_run_with_many_classes_makes_a_small_page() {
-        let page =
-            page(&(0..1000).map(|class| format!("class {class}")).collect::<Vec<_>>(), 100_000, "a.jpg");
-        assert!(page.len() < 200_000 && page.contains("<td>class 999</td>"), "{}", page.len());
-        assert_eq!(page.matches("scope=\"row\" title").count(), 30);
-        assert!(page.contains("title=\"class 29 → others\">1<"));
     }
 }

@@ -1,3 +1,5 @@
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use fatwood_video_io::{Filter, Frame};
 use image::ExtendedColorType;
 use image::codecs::jpeg::JpegEncoder;
@@ -5,13 +7,18 @@ use image::codecs::jpeg::JpegEncoder;
 /// The longer side of a picture in the report.
 const SIDE: usize = 160;
 
-/// A small JPEG of the whole picture.
-pub(crate) fn thumbnail(frame: &Frame) -> Option<Vec<u8>> {
+/// The whole picture, in the report's size.
+pub(super) fn shrunk(frame: &Frame) -> Option<Frame> {
     let sides = [frame.height(), frame.width()];
-    let size @ [height, width] = sides.map(|side| (side * SIDE / sides[0].max(sides[1])).max(1));
-    let small = frame.resize_and_crop(size, Filter::Bicubic, [0, 0], size).ok()?.into_array();
+    let size = sides.map(|side| (side * SIDE / sides[0].max(sides[1])).max(1));
+    frame.resize_and_crop(size, Filter::Bicubic, [0, 0], size).ok()
+}
+
+/// An address that holds the picture as a JPEG.
+pub(super) fn address(frame: &Frame) -> Option<String> {
     let mut jpeg = Vec::new();
     let mut encoder = JpegEncoder::new_with_quality(&mut jpeg, 85);
-    encoder.encode(small.as_slice()?, width as u32, height as u32, ExtendedColorType::Rgb8).ok()?;
-    Some(jpeg)
+    let [width, height] = [frame.width(), frame.height()].map(|side| side as u32);
+    encoder.encode(frame.view().as_slice()?, width, height, ExtendedColorType::Rgb8).ok()?;
+    Some(format!("data:image/jpeg;base64,{}", STANDARD.encode(jpeg)))
 }

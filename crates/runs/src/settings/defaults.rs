@@ -141,7 +141,11 @@ impl Training {
             batch_size: self.batch_size.or(Some(without_stragglers(batch_size, samples))),
             lr: self.lr.or(Some(rate)),
             head_lr_factor: self.head_lr_factor.or(Some(if new_head { 10.0 } else { 1.0 })),
-            label_smoothing: self.label_smoothing.or(Some(if own_recipe { 0.1 } else { 0.0 })),
+            label_smoothing: self.label_smoothing.or(Some(if own_recipe && !self.multi_label {
+                0.1
+            } else {
+                0.0
+            })),
             schedule: Some(schedule),
             period: self.period.or(has_period(schedule).then_some(epochs as f64 / 4.0)),
             weight_decay: self.weight_decay.or(Some(if self.optimizer == OptimizerKind::AdamW {

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use self::choices::{Augmentation, ClassWeights, Freeze, OptimizerKind, ScheduleKind};
 pub(crate) use self::defaults::{Situation, Source};
 pub(crate) use self::trainer::Loop;
+use crate::Measure;
 use crate::error::{Error, ErrorKind};
 use crate::folder::RECORD;
 use crate::record::Record;
@@ -41,6 +42,9 @@ pub struct Training {
     pub data: PathBuf,
     /// The column of a table that holds the labels, as [`Loader::label_column`] takes it.
     pub label_column: Option<String>,
+    /// Whether a sample has any number of labels, as [`Loader::multi_label`] reads them. Each label then has a sigmoid
+    /// of its own, and the loss is the binary cross-entropy.
+    pub multi_label: bool,
     /// Whether faulty rows and unreadable samples are left out and counted in the log. By default they are errors.
     pub skip_bad: bool,
     /// A [checkpoint](fatwood_models::Checkpoint) of first weights for an architecture, which is then tuned as a
@@ -66,6 +70,10 @@ pub struct Training {
     pub validate_every: usize,
     /// Ends the run once the best epoch lies so many epochs back. By default all epochs are run.
     pub patience: Option<usize>,
+    /// The score in validation that makes an epoch the best. By default the accuracy or, with several labels, the mAP.
+    pub keep_by: Option<Measure>,
+    /// Whether the kept weights' last layer is scaled, so that probabilities come true in validation as often as they say.
+    pub calibrate: bool,
     /// AdamW by default.
     pub optimizer: OptimizerKind,
     /// The learning rate, or the schedule's peak. The default depends on the model and the optimizer.
@@ -84,8 +92,8 @@ pub struct Training {
     pub nesterov: bool,
     /// By default PyTorch's: 0.01 for AdamW, and otherwise 0.
     pub weight_decay: Option<f64>,
-    /// The share of each target that is spread over all classes. By default 0.1 when tuning all layers at the default
-    /// rate, and otherwise 0.
+    /// The share of each target that is spread over all classes. By default 0.1 when tuning all layers for one label at
+    /// the default rate, and otherwise 0.
     pub label_smoothing: Option<f64>,
     /// The rate of [stochastic depth](fatwood_models::Classifier::with_stochastic_depth). By default the model's.
     pub drop_path: Option<f64>,
@@ -157,6 +165,7 @@ impl Default for Training {
             model: PathBuf::new(),
             data: PathBuf::new(),
             label_column: None,
+            multi_label: false,
             skip_bad: false,
             init: None,
             weights_prefix: None,
@@ -168,6 +177,8 @@ impl Default for Training {
             validation: None,
             validate_every: 1,
             patience: None,
+            keep_by: None,
+            calibrate: false,
             optimizer: OptimizerKind::AdamW,
             lr: None,
             head_lr_factor: None,

@@ -1,51 +1,36 @@
 //! From settings to the loop that they describe.
 
+use fatwood_datasets::Collection;
 use fatwood_nn::Network;
 use fatwood_trainer::{
-    Accuracy, Adagrad, Adam, AdamW, Annealing, Clip, Constant, Cosine, CrossEntropy, Group, OneCycle,
-    RmsProp, Schedule, Sgd, StepDecay, Trainer, Triangular, WarmRestarts, Warmup,
+    Adagrad, Adam, AdamW, Annealing, Clip, Constant, Cosine, Group, OneCycle, RmsProp, Schedule, Sgd,
+    StepDecay, Trainer, Triangular, WarmRestarts, Warmup,
 };
 
-use super::{ClassWeights, OptimizerKind, ScheduleKind, Training};
-use crate::error::{Error, ErrorKind};
+use super::{OptimizerKind, ScheduleKind, Training};
+use crate::error::Error;
+use crate::tasks;
 
 pub(crate) type Loop<'a> = Trainer<&'a mut Network>;
 
 impl Training {
-    /// The loop for settings that are [resolved](Self::resolved), and training data with so many of each class.
-    pub(crate) fn trainer<'a>(&self, network: &'a mut Network, counts: &[usize]) -> Result<Loop<'a>, Error> {
+    /// The loop for settings that are [resolved](Self::resolved), and this training data.
+    pub(crate) fn trainer<'a>(
+        &self,
+        network: &'a mut Network,
+        train: &Collection,
+    ) -> Result<Loop<'a>, Error> {
         let factor = self.head_lr_factor.filter(|&factor| factor != 1.0);
         let head = network.head().zip(factor).map(|(head, factor)| Group::layer(head).rate_factor(factor));
         let trainer = Trainer::new(network)
             .ranks(&self.ranks)
-            .loss(self.loss(counts)?)
-            .metric(Accuracy)
             .batch_size(self.batch_size.unwrap_or_default())
             .accumulate(self.accumulate)
             .clip(self.clip_norm.map(Clip::Norm))
             .shuffle(self.shuffle)
             .seed(self.seed);
+        let trainer = tasks::of(train).with_loss(trainer, self, train)?;
         Ok(self.with_schedule(self.with_optimizer(head.into_iter().fold(trainer, Trainer::group))))
-    }
-
-    fn loss(&self, counts: &[usize]) -> Result<CrossEntropy, Error> {
-        let loss = CrossEntropy::new().label_smoothing(self.label_smoothing.unwrap_or(0.0));
-        Ok(match &self.class_weights {
-            None => loss,
-            Some(ClassWeights::List(weights)) if weights.len() == counts.len() => {
-                loss.class_weights(weights.clone())
-            }
-            Some(ClassWeights::List(weights)) => {
-                let fault = format!("got {} class weights for {} classes", weights.len(), counts.len());
-                return Err(ErrorKind::Setting.because(fault));
-            }
-            // scikit-learn's formula.
-            Some(ClassWeights::Balanced) => {
-                let mean = counts.iter().sum::<usize>() as f32 / counts.len() as f32;
-                let weight = |&count: &usize| if count == 0 { 0.0 } else { mean / count as f32 };
-                loss.class_weights(counts.iter().map(weight).collect::<Vec<_>>())
-            }
-        })
     }
 
     fn with_optimizer<'a>(&self, trainer: Loop<'a>) -> Loop<'a> {

@@ -35,6 +35,8 @@ pub(super) struct List {
     pub(super) first_row: usize,
     /// A header that has no known heading may be a title, and is counted as one.
     pub(super) header: Option<usize>,
+    /// The header, also if it may be a title.
+    pub(super) headings: Option<usize>,
     pub(super) file: usize,
     /// Or why there is none.
     pub(super) label: Result<usize>,
@@ -118,7 +120,16 @@ impl List {
         let is_label_named = named.is_some();
         let label = named
             .unwrap_or_else(|| only_column(&others, header).map_err(|error| error.at(table.path.display())));
-        Self { first_row, header: header_row, file, label, is_label_named, split, width }
+        Self {
+            first_row,
+            header: header_row,
+            headings: header_row,
+            file,
+            label,
+            is_label_named,
+            split,
+            width,
+        }
     }
 
     /// Whether any of the first rows has a label.
@@ -193,7 +204,8 @@ fn only_column(columns: &[usize], header: Option<&Row>) -> Result<usize> {
         &[label] => Ok(label),
         [] => Err(Error::invalid_data("there is no column of labels")),
         _ => Err(Error::invalid_data(format_args!(
-            "{} columns could hold the labels ({}); choose one with --label-column (Loader::label_column)",
+            "{} columns could hold the labels ({}); choose one with --label-column (Loader::label_column), or if \
+             each is a label, give --multi-label",
             columns.len(),
             name_some(columns.iter().map(name))
         ))),

@@ -7,10 +7,11 @@ use super::LABEL_HEADINGS;
 use super::list::List;
 use super::locate::Locator;
 use super::rows::Row;
+use super::sets::{self, JOINT, Sets};
 use super::table::{Table, number};
 use crate::account::census::Resolver;
 use crate::formats::split_names::{self, Mention};
-use crate::formats::{Reading, class_names};
+use crate::formats::{Reading, class_names, label_sets};
 use crate::names::name_some;
 use crate::{Collection, Error, ErrorKind, Reason, Result, Split, Unit};
 
@@ -21,6 +22,8 @@ pub(super) struct Listing {
     splits: BTreeMap<Option<Split>, Result<Vec<(PathBuf, u32)>>>,
     /// Those of all splits.
     classes: Vec<String>,
+    /// If files may have several labels, the number beside each in `splits` is its place here.
+    sets: Option<Vec<Vec<u32>>>,
     /// The file of every row, whether it is a sample or not.
     pub(super) named: Vec<PathBuf>,
 }
@@ -34,14 +37,30 @@ struct Entry {
     split: Option<String>,
 }
 
+/// Where the labels of a row are.
+enum Labels {
+    Column(usize),
+    Sets(Sets),
+}
+
+impl Labels {
+    fn find(list: &List, table: &Table, reading: &Reading) -> Result<Self> {
+        if reading.is_multi_label() {
+            return Sets::read(list, table, reading).map(Self::Sets);
+        }
+        let label = list.label.clone()?;
+        note_other_labels(list, label, table, reading);
+        Ok(Self::Column(label))
+    }
+}
+
 /// An entry, and its line.
 type Listed = (Entry, usize);
 
 impl Listing {
     pub(super) fn new(list: &List, table: &Table, reading: &Reading) -> Result<Self> {
-        let label = list.label.clone()?;
-        note_other_labels(list, label, table, reading);
-        let mut groups = group(entries(list, label, table, reading)?);
+        let source = Labels::find(list, table, reading)?;
+        let mut groups = group(entries(list, &source, table, reading)?);
         let mut finder = Finder { table, reading, resolver: Resolver::default(), named: Vec::new() };
         if list.split.is_some() {
             finder.skip_all(&groups.remove(&None).unwrap_or_default(), Reason::UnknownSplit, Split::Train);
@@ -61,13 +80,22 @@ impl Listing {
         }
 
         let names: Vec<_> = found.values().flatten().flatten().map(|(_, name)| name.clone()).collect();
-        let (labels, classes) = class_names::index(&names, &table.path, reading)?;
+        let mut sets = None;
+        let (labels, classes) = match source {
+            Labels::Column(_) => class_names::index(&names, &table.path, reading)?,
+            Labels::Sets(Sets { labels, .. }) => {
+                let names: Vec<_> = names.iter().map(|joined| sets::parted(joined)).collect();
+                let (indices, classes) = label_sets::index(&names, labels.classes, &table.path, reading)?;
+                sets = Some(indices);
+                ((0..).take(names.len()).collect(), classes)
+            }
+        };
         let mut labels = labels.into_iter();
         let mut number = |samples: Vec<(PathBuf, String)>| {
             samples.into_iter().map(|(path, _)| path).zip(labels.by_ref()).collect()
         };
         let splits = found.into_iter().map(|(split, samples)| (split, samples.map(&mut number))).collect();
-        Ok(Self { path: table.path.clone(), splits, classes, named: finder.named })
+        Ok(Self { path: table.path.clone(), splits, classes, sets, named: finder.named })
     }
 
     pub(super) fn has(&self, split: Split) -> bool {
@@ -84,7 +112,10 @@ impl Listing {
             };
             return Err(Error::new(ErrorKind::NotFound, cause).at(self.path.display()));
         };
-        Ok(Collection::of_files(samples.clone()?, self.classes.clone()))
+        let files = Collection::of_files(samples.clone()?, self.classes.clone());
+        let Some(sets) = &self.sets else { return Ok(files) };
+        let own = files.labels().iter().map(|&place| sets[place as usize].clone());
+        files.with_label_sets(own).map_err(|error| error.at(self.path.display()))
     }
 }
 
@@ -116,12 +147,12 @@ fn note_split_folders(entries: &[Listed], table: &Table, reading: &Reading) {
 }
 
 /// The rows that can be read and are no copies.
-fn entries(list: &List, label: usize, table: &Table, reading: &Reading) -> Result<Vec<Listed>> {
+fn entries(list: &List, labels: &Labels, table: &Table, reading: &Reading) -> Result<Vec<Listed>> {
     let mut entries = Vec::new();
     let mut seen = HashSet::new();
     for row in table.samples(list.first_row, list.header, reading)? {
         let row = row?;
-        match entry(list, label, table, &row) {
+        match entry(list, labels, table, &row) {
             Ok(entry) if seen.insert(entry.clone()) => entries.push((entry, row.line)),
             Ok(_) => reading.skip(Reason::Repeated, Unit::Row, 1, table.place(row.line)),
             Err(fault) => reading.bad_row(fault)?,
@@ -130,27 +161,33 @@ fn entries(list: &List, label: usize, table: &Table, reading: &Reading) -> Resul
     Ok(entries)
 }
 
-fn entry(list: &List, label: usize, table: &Table, row: &Row) -> Result<Entry> {
+fn entry(list: &List, labels: &Labels, table: &Table, row: &Row) -> Result<Entry> {
     if let Some(cause) = row.fault {
         return Err(table.fault(row, cause));
     }
     let split = list.split_name(table, row)?;
     let file = table.text(row, list.file)?.replace('\\', "/");
-    let label = table.text(row, label)?;
+    let label = match labels {
+        Labels::Column(column) => table.text(row, *column)?,
+        Labels::Sets(_) => "",
+    };
+    let is_ragged = matches!(labels, Labels::Sets(_)) && list.headings.is_none();
     // Spreadsheets and pandas write a whole number in a column of floats as `3.0`.
     let label = label.strip_suffix(".0").filter(|rest| number(rest.as_bytes()).is_some()).unwrap_or(label);
     let cause = if file.is_empty() {
         "there is no file name".into()
     } else if file.contains('\n') || label.contains('\n') {
         "a cell runs over several lines; is a quote left open?".into()
-    } else if row.len() > list.width {
+    } else if row.len() > list.width && !is_ragged {
         format!(
             "there are {} cells, not {}; put text that holds the separator in quotes",
             row.len(),
             list.width
         )
     } else if table.is_json() && label.starts_with(['[', '{']) {
-        format!("{file} has a list or an object for a label, not one class")
+        format!("{file} has a list or an object for a label, not one class; --multi-label reads several")
+    } else if let Labels::Sets(sets) = labels {
+        return Ok(Entry { label: sets.of(table, row, &file)?, file, split });
     } else {
         return Ok(Entry { file, label: label.into(), split });
     };
@@ -184,7 +221,10 @@ struct Finder<'a> {
 impl Finder<'_> {
     /// Where each file is, or else where it should be.
     fn locate(&mut self, entries: &[Listed], split: Split) -> Result<Vec<Result<PathBuf, PathBuf>>> {
-        let listed: Vec<_> = entries.iter().map(|(entry, _)| (&*entry.file, &*entry.label)).collect();
+        let listed: Vec<_> = entries
+            .iter()
+            .map(|(entry, _)| (&*entry.file, entry.label.split(JOINT).next().unwrap_or_default()))
+            .collect();
         let locator = Locator::find(&self.table.path, &listed, split)?;
         let place = |&(file, class): &(&str, &str)| {
             locator.existing(file, class).ok_or_else(|| locator.expected(file))
@@ -207,17 +247,32 @@ impl Finder<'_> {
         let paths = self.locate(entries, split)?;
         let Self { table, reading, .. } = *self;
         let bad_row = |line, cause: String| reading.bad_row(Error::invalid_data(cause).at(table.place(line)));
+        let needs_label = !reading.is_multi_label();
         let mut rows = Vec::new();
         for ((Entry { file, label, .. }, line), path) in entries.iter().zip(paths) {
             match path {
-                _ if label.is_empty() => bad_row(*line, format!("{file} has no label"))?,
-                _ if class_names::is_missing(label) => {
+                _ if label.is_empty() && needs_label => bad_row(*line, format!("{file} has no label"))?,
+                _ if class_names::is_missing(label) && needs_label => {
                     bad_row(*line, format!("{file} has no label, only {label:?}"))?
                 }
                 Err(_) if reading.skip_bad => bad_row(*line, format!("there is no file {file}"))?,
                 // A missing file is reported with those that cannot be decoded.
                 Ok(path) | Err(path) => rows.push((self.resolver.resolve(&path), path, label, *line)),
             }
+        }
+
+        if reading.is_multi_label() {
+            // A file may have a row for each of its labels.
+            let mut samples = Vec::new();
+            let mut places = HashMap::new();
+            for (resolved, path, label, _) in rows {
+                let place = *places.entry(resolved).or_insert_with(|| {
+                    samples.push((path, String::new()));
+                    samples.len() - 1
+                });
+                samples[place].1.extend(label.chars().chain([JOINT]));
+            }
+            return Ok(samples);
         }
 
         // For each file, its label unless it has several.
@@ -231,7 +286,13 @@ impl Finder<'_> {
         let mut seen = HashSet::new();
         for (resolved, path, label, line) in rows {
             if labels[&resolved].is_none() {
-                bad_row(line, format!("a file may have one label, but {} has more", path.display()))?;
+                bad_row(
+                    line,
+                    format!(
+                        "a file may have one label, but {} has more; --multi-label reads several",
+                        path.display()
+                    ),
+                )?;
             } else if seen.insert(resolved) {
                 samples.push((path, label.clone()));
             } else {

@@ -9,6 +9,8 @@ mod locate;
 mod pixel_columns;
 mod pixels;
 mod rows;
+#[cfg(feature = "images")]
+mod sets;
 mod table;
 
 use std::collections::BTreeMap;
@@ -64,7 +66,7 @@ fn open(path: &Path, reading: &Rc<Reading>) -> Result<Found> {
     let mut first_fault = None;
     candidates.retain(|split, file| {
         let table = Csv::open(file, reading);
-        let is_named = split.is_some() || is_named_for_labels(file);
+        let is_named = split.is_some() || is_named_for_labels(file) || reading.is_multi_label();
         let excuse = match &table {
             Ok(table) if table.has_labels() && !beside_classes => None,
             Ok(table) if table.has_labels() && is_named && table.may_overrule_folders() => None,
@@ -171,7 +173,12 @@ impl Data for Folder {
     }
 
     fn read(&self, split: Split) -> Result<Content> {
-        let content = self.table(split)?.read(split)?;
+        let table = self.table(split)?;
+        if table.reading.is_multi_label() && self.candidates.has(Split::Train) {
+            // It shows what parts a cell's labels.
+            self.table(Split::Train)?.classes()?;
+        }
+        let content = table.read(split)?;
         if split == Split::Train || !self.candidates.has(Split::Train) {
             return Ok(content);
         }
@@ -216,7 +223,7 @@ enum Kind {
 impl Csv {
     fn open(path: &Path, reading: &Rc<Reading>) -> Result<Self> {
         let table = Table::open(path)?;
-        if let Some(kind) = Self::kind_of(&table, reading.label_column.as_deref()) {
+        if let Some(kind) = Self::kind_of(&table, reading) {
             return Ok(Self { table, kind, reading: reading.clone() });
         }
         let lists = if cfg!(feature = "images") { "" } else { " (which need the feature `images`)" };
@@ -231,12 +238,16 @@ impl Csv {
         Err(Error::invalid_data(cause).at(path.display()))
     }
 
-    fn kind_of(table: &Table, asked: Option<&str>) -> Option<Kind> {
+    fn kind_of(table: &Table, reading: &Reading) -> Option<Kind> {
+        let asked = reading.label_column.as_deref();
         let pixels = || Pixels::find(table, asked).filter(|_| !table.is_json()).map(Kind::Pixels);
         #[cfg(feature = "images")]
         {
             let list = |list| Kind::List(list, Default::default());
+            // Many columns of 0 and 1 would pass for pixels.
+            let of_flags = || List::by_header(table, asked).filter(|_| reading.is_multi_label());
             List::by_extensions(table, asked)
+                .or_else(of_flags)
                 .map(list)
                 .or_else(pixels)
                 .or_else(|| List::by_header(table, asked).map(list))
@@ -249,6 +260,11 @@ impl Csv {
         match &self.kind {
             Kind::Pixels(pixels) => pixels.has_labels(),
             #[cfg(feature = "images")]
+            Kind::List(list, _) if self.reading.is_multi_label() => {
+                sets::Sets::read(list, &self.table, &self.reading.apart())
+                    .is_ok_and(|sets| sets.labels.has_labels())
+            }
+            #[cfg(feature = "images")]
             Kind::List(list, _) => list.has_labels(&self.table),
         }
     }
@@ -258,13 +274,15 @@ impl Csv {
         match &self.kind {
             Kind::Pixels(_) => true,
             #[cfg(feature = "images")]
-            Kind::List(list, _) => list.is_label_named || !self.table.is_json(),
+            Kind::List(list, _) => {
+                list.is_label_named || !self.table.is_json() || self.reading.is_multi_label()
+            }
         }
     }
 
     /// Reads the table apart from the account, which it is not going to be part of.
     fn why_unlabelled(&self) -> Option<Error> {
-        let apart = Rc::new(Reading::new(false, self.reading.label_column.clone()));
+        let apart = Rc::new(self.reading.apart());
         Self::open(&self.table.path, &apart).and_then(|table| table.read(Split::Train)).err()
     }
 

@@ -1,6 +1,7 @@
 //! Parquet as Hugging Face's `datasets` writes it: encoded images and labels, in shards for each split.
 
 mod layout;
+mod sets;
 mod shard;
 
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use fatwood_files::is_litter;
 use walkdir::WalkDir;
 
 use self::layout::Shards;
-use self::shard::{Label, Shard};
+use self::shard::{Label, Pictures, Shard};
 use super::{Content, Data, Files, Format, Found, Reading, class_names};
 use crate::collection::{Packer, Store};
 use crate::error::in_file;
@@ -36,7 +37,11 @@ fn open(path: &Path, reading: &Rc<Reading>) -> Result<Found> {
     let files = entries.flatten().map(walkdir::DirEntry::into_path);
     let files: Vec<_> = files.filter(|file| is_named(file) && !file.is_dir()).collect();
     // Beside class folders, a file that holds no images is a stray one.
-    let has_images = || files.iter().any(|file| parquet.shard(file).is_ok());
+    let is_shard = |file: &PathBuf| match reading.is_multi_label() {
+        true => Pictures::open(file).is_ok(),
+        false => parquet.shard(file).is_ok(),
+    };
+    let has_images = || files.iter().any(is_shard);
     if files.is_empty() || (!has_images() && super::has_class_folders(path)) {
         return Ok(None);
     }
@@ -67,6 +72,11 @@ impl Parquet {
 
     /// A damaged shard counts as labelled, so that reading it tells its fault.
     fn is_unlabelled(&self, split: Split) -> bool {
+        if self.reading.is_multi_label() {
+            let files: Vec<_> = self.files(Some(split)).collect();
+            return sets::labels(&files, &self.path, &self.reading.apart())
+                .is_ok_and(|sets| !sets.has_labels());
+        }
         let is_missing = |label: &Label| matches!(label, Label::Missing(_));
         let labels = |file: &PathBuf| self.shard(file)?.labels();
         self.files(Some(split)).all(|file| labels(file).is_ok_and(|labels| labels.iter().all(is_missing)))
@@ -84,13 +94,22 @@ impl Parquet {
         Ok(class_names::index(&names, &self.path, &self.reading)?.1)
     }
 
+    fn read_sets(&self, split: Option<Split>) -> Result<Collection> {
+        let train: Vec<_> = self.files(Some(Split::Train)).collect();
+        if split != Some(Split::Train) && !train.is_empty() && self.reading.separator.get().is_none() {
+            // It shows what parts a cell's labels.
+            sets::labels(&train, &self.path, &self.reading)?;
+        }
+        sets::read(&self.files(split).collect::<Vec<_>>(), &self.path, &self.reading)
+    }
+
     fn add(&self, file: &Path, rows: &mut Rows) -> Result<()> {
         let shard = in_file(file, || self.shard(file))?;
         let mut labels = in_file(file, || shard.labels())?.into_iter().enumerate();
         let mut faults = Vec::new();
         rows.packer.start(file);
         in_file(file, || {
-            shard.for_each_image(|image| {
+            shard.pictures.for_each_image(|image| {
                 let (row, label) =
                     labels.next().ok_or_else(|| Error::invalid_data("has more images than labels"))?;
                 let fault = match (image, label) {
@@ -148,6 +167,9 @@ impl Data for Parquet {
         })?;
         if self.path.is_dir() {
             in_file(&self.path, || named.values().try_for_each(|files| layout::require_all(files)))?;
+        }
+        if self.reading.is_multi_label() {
+            return self.read_sets(wanted).map(Content::Pictures);
         }
         let mut rows = Rows {
             packer: Packer::new()?,

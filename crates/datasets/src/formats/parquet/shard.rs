@@ -9,6 +9,7 @@ use parquet::column::reader::get_typed_column_reader;
 use parquet::data_type::{ByteArrayType, DataType, Int32Type, Int64Type};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::schema::types::ColumnDescPtr;
 use serde_json::Value;
 
 use crate::formats::class_names;
@@ -27,9 +28,17 @@ pub(super) enum Label {
     Missing(String),
 }
 
-pub(super) struct Shard {
-    reader: SerializedFileReader<File>,
+/// A file with a column of images.
+pub(super) struct Pictures {
+    pub(super) reader: SerializedFileReader<File>,
     image: usize,
+    /// What Hugging Face's `datasets` says of the columns.
+    note: Value,
+}
+
+/// One that also has a column with a label for each.
+pub(super) struct Shard {
+    pub(super) pictures: Pictures,
     label: usize,
     /// The names that the file's metadata gives to its labels.
     pub(super) classes: Vec<String>,
@@ -37,49 +46,18 @@ pub(super) struct Shard {
 
 impl Shard {
     pub(super) fn open(path: &Path, label_column: Option<&str>) -> Result<Self> {
-        if let Some(cause) = content::stand_in(&content::peek(path)?) {
-            return Err(Error::invalid_data(cause));
-        }
-        let file = content::open(path)?.0;
-        let reader = guarded(|| SerializedFileReader::new(file))?;
-        let metadata = reader.metadata().file_metadata();
-        let leaves = metadata.schema_descr().columns();
-        let names: Vec<_> = leaves.iter().map(|column| column.path().string()).collect();
-        let mut notes = metadata.key_value_metadata().into_iter().flatten();
-        let note = notes.find(|note| note.key == "huggingface").and_then(|note| note.value.as_deref());
-        let note: Value = note.and_then(|note| serde_json::from_str(note).ok()).unwrap_or_default();
-        let feature = |column: usize| &note["info"]["features"][&names[column]];
-
-        // A usual name, or else the only column that is marked as one.
-        let choose = |role: &str, usual: &[&str], is_marked: &dyn Fn(&usize) -> bool, types: &[Type]| {
-            let is_fit =
-                |&at: &usize| leaves[at].max_rep_level() == 0 && types.contains(&leaves[at].physical_type());
-            let columns = (0..names.len()).filter(is_fit);
-            let named = usual
-                .iter()
-                .find_map(|usual| columns.clone().find(|&at| names[at].eq_ignore_ascii_case(usual)));
-            match (named, &columns.filter(is_marked).collect::<Vec<_>>()[..]) {
-                (Some(column), _) | (None, &[column]) => Ok(column),
-                _ => Err(Error::invalid_data(format_args!(
-                    "has no column of one {role} in each row, only {}",
-                    name_some(&names)
-                ))),
-            }
-        };
-        let has_bytes = |&at: &usize| names[at].ends_with(".bytes");
-        let image =
-            choose("image", &["image.bytes", "img.bytes", "image", "img"], &has_bytes, &[Type::BYTE_ARRAY])?;
-        let is_class = |&at: &usize| feature(at)["_type"] == "ClassLabel";
+        let pictures = Pictures::open(path)?;
+        let names = pictures.names();
+        let is_class = |&at: &usize| pictures.feature(&names[at])["_type"] == "ClassLabel";
         let types = [Type::INT64, Type::INT32, Type::BYTE_ARRAY];
         let label = match label_column {
-            None => {
-                choose("label", &["label", "labels", "fine_label"], &is_class, &types).map_err(|error| {
-                    Error::invalid_data(format_args!(
-                        "{error}; choose one with --label-column (Loader::label_column)"
-                    ))
-                })?
-            }
-            Some(name) => choose("label", &[name], &|_| false, &types).map_err(|_| {
+            None => pictures.choose("label", &["label", "labels", "fine_label"], &is_class, &types).map_err(|error| {
+                Error::invalid_data(format_args!(
+                    "{error}; choose one with --label-column (Loader::label_column), or read several with \
+                     --multi-label"
+                ))
+            })?,
+            Some(name) => pictures.choose("label", &[name], &|_| false, &types).map_err(|_| {
                 let cause = format_args!(
                     "has no column {name:?} of whole numbers or text, only {}",
                     name_some(&names)
@@ -87,8 +65,9 @@ impl Shard {
                 Error::invalid_argument(cause)
             })?,
         };
-        let classes = serde_json::from_value(feature(label)["names"].clone()).unwrap_or_default();
-        Ok(Self { reader, image, label, classes })
+        let classes =
+            serde_json::from_value(pictures.feature(&names[label])["names"].clone()).unwrap_or_default();
+        Ok(Self { pictures, label, classes })
     }
 
     pub(super) fn labels(&self) -> Result<Vec<Label>> {
@@ -103,18 +82,86 @@ impl Shard {
         let name = |name: String| {
             if class_names::is_missing(name.trim()) { Label::Missing(name) } else { Label::Name(name) }
         };
-        match self.reader.metadata().file_metadata().schema_descr().column(self.label).physical_type() {
+        match self
+            .pictures
+            .reader
+            .metadata()
+            .file_metadata()
+            .schema_descr()
+            .column(self.label)
+            .physical_type()
+        {
             Type::INT64 => {
-                self.for_each::<Int64Type>(self.label, "label", |it| add(it.map(|&it| index(it))))?
+                self.pictures.for_each::<Int64Type>(self.label, "label", |it| add(it.map(|&it| index(it))))?
             }
-            Type::INT32 => {
-                self.for_each::<Int32Type>(self.label, "label", |it| add(it.map(|&it| index(it.into()))))?
-            }
-            _ => self.for_each::<ByteArrayType>(self.label, "label", |it| {
+            Type::INT32 => self
+                .pictures
+                .for_each::<Int32Type>(self.label, "label", |it| add(it.map(|&it| index(it.into()))))?,
+            _ => self.pictures.for_each::<ByteArrayType>(self.label, "label", |it| {
                 add(it.map(|it| name(text_of_bytes(it.data()))))
             })?,
         }
         Ok(labels)
+    }
+}
+
+impl Pictures {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        if let Some(cause) = content::stand_in(&content::peek(path)?) {
+            return Err(Error::invalid_data(cause));
+        }
+        let file = content::open(path)?.0;
+        let reader = guarded(|| SerializedFileReader::new(file))?;
+        let mut notes = reader.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+        let note = notes.find(|note| note.key == "huggingface").and_then(|note| note.value.as_deref());
+        let note = note.and_then(|note| serde_json::from_str(note).ok()).unwrap_or_default();
+        let mut pictures = Self { reader, image: 0, note };
+        let names = pictures.names();
+        let has_bytes = |&at: &usize| names[at].ends_with(".bytes");
+        let usual = ["image.bytes", "img.bytes", "image", "img"];
+        pictures.image = pictures.choose("image", &usual, &has_bytes, &[Type::BYTE_ARRAY])?;
+        Ok(pictures)
+    }
+
+    fn leaves(&self) -> &[ColumnDescPtr] {
+        self.reader.metadata().file_metadata().schema_descr().columns()
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.leaves().iter().map(|column| column.path().string()).collect()
+    }
+
+    pub(super) fn feature(&self, column: &str) -> &Value {
+        &self.note["info"]["features"][column]
+    }
+
+    /// The name of the outermost field that holds the images.
+    pub(super) fn image_field(&self) -> &str {
+        &self.leaves()[self.image].path().parts()[0]
+    }
+
+    /// The column with a usual name, or else the only one that is marked for the `role`.
+    fn choose(
+        &self,
+        role: &str,
+        usual: &[&str],
+        is_marked: &dyn Fn(&usize) -> bool,
+        types: &[Type],
+    ) -> Result<usize> {
+        let leaves = self.leaves();
+        let names = self.names();
+        let is_fit =
+            |&at: &usize| leaves[at].max_rep_level() == 0 && types.contains(&leaves[at].physical_type());
+        let columns = (0..names.len()).filter(is_fit);
+        let named =
+            usual.iter().find_map(|usual| columns.clone().find(|&at| names[at].eq_ignore_ascii_case(usual)));
+        match (named, &columns.filter(is_marked).collect::<Vec<_>>()[..]) {
+            (Some(column), _) | (None, &[column]) => Ok(column),
+            _ => Err(Error::invalid_data(format_args!(
+                "has no column of one {role} in each row, only {}",
+                name_some(&names)
+            ))),
+        }
     }
 
     pub(super) fn for_each_image(&self, mut visit: impl FnMut(Option<&[u8]>) -> Result<()>) -> Result<()> {
@@ -173,7 +220,7 @@ impl Shard {
 }
 
 /// The reader trusts some of a file's offsets, and panics where they are wrong.
-fn guarded<T>(work: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
+pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work))
         .map_err(|_| damaged("its pages do not fit together"))?
         .map_err(damaged)

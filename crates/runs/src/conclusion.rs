@@ -1,0 +1,80 @@
+//! What follows the last epoch: the kept weights are calibrated and tested, and the report is written.
+
+use fatwood_nn::Network;
+
+use crate::error::Error;
+use crate::event::Watcher;
+use crate::feed::{Feed, Logits};
+use crate::folder::{self, REPORT};
+use crate::journal::Journal;
+use crate::metrics::Line;
+use crate::report::{Report, Scored, maps_within};
+use crate::setup::Feeds;
+use crate::{Evaluation, Freeze, Task, calibration};
+
+/// `validated` is the validation of the weights in `head`, if it is at hand.
+pub(crate) fn conclude(
+    feeds: &Feeds,
+    (mut backbone, head): (Option<&mut Network>, &mut Network),
+    mut validated: Option<Evaluation>,
+    journal: &mut Journal,
+    watcher: &mut Watcher,
+) -> Result<(), Error> {
+    if let Some(feed) = &feeds.validation {
+        if validated.is_none() {
+            validated = Some(feed.score(backbone.as_deref_mut(), head, Task::Validation, watcher)?);
+        }
+        if let Some(before) = validated.take_if(|_| journal.record.settings.calibrate) {
+            let logits = &mut Logits::Parts(backbone.as_deref_mut(), head);
+            let temperature = calibration::fit(feed, logits, before.score.accuracy == 1.0, watcher)?;
+            calibration::apply(head, temperature)?;
+            let after = feed.score(backbone.as_deref_mut(), head, Task::Validation, watcher)?;
+            log::info!(
+                "calibrated with a temperature of {temperature:.3}: the validation loss goes from {:.4} to {:.4}",
+                before.score.loss,
+                after.score.loss
+            );
+            journal.log(Line::Calibration { temperature })?;
+            validated = Some(after);
+        }
+    }
+    let tested =
+        feeds.test.as_ref().map(|test| test.score(backbone.as_deref_mut(), head, Task::Test, watcher));
+    let tested = tested.transpose()?;
+    tested.iter().try_for_each(|tested| journal.log(Line::test(tested.score)))?;
+    if !journal.writes() {
+        return Ok(());
+    }
+
+    let splits =
+        [(&feeds.test, &tested, "the test set"), (&feeds.validation, &validated, "the validation set")];
+    let mut splits =
+        splits.into_iter().filter_map(|(feed, done, name)| Some((feed.as_ref()?, done.as_ref()?, name)));
+    let maps = maps_within(passes(&feeds.train, journal));
+    let logits = &mut Logits::Parts(backbone, head);
+    let mut scored =
+        splits.next().map(|(feed, done, name)| Scored::new(feed, done, name).with_maps(feed, logits, maps));
+    if let Some((scored, (feed, done, name))) = scored.as_mut().zip(splits.next()) {
+        scored.add_suspects(feed, &done.suspects, name);
+    }
+
+    let path = journal.folder()?.file(REPORT);
+    let settings = &journal.record.settings;
+    let report = Report {
+        title: &format!("{} on {}", settings.model.display(), settings.data.display()),
+        settings: journal.record.settings(),
+        history: &journal.history,
+        task: &*feeds.train.task,
+        smoothing: settings.label_smoothing.unwrap_or(0.0),
+        classes: feeds.train.samples.classes().len(),
+        scored,
+    };
+    folder::write(&path, &report.html())
+}
+
+/// About how many forward passes of one picture the training has cost.
+fn passes(train: &Feed, journal: &Journal) -> usize {
+    let epochs = if train.has_features() { 1 } else { journal.history.epochs.len() };
+    let each = if journal.record.settings.freeze == Freeze::None { 3 } else { 1 };
+    train.samples.len().saturating_mul(epochs * each)
+}
