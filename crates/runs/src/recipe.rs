@@ -4,7 +4,7 @@ use std::fmt;
 
 use fatwood_files::printable;
 
-use crate::record::Record;
+use crate::journal::Journal;
 use crate::{Augmentation, Freeze, ScheduleKind, Training};
 
 /// The most classes that are named.
@@ -22,12 +22,14 @@ pub struct Recipe {
     pub input_shape: Vec<usize>,
     /// Their names.
     pub classes: Vec<String>,
+    finishes: bool,
     /// The parts of the usual recipe that a rate of one's own has turned off, each with its flag.
     turned_off: Vec<&'static str>,
 }
 
 impl Recipe {
-    pub(crate) fn new(record: &Record, asked: &Training, tuning: bool) -> Self {
+    pub(crate) fn new(journal: &Journal, asked: &Training, tuning: bool) -> Self {
+        let record = &journal.record;
         let settings = &record.settings;
         let pretrained = record.first_weights.is_some();
         let tunes_all = tuning && settings.freeze == Freeze::None;
@@ -47,6 +49,7 @@ impl Recipe {
             pretrained,
             input_shape: record.input_shape.clone(),
             classes: record.classes.clone(),
+            finishes: journal.course.finishes,
             turned_off: parts
                 .into_iter()
                 .filter(|&(is_off, _)| is_off && asked.lr.is_some())
@@ -101,6 +104,7 @@ impl Recipe {
         let Training { epochs, batch_size, label_smoothing, patience, .. } = self.settings;
         let mut text =
             format!("{}, in batches of {}", epochs.unwrap_or_default(), batch_size.unwrap_or_default());
+        text.extend(self.finishes.then_some("; to be finished early"));
         text.extend(patience.map(|epochs| format!("; patience {epochs}")));
         text.extend(
             label_smoothing.filter(|&share| share > 0.0).map(|share| format!("; label smoothing {share}")),

@@ -59,7 +59,7 @@ impl Training {
         journal.course.redirect(&mut journal.record.settings, self, setup.data.validation.is_some())?;
         let mut watcher = Watcher { on_event: &mut on_event, ranks: &self.ranks };
         let trained = (!journal.read_finished()?).then(|| {
-            watcher.tell(Event::Recipe(&Recipe::new(&journal.record, self, setup.data.tuning)))?;
+            watcher.tell(Event::Recipe(&Recipe::new(&journal, self, setup.data.tuning)))?;
             train(setup, &mut journal, &mut watcher)
         });
         let profile = trained.transpose().map_err(|error| journal.explain(error))?;
