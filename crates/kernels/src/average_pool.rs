@@ -25,6 +25,11 @@ impl AveragePool {
     pub fn forward(&self, cpu: &Cpu, x: &[f32], y: &mut [f32]) {
         let (Pooling { input, output, .. }, area) = (self.0, self.area());
         input.batch(x.len(), output, y.len());
+        if self.0.window.size == [input.height, input.width] && self.0.window.padding == [0, 0] {
+            y.fill(0.0);
+            crate::add_sums(cpu, x, input.height * input.width, input.channels, y);
+            return y.iter_mut().for_each(|sum| *sum /= area);
+        }
         cpu.for_chunks(
             y,
             output.row(),

@@ -60,6 +60,7 @@ impl BatchNorm {
             cpu,
             scratch,
             [rows, self.channels],
+            [x],
             |_| (),
             #[inline(always)]
             |at, channel, len| {
@@ -91,29 +92,11 @@ impl BatchNorm {
         );
         let mut workspace = cpu.workspace();
         let scale = self.scales(weight, variance, workspace.first(self.channels));
-        let relu = self.activation == Activation::Relu;
-        cpu.for_chunks(
-            y,
-            CHUNK.next_multiple_of(self.channels),
-            #[inline(always)]
-            |start, y| {
-                self.each_block(
-                    y.len(),
-                    #[inline(always)]
-                    |at, channel, len| {
-                        let [mean, scale, bias] = load_each([mean, scale, bias], channel, len);
-                        let x = load(x, start + at, len);
-                        let mut sum = lanes(|i| (x[i] - mean[i]) * scale[i] + bias[i]);
-                        if let Some(addend) = addend {
-                            let addend = load(addend, start + at, len);
-                            sum = lanes(|i| sum[i] + addend[i]);
-                        }
-                        store(y, at, len, if relu { lanes(|i| scalar::relu(sum[i])) } else { sum });
-                    },
-                );
-                self.activation.after_product().apply(cpu.isa(), y);
-            },
-        );
+        cpu.for_chunks(y, CHUNK.next_multiple_of(self.channels), |start, y| {
+            let chunk = start..start + y.len();
+            let input = Normalized { x: &x[chunk.clone()], mean, scale, bias };
+            self.activation.apply_to_normalized(cpu.isa(), input, addend.map(|addend| &addend[chunk]), y);
+        });
     }
 
     /// Adds to the gradients of the weight and bias, and overwrites `dx`. The mean and variance are those that
@@ -173,6 +156,7 @@ impl BatchNorm {
             cpu,
             scratch,
             [rows, self.channels],
+            [x, untouched.unwrap_or(x)],
             undo,
             #[inline(always)]
             |at, channel, len| {

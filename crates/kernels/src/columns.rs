@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::Cpu;
+use crate::ahead::prefetch;
 use crate::block::{BLOCK, Block, each_block, lanes, load, store};
 
 /// The most partial sums for each column.
@@ -22,6 +23,7 @@ pub(crate) fn add_sums(cpu: &Cpu, values: &[f32], sums: &mut [f32]) {
         cpu,
         cpu.workspace().first(SCRATCH * sums.len()),
         size,
+        [values],
         |_| (),
         #[inline(always)]
         |at, _, len| [load(values, at, len)],
@@ -30,11 +32,12 @@ pub(crate) fn add_sums(cpu: &Cpu, values: &[f32], sums: &mut [f32]) {
 }
 
 /// Sums `terms(offset, column, len)` down each block of columns, and shows `total` each column's sums.
-/// `prepare` first sees the offsets of each run of rows, once, on the thread that sums it.
-pub(crate) fn sum<const N: usize>(
+/// `terms` reads the matrices of `sources`, whose next rows are asked for meanwhile. `prepare` first sees the offsets of each run of rows, once, on the thread that sums it.
+pub(crate) fn sum<const N: usize, const SOURCES: usize>(
     cpu: &Cpu,
     scratch: &mut [f32],
     [rows, columns]: [usize; 2],
+    sources: [&[f32]; SOURCES],
     prepare: impl Fn(Range<usize>) + Sync,
     terms: impl Fn(usize, usize, usize) -> [Block; N] + Sync,
     mut total: impl FnMut(usize, [f64; N]),
@@ -51,12 +54,15 @@ pub(crate) fn sum<const N: usize>(
             let end = rows.min(first + share);
             for top in (first..end).step_by(RUN) {
                 prepare(top * columns..end.min(top + RUN) * columns);
+                let mut ahead = (top + RUN) * columns;
                 each_block(
                     columns,
                     #[inline(always)]
                     |column, len| {
                         let mut sums = [[0.0; BLOCK]; N];
                         for row in top..end.min(top + RUN) {
+                            sources.iter().for_each(|source| prefetch(source.as_ptr().wrapping_add(ahead)));
+                            ahead += len;
                             let terms = terms(row * columns + column, column, len);
                             for n in 0..N {
                                 sums[n] = lanes(|i| sums[n][i] + terms[n][i]);

@@ -25,6 +25,8 @@ struct Crew {
     threads: Threads,
     /// One for each thread.
     scratch: Vec<Buffer>,
+    /// Each thread as a `Cpu` of its own, once that has been asked for.
+    alone: Vec<Cpu>,
 }
 
 impl Cpu {
@@ -39,7 +41,11 @@ impl Cpu {
     /// So many threads, counting the caller's: at least one, and at most [`Cpu::MAX_THREADS`].
     pub fn with_threads(threads: usize) -> Self {
         let threads = threads.clamp(1, Self::MAX_THREADS);
-        let crew = Crew { threads: Threads::new(threads), scratch: vec![Buffer::default(); threads] };
+        let crew = Crew {
+            threads: Threads::new(threads),
+            scratch: vec![Buffer::default(); threads],
+            alone: Vec::new(),
+        };
         let isa = Isa::from_env().unwrap_or_else(|_| Isa::best());
         Self { isa, threads, crew: Arc::new(Mutex::new(crew)), workspace: Arc::default() }
     }
@@ -82,6 +88,27 @@ impl Cpu {
         );
     }
 
+    /// Calls `work(task, cpu, state)` in parallel for each of so many `tasks`. `cpu` is that thread alone, and `state` its
+    /// own one of `states`, which has one for each thread. Threads that run whole jobs never wait for each other.
+    ///
+    /// `work` must not use this `Cpu` or a clone of it.
+    pub fn side_by_side<T: Send>(
+        &self,
+        tasks: usize,
+        states: &mut [T],
+        work: impl Fn(usize, &Cpu, &mut T) + Sync,
+    ) {
+        assert_eq!(states.len(), self.threads, "each thread needs a state");
+        let Crew { threads, alone, .. } = &mut *lock(&self.crew);
+        alone.resize_with(self.threads, || Self::with_threads(1));
+        alone.iter_mut().for_each(|cpu| cpu.isa = self.isa);
+        let states = Shared::new(states);
+        threads.run(tasks, &|thread, task| {
+            // SAFETY: calls with the same thread number never overlap.
+            work(task, &alone[thread], unsafe { &mut states.part(thread, 1)[0] });
+        });
+    }
+
     /// [`Cpu::for_chunks`] over several rows of one length, with `work` compiled for the instruction set.
     pub(crate) fn for_rows<T: Send, const N: usize>(
         &self,
@@ -105,7 +132,7 @@ impl Cpu {
 
     /// Calls `work(task, scratch)` for each task, with `scratch_len` floats left over from earlier tasks.
     pub(crate) fn run(&self, tasks: usize, scratch_len: usize, work: impl Fn(usize, &mut [f32]) + Sync) {
-        let Crew { threads, scratch } = &mut *lock(&self.crew);
+        let Crew { threads, scratch, .. } = &mut *lock(&self.crew);
         for buffer in scratch.iter_mut() {
             // Scratch that nearly fills the L2 cache only fits it on a huge page.
             buffer.first(if scratch_len > HUGE_PAGE / 8 { scratch_len.max(HUGE_PAGE) } else { scratch_len });

@@ -81,6 +81,7 @@ impl LayerNorm {
             cpu,
             scratch,
             [rows, width],
+            [x, dy],
             |_| (),
             #[inline(always)]
             |at, _, len| {
@@ -138,6 +139,7 @@ pub fn add_scale_gradient(cpu: &Cpu, x: &[f32], dy: &[f32], dw: &mut [f32]) {
         cpu,
         cpu.workspace().first(columns::SCRATCH * width),
         [x.len() / width, width],
+        [x, dy],
         |_| (),
         #[inline(always)]
         |at, _, len| {

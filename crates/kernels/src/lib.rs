@@ -2,6 +2,7 @@
 #![expect(clippy::needless_range_loop, reason = "counted loops over arrays unroll, and so stay in registers")]
 
 mod activation;
+mod ahead;
 mod attention;
 mod average_pool;
 mod batch_norm;
@@ -57,7 +58,7 @@ pub use optimizers::{AdagradStep, AdamStep, RmsPropStep, SgdStep, scale, sum_of_
 pub use pointwise::{map, zip};
 pub use precision::{Precision, Unsupported};
 pub use rank::top_indices;
-pub use reduce::{add_sums, fold_axis, softmax};
+pub use reduce::{add_sums, add_sums_of_products, fold_axis, softmax};
 pub use resample::resample;
 pub use shortage::{OutOfMemory, catch_out_of_memory};
 pub use strided::{Strided, place_columns};

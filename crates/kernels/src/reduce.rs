@@ -1,6 +1,8 @@
 //! Sums and softmax along an axis, in an order that no number of threads changes.
 
-use crate::block::{BLOCK, each_block, lanes, load};
+use std::array::from_fn;
+
+use crate::block::{BLOCK, Block, each_block, lanes, load_each};
 use crate::cpu::CHUNK;
 use crate::math::{exp, fold, sum_of};
 use crate::{Cpu, columns};
@@ -9,30 +11,95 @@ use crate::{Cpu, columns};
 const RUN: usize = 32;
 /// One matrix with more columns than this has enough of them to share among the threads.
 const NARROW: usize = 4096;
+/// So many rows of one matrix are enough to share among the threads.
+const TALL: usize = 128;
 
 /// Adds to `y`, which is `outer × inner`, the sums along the middle axis of `x`, which is `outer × len × inner`.
 pub fn add_sums(cpu: &Cpu, x: &[f32], len: usize, inner: usize, y: &mut [f32]) {
-    let fits = len > 0 && inner > 0 && y.len().is_multiple_of(inner) && x.len() == y.len().strict_mul(len);
-    assert!(fits, "not whole matrices of {len}x{inner}");
+    add_terms(cpu, [x], len, inner, y, |[x]| x);
+}
+
+/// [`add_sums`] of the products of the elements of `a` and `b`.
+pub fn add_sums_of_products(cpu: &Cpu, a: &[f32], b: &[f32], len: usize, inner: usize, y: &mut [f32]) {
+    add_terms(cpu, [a, b], len, inner, y, |[a, b]| a * b);
+}
+
+/// [`add_sums`] of a `term` of the elements of one or two `sources`.
+fn add_terms<const N: usize>(
+    cpu: &Cpu,
+    sources: [&[f32]; N],
+    len: usize,
+    inner: usize,
+    y: &mut [f32],
+    term: impl Fn([f32; N]) -> f32 + Sync + Copy,
+) {
+    let whole = len > 0 && inner > 0 && y.len().is_multiple_of(inner);
+    assert!(
+        whole && sources.iter().all(|x| x.len() == y.len().strict_mul(len)),
+        "not whole matrices of {len}x{inner}"
+    );
     if inner == 1 {
-        add_row_sums(cpu, x, len, y);
-    } else if y.len() == inner && inner <= NARROW {
-        columns::add_sums(cpu, x, y);
-    } else {
-        add_column_sums(cpu, x, len, inner, y);
+        return add_row_sums(cpu, [sources[0], sources[N - 1]], len, y, move |a, b| {
+            term(from_fn(|n| [a, b][n]))
+        });
+    }
+    if inner > NARROW || (y.len() > inner && (len < TALL || len * inner < 4 * CHUNK)) {
+        return add_column_sums(
+            cpu,
+            len,
+            inner,
+            y,
+            #[inline(always)]
+            move |at, len| terms(sources, at, len, term),
+        );
+    }
+    let mut workspace = cpu.workspace();
+    for (matrix, y) in y.chunks_mut(inner).enumerate() {
+        let sources = sources.map(|x| &x[matrix * len * inner..]);
+        columns::sum(
+            cpu,
+            workspace.first(columns::SCRATCH * inner),
+            [len, inner],
+            sources,
+            |_| (),
+            #[inline(always)]
+            |at, _, len| [terms(sources, at, len, term)],
+            |column, [sum]| y[column] += sum as f32,
+        );
     }
 }
 
-fn add_row_sums(cpu: &Cpu, x: &[f32], width: usize, y: &mut [f32]) {
+#[inline(always)]
+fn terms<const N: usize>(
+    sources: [&[f32]; N],
+    at: usize,
+    len: usize,
+    term: impl Fn([f32; N]) -> f32,
+) -> Block {
+    let blocks = load_each(sources, at, len);
+    lanes(
+        #[inline(always)]
+        |i| term(from_fn(|n| blocks[n][i])),
+    )
+}
+
+fn add_row_sums(
+    cpu: &Cpu,
+    [a, b]: [&[f32]; 2],
+    width: usize,
+    y: &mut [f32],
+    term: impl Fn(f32, f32) -> f32 + Sync + Copy,
+) {
     cpu.for_chunks(
         y,
         CHUNK.div_ceil(width),
         #[inline(always)]
         |first, y| {
-            for (y, row) in y.iter_mut().zip(x[first * width..].chunks(width)) {
+            for (y, row) in y.iter_mut().zip(first..) {
+                let [a, b] = [a, b].map(|x| x[row * width..][..width].chunks(RUN * BLOCK));
                 let mut total = 0.0;
-                for run in row.chunks(RUN * BLOCK) {
-                    total += f64::from(sum_of([run, run], |x, _| x));
+                for (a, b) in a.zip(b) {
+                    total += f64::from(sum_of([a, b], term));
                 }
                 *y += total as f32;
             }
@@ -40,7 +107,14 @@ fn add_row_sums(cpu: &Cpu, x: &[f32], width: usize, y: &mut [f32]) {
     );
 }
 
-fn add_column_sums(cpu: &Cpu, x: &[f32], rows: usize, width: usize, y: &mut [f32]) {
+/// `terms(offset, len)` gives a block of them.
+fn add_column_sums(
+    cpu: &Cpu,
+    rows: usize,
+    width: usize,
+    y: &mut [f32],
+    terms: impl Fn(usize, usize) -> Block + Sync,
+) {
     cpu.for_chunks(
         y,
         CHUNK.div_ceil(rows).next_multiple_of(4 * BLOCK),
@@ -59,7 +133,7 @@ fn add_column_sums(cpu: &Cpu, x: &[f32], rows: usize, width: usize, y: &mut [f32
                         for top in (0..rows).step_by(RUN) {
                             let mut sums = [0.0_f32; BLOCK];
                             for row in top..rows.min(top + RUN) {
-                                let terms = load(x, corner + row * width + column, len);
+                                let terms = terms(corner + row * width + column, len);
                                 sums = lanes(|i| sums[i] + terms[i]);
                             }
                             totals = lanes(|i| totals[i] + f64::from(sums[i]));

@@ -16,6 +16,10 @@ impl<'a, T> Shared<'a, T> {
         Self { start: values.as_mut_ptr(), len: values.len(), borrow: PhantomData }
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
     /// A pointer to `range`, which is checked to lie inside the slice.
     #[inline(always)]
     pub(crate) fn pointer(&self, range: Range<usize>) -> *mut T {

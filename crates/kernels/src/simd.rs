@@ -124,14 +124,3 @@ impl<S: Simd> Mul<f32> for Lanes<S> {
         Self::new(self.simd, self.simd.mul_f32s(self.values, self.simd.splat_f32s(factor)))
     }
 }
-
-/// Asks for the line at `address`, which need not be valid, to be brought into L2.
-#[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub(crate) fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 has the instruction.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
-    }
-}

@@ -10,22 +10,34 @@ pub fn transpose(cpu: &Cpu, rows: usize, columns: usize, x: &[f32], y: &mut [f32
         size > 0 && x.len() == y.len() && x.len().is_multiple_of(size),
         "not whole {rows}x{columns} matrices"
     );
+    if rows == 3 {
+        return interleave(cpu, columns, x, y);
+    }
+    cpu.for_chunks(y, CHUNK.next_multiple_of(size), |start, chunk| {
+        for (x, y) in x[start..].chunks(size).zip(chunk.chunks_mut(size)) {
+            transpose_into(cpu.isa(), x, columns, [rows, columns], y, (0..).step_by(rows));
+        }
+    });
+}
+
+/// Turns pictures of three planes with so many `pixels` into pixels of three colours. Threads share even one picture.
+fn interleave(cpu: &Cpu, pixels: usize, x: &[f32], y: &mut [f32]) {
     cpu.for_chunks(
-        y,
-        CHUNK.next_multiple_of(size),
+        y.as_chunks_mut::<3>().0,
+        CHUNK / 2,
         #[inline(always)]
-        |start, chunk| {
-            for (x, y) in x[start..].chunks(size).zip(chunk.chunks_mut(size)) {
-                if rows != 3 {
-                    transpose_into(cpu.isa(), x, columns, [rows, columns], y, (0..).step_by(rows));
-                    continue;
+        |mut at, mut rest| {
+            while !rest.is_empty() {
+                let first = at % pixels;
+                let run;
+                (run, rest) = rest.split_at_mut(rest.len().min(pixels - first));
+                let picture = &x[3 * (at - first)..];
+                let [red, green, blue] =
+                    [0, 1, 2].map(|plane| &picture[plane * pixels + first..][..run.len()]);
+                for (index, pixel) in run.iter_mut().enumerate() {
+                    *pixel = [red[index], green[index], blue[index]];
                 }
-                let (red, (green, blue)) = (&x[..columns], x[columns..].split_at(columns));
-                for (pixel, ((&red, &green), &blue)) in
-                    y.as_chunks_mut().0.iter_mut().zip(red.iter().zip(green).zip(blue))
-                {
-                    *pixel = [red, green, blue];
-                }
+                at += run.len();
             }
         },
     );

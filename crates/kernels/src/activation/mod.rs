@@ -1,11 +1,13 @@
 //! The activations that a kernel applies to its result while that is in cache.
 
 mod gates;
+mod normalized;
 
 use pulp::{Simd, WithSimd};
 
 use self::gates::{gelu, sigmoid, silu, silu_slope};
-use crate::block::{each_block, lanes, load, load_each, store};
+pub(crate) use self::normalized::Normalized;
+use crate::block::{each_block, lanes, load, store};
 use crate::cpu::CHUNK;
 use crate::scalar::{clip, gelu_slope, hard_sigmoid, hard_swish, hard_swish_slope, inside, leaky_relu, relu};
 use crate::shared::Shared;
@@ -45,15 +47,6 @@ pub(crate) struct Rows {
     pub len: usize,
 }
 
-/// The input of an activation that follows a normalization: `(x - mean) · scale + bias`, in rows of channels.
-#[derive(Clone, Copy)]
-pub(crate) struct Normalized<'a> {
-    pub x: &'a [f32],
-    pub mean: &'a [f32],
-    pub scale: &'a [f32],
-    pub bias: &'a [f32],
-}
-
 impl Activation {
     /// ReLU if asked, and else none.
     pub(crate) fn relu_if(relu: bool) -> Self {
@@ -90,12 +83,6 @@ impl Activation {
         if self != Self::Identity {
             isa.run_with_simd(Dispatch(self, Forward { y, rows }));
         }
-    }
-
-    /// Overwrites `dx` with the gradient of its `input`, from `dy` or else from what `dx` holds.
-    #[inline(never)]
-    pub(crate) fn undo(self, isa: Isa, input: Normalized, dy: Option<&[f32]>, dx: &mut [f32]) {
-        isa.run_with_simd(Dispatch(self, Backward { input, dy, dx }));
     }
 }
 
@@ -161,34 +148,6 @@ impl Job for Forward<'_> {
                         |i| function(block[i]),
                     );
                     store(values, start, len, block);
-                },
-            );
-        }
-    }
-}
-
-struct Backward<'a> {
-    input: Normalized<'a>,
-    dy: Option<&'a [f32]>,
-    dx: &'a mut [f32],
-}
-
-impl Job for Backward<'_> {
-    #[inline(always)]
-    fn run(self, _: impl Fn(f32) -> f32, slope: impl Fn(f32) -> f32) {
-        let Normalized { x, mean, scale, bias } = self.input;
-        for row in (0..self.dx.len()).step_by(mean.len()) {
-            each_block(
-                mean.len(),
-                #[inline(always)]
-                |channel, len| {
-                    let [mean, scale, bias] = load_each([mean, scale, bias], channel, len);
-                    let [x, dy] = load_each([x, self.dy.unwrap_or(self.dx)], row + channel, len);
-                    let gradient = lanes(
-                        #[inline(always)]
-                        |i| dy[i] * slope((x[i] - mean[i]) * scale[i] + bias[i]),
-                    );
-                    store(self.dx, row + channel, len, gradient);
                 },
             );
         }

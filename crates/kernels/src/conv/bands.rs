@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{BAND_FLOATS, Conv};
 use crate::Window;
+use crate::ahead::{shifted, up_to};
 use crate::block::padded;
 use crate::product::{PANEL, Walk};
 
@@ -78,6 +79,17 @@ impl Conv {
     pub(super) fn first_output(&self, band: &Band) -> usize {
         band.samples.start * self.output().size()
             + band.rows.start / self.pool_size()[0] * self.output().row()
+    }
+
+    /// The input to ask for while a band is first multiplied. If that is a padded copy, it is the next band's.
+    pub(super) fn input_ahead<'a>(&self, x: &'a [f32], band: &Band) -> &'a [f32] {
+        let row = self.window.stride[0] * self.input.row();
+        let start = band.samples.start * self.input.size() + band.rows.start * row;
+        let len = band.samples.len() * band.rows.len() * row;
+        match self.window.padding {
+            [0, 0] => shifted(x, start..start + len, row),
+            _ => up_to(x, start + len, len),
+        }
     }
 
     /// The padded input that a band reads, and the offset in it of each feature's window.

@@ -89,9 +89,8 @@ impl Conv {
 
     /// The same on images that are one pixel wide, if it treats each pixel by itself. Bands can then end at any pixel.
     fn as_column(&self) -> Option<Self> {
-        let is_pointwise = self.window == Window::new([1, 1], [1, 1], [0, 0]) && self.pool.is_none();
         let column = |image: Image| Image { height: image.height * image.width, width: 1, ..image };
-        (is_pointwise && self.input.width > 1).then(|| Self {
+        (self.is_pointwise() && self.input.width > 1).then(|| Self {
             input: column(self.input),
             features: column(self.features),
             ..*self
@@ -115,6 +114,7 @@ impl Conv {
         let [input_len, features_len] = self.band_scratch(&bands);
         // A thread keeps whichever is larger, weights or input, in its cache for as long as it can.
         let by_panel = x.len() < packed.len() && !is_uneven || self.panel_len() > super::BAND_FLOATS;
+        let is_streamed = !by_panel && x.len() > 8 * super::BAND_FLOATS;
         cpu.run(panels * bands.len(), input_len + features_len, |task, scratch| {
             let (panel, band) = if by_panel {
                 (task / bands.len(), task % bands.len())
@@ -137,8 +137,10 @@ impl Conv {
                     to,
                 });
             }
+            let ahead = (panel == 0 && is_streamed).then(|| self.input_ahead(x, &band));
             let product = Product {
                 bias,
+                ahead,
                 relu: self.relu,
                 ..Product::new(a, [places, self.patch()], b, channels.len())
             };

@@ -85,6 +85,11 @@ impl Conv {
         self.pool.map_or(0, |_| self.output().size())
     }
 
+    /// Whether it treats each pixel by itself, as a linear layer does.
+    fn is_pointwise(&self) -> bool {
+        self.window == Window::new([1, 1], [1, 1], [0, 0]) && self.pool.is_none()
+    }
+
     fn pool_size(&self) -> [usize; 2] {
         self.pool.unwrap_or([1, 1])
     }

@@ -3,12 +3,12 @@ use std::ops::Range;
 use super::pack::TURNED;
 use super::sparse::WeightSums;
 use super::{Conv, ConvGradient};
-use crate::Cpu;
 use crate::block::padded;
 use crate::elementwise::add_into;
 use crate::product::{Addend, PANEL, Product, Walk, panel_columns};
 use crate::shared::Shared;
 use crate::transpose::transpose_into;
+use crate::{Cpu, Linear};
 
 /// Tasks to aim for. The work is split by the shapes alone, never by the number of threads, because the split decides
 /// the order of summation.
@@ -46,6 +46,10 @@ impl Conv {
         let batch = gradient.batch(self, x.len());
         if let Some(db) = db {
             crate::columns::add_sums(cpu, gradient.dy, db);
+        }
+        if self.is_pointwise() {
+            let layer = Linear::new(self.input.channels, self.features.channels);
+            return layer.add_weight_gradient(cpu, x, gradient.dy, dw, None);
         }
         if self.is_winograd() && self.pool.is_none() {
             return self.winograd_weight_gradient(cpu, x, gradient.dy, dw);

@@ -3,10 +3,12 @@
 //! Packed weights have, for each block of channels, a block of biases and then one for each tap.
 
 use super::GroupedConv;
+use super::line::Line;
 use super::tile::{Convolve, Correlate, Row};
-use crate::Cpu;
+use crate::ahead::Ahead;
 use crate::block::{BLOCK, padded};
 use crate::elementwise::add_into;
+use crate::{Cpu, Image};
 
 /// The fewest outputs that are worth a task.
 const TASK_VALUES: usize = 4096;
@@ -47,13 +49,17 @@ impl GroupedConv {
         }
     }
 
-    /// Row number `row` of the output, counted through the batch.
-    fn forward_row<'a>(&self, x: &'a [f32], row: usize) -> Row<'a> {
+    /// Row number `row` of the output, counted through the batch. `own` is that row of the output or of its gradient.
+    fn forward_row<'a>(&self, x: &'a [f32], row: usize, own: &[f32]) -> Row<'a> {
+        let x = &x[row / self.output.height * self.input.size()..][..self.input.size()];
+        let down = self.line(0);
+        let number = row % self.output.height;
         Row {
-            x: &x[row / self.output.height * self.input.size()..][..self.input.size()],
+            x,
             image: self.input,
-            down: self.line(0),
-            number: row % self.output.height,
+            down,
+            number,
+            ahead: [rows_below(x, self.input, down, number), row_after(own)],
             across: self.line(1),
             size: self.window.size,
         }
@@ -63,7 +69,7 @@ impl GroupedConv {
         let len = self.output.row();
         cpu.for_chunks(y, TASK_VALUES.next_multiple_of(len), |start, rows| {
             for (row, y) in (start / len..).zip(rows.chunks_mut(len)) {
-                self.forward_row(x, row).run(cpu.isa(), Convolve { weights, y });
+                self.forward_row(x, row, y).run(cpu.isa(), Convolve { weights, y });
                 self.activation.apply(cpu.isa(), y);
             }
         });
@@ -79,12 +85,17 @@ impl GroupedConv {
         cpu.for_chunks(dx, TASK_VALUES.next_multiple_of(len), |start, rows| {
             for (row, dx) in (start / len..).zip(rows.chunks_mut(len)) {
                 let line = row % self.input.height;
+                let x = &dy[row / self.input.height * self.output.size()..][..self.output.size()];
+                let down = self.phase(0, line % stride_down);
+                let number = line / stride_down;
+                let mut ahead = [rows_below(x, self.output, down, number), row_after(dx)];
                 for remainder in 0..stride_across.min(self.input.width) {
                     let phase = Row {
-                        x: &dy[row / self.input.height * self.output.size()..][..self.output.size()],
+                        x,
                         image: self.output,
-                        down: self.phase(0, line % stride_down),
-                        number: line / stride_down,
+                        down,
+                        number,
+                        ahead: std::mem::replace(&mut ahead, [Ahead::NOTHING; 2]),
                         across: self.phase(1, remainder),
                         size: self.window.size,
                     };
@@ -106,7 +117,7 @@ impl GroupedConv {
             let part = start / len;
             for row in part * rows / parts..(part + 1) * rows / parts {
                 let dy = &dy[row * row_len..][..row_len];
-                self.forward_row(x, row).run(cpu.isa(), Correlate { dy, sums });
+                self.forward_row(x, row, dy).run(cpu.isa(), Correlate { dy, sums });
             }
         });
 
@@ -122,4 +133,17 @@ impl GroupedConv {
             taps.iter_mut().zip(sums).for_each(|(tap, sum)| *tap += sum);
         }
     }
+}
+
+/// The rows of the image `x` that come under the window when it moves down from output `number`.
+fn rows_below(x: &[f32], image: Image, down: Line, number: usize) -> Ahead {
+    let first = down.input(number, down.taps.saturating_sub(1)).wrapping_add(1);
+    Ahead::new(
+        x.as_ptr().wrapping_add(first.wrapping_mul(image.row())),
+        down.stride.min(down.taps) * image.row(),
+    )
+}
+
+fn row_after(row: &[f32]) -> Ahead {
+    Ahead::new(row.as_ptr_range().end, row.len())
 }

@@ -4,6 +4,7 @@
 use pulp::{Simd, WithSimd};
 
 use super::line::Line;
+use crate::ahead::Ahead;
 use crate::block::{BLOCK, padded};
 use crate::simd::Lanes;
 use crate::{Image, Isa};
@@ -19,6 +20,8 @@ pub(super) struct Row<'a> {
     pub across: Line,
     /// Of the whole window, of which the lines may use a part.
     pub size: [usize; 2],
+    /// What the next row reads or writes, and this one does not.
+    pub ahead: [Ahead; 2],
 }
 
 /// Overwrites the row's outputs in `y`.
@@ -105,6 +108,10 @@ impl<J: Job> Checked<'_, J> {
     ) {
         let row = self.row;
         let outputs = if channels.is_empty() { 0 } else { row.across.outputs };
+        let tiles = outputs.div_ceil(T) * channels.len().div_ceil(S::F32_LANES);
+        // The call that has the first channel has most of them.
+        let mut ahead =
+            row.ahead.map(|ahead| if channels.start == 0 { ahead.over(tiles) } else { Ahead::NOTHING });
         for first in (0..outputs).step_by(T) {
             let is_inside = |j: usize| row.across.input(first, j) < row.image.width;
             let columns = if K > 0 { (T - 1) * STRIDE + K } else { 0 };
@@ -112,6 +119,7 @@ impl<J: Job> Checked<'_, J> {
             let pixels = T.min(outputs - first);
             for channel in channels.clone().step_by(S::F32_LANES) {
                 let len = if K > 0 { S::F32_LANES } else { S::F32_LANES.min(channels.end - channel) };
+                ahead.iter_mut().for_each(Ahead::turn);
                 let tile = Tile { simd, row: &row, first, pixels, inside, channel, len };
                 // SAFETY: the row is checked, and the loops stay within its outputs and channels.
                 unsafe { self.job.tile::<S, T, K, STRIDE>(&tile) };

@@ -1,5 +1,6 @@
 mod packed;
 mod stack;
+mod weight_gradient;
 
 pub use packed::PackedLinear;
 pub use stack::matmul;
@@ -13,8 +14,6 @@ use crate::{Activation, Cpu};
 const PACKED_DEPTH: usize = 384;
 /// A task has at least this many rows, over which it spreads the cost of packing.
 const MIN_ROWS: usize = 24;
-/// So many rows make it cheap for each thread to pack the same panel.
-const OWN_ROWS: usize = 64;
 /// A task has at most this many rows, so that its part of `A` stays in L2 from one sweep to the next.
 const MAX_ROWS: usize = 512;
 
@@ -57,6 +56,9 @@ impl Linear {
     pub fn forward(&self, cpu: &Cpu, x: &[f32], weight: &[f32], bias: Option<&[f32]>, y: &mut [f32]) {
         assert!(bias.is_none_or(|bias| bias.len() == self.outputs), "the bias has the wrong length");
         let size = [self.batch(x, weight, y), self.inputs, self.outputs];
+        if size[0] > 2 * MAX_ROWS {
+            return self.pack_and_multiply(cpu, x, Matrix::Columns(weight, self.inputs), bias, y);
+        }
         let (x, weight) = (Matrix::Rows(x, self.inputs), Matrix::Columns(weight, self.inputs));
         MatMul { bias, relu: self.relu, ..MatMul::new(size, x, weight) }.run(cpu, y);
         self.activation.apply_all(cpu, y);
@@ -65,6 +67,10 @@ impl Linear {
     /// Overwrites `dx` with the input's gradient.
     pub fn input_gradient(&self, cpu: &Cpu, weight: &[f32], dy: &[f32], dx: &mut [f32]) {
         let size = [self.batch(dx, weight, dy), self.outputs, self.inputs];
+        if size[0] > 2 * MAX_ROWS {
+            let back = Self::new(self.outputs, self.inputs);
+            return back.pack_and_multiply(cpu, dy, Matrix::Rows(weight, self.inputs), None, dx);
+        }
         MatMul::new(size, Matrix::Rows(dy, self.outputs), Matrix::Rows(weight, self.inputs)).run(cpu, dx);
     }
 
@@ -77,12 +83,8 @@ impl Linear {
         dw: &mut [f32],
         db: Option<&mut [f32]>,
     ) {
-        let size = [self.outputs, self.batch(x, dw, dy), self.inputs];
-        MatMul {
-            accumulate: true,
-            ..MatMul::new(size, Matrix::Columns(dy, self.outputs), Matrix::Rows(x, self.inputs))
-        }
-        .run(cpu, dw);
+        self.batch(x, dw, dy);
+        self.add_outer_products(cpu, x, dy, dw);
         let Some(db) = db else { return };
         assert_eq!(db.len(), self.outputs, "the bias has the wrong length");
         crate::columns::add_sums(cpu, dy, db);
@@ -101,9 +103,9 @@ impl Linear {
     }
 }
 
-/// The rows in a task, for a result with so many `rows` and `panels` of columns.
-fn band(cpu: &Cpu, rows: usize, panels: usize) -> usize {
-    let most = rows.div_ceil(cpu.threads().div_ceil(panels)).clamp(MIN_ROWS, MAX_ROWS);
+/// The rows in a task, at most `limit`, for a result with so many `rows` and `panels` of columns.
+fn band(cpu: &Cpu, rows: usize, panels: usize, limit: usize) -> usize {
+    let most = rows.div_ceil(cpu.threads().div_ceil(panels)).clamp(MIN_ROWS, limit);
     rows.div_ceil(rows.div_ceil(most).max(1)).max(1)
 }
 
@@ -114,13 +116,12 @@ struct MatMul<'a> {
     a: Matrix<'a>,
     b: Matrix<'a>,
     bias: Option<&'a [f32]>,
-    accumulate: bool,
     relu: bool,
 }
 
 impl<'a> MatMul<'a> {
     fn new(size: [usize; 3], a: Matrix<'a>, b: Matrix<'a>) -> Self {
-        Self { size, a, b, bias: None, accumulate: false, relu: false }
+        Self { size, a, b, bias: None, relu: false }
     }
 
     fn run(&self, cpu: &Cpu, c: &mut [f32]) {
@@ -129,9 +130,7 @@ impl<'a> MatMul<'a> {
             return;
         }
         let panels = n.div_ceil(PANEL);
-        // A thread gets the rows of a weight's gradient that it also steps, and reads going forward, so that they stay in
-        // its cache.
-        let band = band(cpu, m, if self.accumulate && m >= OWN_ROWS * cpu.threads() { 1 } else { panels });
+        let band = band(cpu, m, panels, MAX_ROWS);
         let run = k.div_ceil(k.div_ceil(PACKED_DEPTH)).next_multiple_of(8);
         let c = Shared::new(c);
         cpu.run(m.div_ceil(band) * panels, run * PANEL, |task, packed| {
@@ -141,8 +140,7 @@ impl<'a> MatMul<'a> {
             for first in (0..k).step_by(run) {
                 let depth = run.min(k - first);
                 self.b.from(first, columns.start).pack(cpu.isa(), [depth, columns.len()], packed);
-                let (addend, relu) =
-                    (Addend::output_if(first > 0 || self.accumulate), self.relu && first + depth == k);
+                let (addend, relu) = (Addend::output_if(first > 0), self.relu && first + depth == k);
                 let product = self.a.from(top, first).times([rows, depth], packed, columns.len());
                 let bias = if first == 0 { &bias } else { product.bias };
                 let product = Product { bias, addend, relu, ..product };

@@ -2,11 +2,17 @@
 
 use super::{Linear, band};
 use crate::activation::Rows;
+use crate::ahead::shifted;
 use crate::block::padded;
 use crate::panels::Matrix;
 use crate::product::{Addend, PANEL, Product, Walk, bias_row, panel_columns};
 use crate::shared::Shared;
 use crate::{Activation, Buffer, Cpu};
+
+/// The floats of input in a band, which stay in L2 beside those of the next band.
+const BAND_FLOATS: usize = 40_000;
+/// The fewest rows in such a band, over which the weights' way from memory is spread, and the most.
+const BAND_ROWS: (usize, usize) = (200, 480);
 
 /// A weight and bias in the order that [`Linear::forward_packed`] reads them. Fill it with [`Linear::pack`], again
 /// whenever they change.
@@ -31,25 +37,56 @@ impl Linear {
         scale: Option<&[f32]>,
         packed: &mut PackedLinear,
     ) {
-        let (Self { inputs, outputs, .. }, len) = (*self, self.panel_len());
-        let fits = [bias, scale].iter().flatten().all(|row| row.len() == outputs);
-        assert!(fits && weight.len() == outputs.strict_mul(inputs), "the weights do not fit {self:?}");
+        let fits = [bias, scale].iter().flatten().all(|row| row.len() == self.outputs);
+        assert!(
+            fits && weight.len() == self.outputs.strict_mul(self.inputs),
+            "the weights do not fit {self:?}"
+        );
+        self.pack_into(cpu, Matrix::Columns(weight, self.inputs), bias, scale, &mut packed.values);
+    }
+
+    /// `weight` has a row for each input.
+    fn pack_into<'a>(
+        &self,
+        cpu: &Cpu,
+        weight: Matrix,
+        bias: Option<&[f32]>,
+        scale: Option<&[f32]>,
+        to: &'a mut Buffer,
+    ) -> &'a [f32] {
+        let Self { inputs, outputs, .. } = *self;
+        let len = self.panel_len();
+        let packed = to.first(outputs.div_ceil(PANEL) * len);
         cpu.for_chunks(
-            packed.values.first(outputs.div_ceil(PANEL) * len),
+            packed,
             len,
             #[inline(always)]
             |start, values| {
                 let (columns, (first, panel)) =
                     (panel_columns(start / len, outputs), values.split_at_mut(PANEL));
                 first.copy_from_slice(&bias_row(bias.map(|bias| &bias[columns.clone()])));
-                let weight = Matrix::Columns(weight, inputs).from(0, columns.start);
-                weight.pack(cpu.isa(), [inputs, columns.len()], panel);
+                weight.from(0, columns.start).pack(cpu.isa(), [inputs, columns.len()], panel);
                 let Some(scale) = scale else { return };
                 for row in panel.chunks_exact_mut(padded(columns.len())).chain([first]) {
                     row.iter_mut().zip(&scale[columns.clone()]).for_each(|(value, scale)| *value *= scale);
                 }
             },
         );
+        packed
+    }
+
+    /// The forward pass for so many rows that each panel of `weight`, which has a row for each input, serves several bands.
+    pub(super) fn pack_and_multiply(
+        &self,
+        cpu: &Cpu,
+        x: &[f32],
+        weight: Matrix,
+        bias: Option<&[f32]>,
+        y: &mut [f32],
+    ) {
+        let mut workspace = cpu.workspace();
+        let packed = self.pack_into(cpu, weight, bias, None, &mut workspace);
+        self.multiply(cpu, x, packed, None, false, y);
     }
 
     /// Replaces the bias that [`Linear::pack`] left in `packed`. No scale multiplies this one.
@@ -71,6 +108,18 @@ impl Linear {
         gelu: bool,
         y: &mut [f32],
     ) {
+        self.multiply(cpu, x, &packed.values, addend, gelu, y);
+    }
+
+    fn multiply(
+        &self,
+        cpu: &Cpu,
+        x: &[f32],
+        packed: &[f32],
+        addend: Option<&[f32]>,
+        gelu: bool,
+        y: &mut [f32],
+    ) {
         let (Self { inputs, outputs, relu, activation }, len) = (*self, self.panel_len());
         let (batch, panels) = (x.len() / inputs, outputs.div_ceil(PANEL));
         let lens = [x.len(), y.len(), addend.unwrap_or(y).len()];
@@ -79,18 +128,20 @@ impl Linear {
             [inputs, outputs, outputs].map(|len| batch.strict_mul(len)),
             "slices do not fit {self:?}"
         );
-        let (band, y) = (band(cpu, batch, panels), Shared::new(y));
+        let band = band(cpu, batch, panels, (BAND_FLOATS / inputs).clamp(BAND_ROWS.0, BAND_ROWS.1));
+        let y = Shared::new(y);
         let addend = addend.map_or(Addend::None, Addend::Other);
         cpu.run(batch.div_ceil(band) * panels, 0, |task, _| {
             let (top, columns) = (task / panels * band, panel_columns(task % panels, outputs));
             let (rows, offset) = (band.min(batch - top), top * outputs + columns.start);
             // The panels that follow stay in the slice, for the product to prefetch.
-            let (bias, panel) =
-                packed.values[task % panels * len..].split_first_chunk().expect("packed weights");
+            let (bias, panel) = packed[task % panels * len..].split_first_chunk().expect("packed weights");
             let product = Matrix::Rows(x, inputs).from(top, 0).times([rows, inputs], panel, columns.len());
+            let ahead = (task % panels == 0 && x.len() > packed.len())
+                .then(|| shifted(x, top * inputs..(top + rows) * inputs, inputs));
             // SAFETY: each task has its own band of rows in its own panel of columns.
             unsafe {
-                Product { bias, addend, relu, ..product }.write(
+                Product { bias, addend, relu, ahead, ..product }.write(
                     cpu.isa(),
                     &y,
                     offset,

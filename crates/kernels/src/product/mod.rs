@@ -26,6 +26,8 @@ pub(crate) const PANEL: usize = 64;
 const SWEEP_DEPTH: usize = 256;
 /// The most rows in one sweep, so that their part of `C` stays in L2.
 const SWEEP_ROWS: usize = 240;
+/// The most floats in an output that is taken to stay in the last cache.
+const CACHED: usize = 1 << 21;
 
 /// The columns of panel number `panel`, in a matrix that has `columns`.
 pub(crate) fn panel_columns(panel: usize, columns: usize) -> Range<usize> {
@@ -149,8 +151,9 @@ impl<'a> Product<'a> {
         assert!(last_b.strict_add(steps.strict_mul(width)) <= self.b.len());
         assert_eq!(c_rows.len(), self.rows.len());
         let range = offset..offset.strict_add(last_c).strict_add(c_rows.reach()).strict_add(self.columns);
+        let is_far = c.len() > CACHED;
         let (addend, c) = (self.addend.pointer(c, range.clone()), c.pointer(range));
-        isa.run_with_simd(Checked { isa, product: self, c, c_rows, addend });
+        isa.run_with_simd(Checked { isa, product: self, c, c_rows, addend, is_far });
     }
 }
 
@@ -162,6 +165,7 @@ struct Checked<'a> {
     c: *mut f32,
     c_rows: Walk,
     addend: *const f32,
+    is_far: bool,
 }
 
 impl WithSimd for Checked<'_> {
@@ -174,7 +178,8 @@ impl WithSimd for Checked<'_> {
         let [mut a_table, mut c_table] = [[MaybeUninit::uninit(); SWEEP_ROWS]; 2];
         let mut depth_table = [MaybeUninit::uninit(); SWEEP_DEPTH];
         let (mut a_cursor, mut c_cursor) = (product.rows.start(), self.c_rows.start());
-        for rows in even_parts(product.rows.len(), SWEEP_ROWS) {
+        let count = product.rows.len();
+        for rows in even_parts(count, SWEEP_ROWS) {
             let (a_rows, c_rows) =
                 (a_cursor.take(rows.len(), &mut a_table), c_cursor.take(rows.len(), &mut c_table));
             let mut depth_cursor = product.depth.start();
@@ -192,8 +197,14 @@ impl WithSimd for Checked<'_> {
                     bias: if first { product.bias } else { NO_BIAS },
                     addend: if first { self.addend } else { c },
                     relu: product.relu && last,
+                    is_far: self.is_far,
                 };
-                let ahead = product.ahead.filter(|_| last).unwrap_or(&next[..b.len().min(next.len())]);
+                let ahead = match product.ahead {
+                    Some(ahead) if first => {
+                        &ahead[rows.start * ahead.len() / count..rows.end * ahead.len() / count]
+                    }
+                    _ => &next[..b.len().min(next.len())],
+                };
                 #[cfg(target_arch = "x86_64")]
                 if let Some(simd) =
                     self.isa.bf16().filter(|_| steps >= bf16::MIN_DEPTH && product.repeat.count == 1)

@@ -1,12 +1,21 @@
 //! The innermost loops of the product, with all sums in registers.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::compiler_fence;
 
 use pulp::Simd;
 
 use super::{PANEL, Repeat, even_parts};
+use crate::ahead::{prefetch, prefetch_near};
 use crate::block::{BLOCK, padded};
-use crate::simd::{Lanes, prefetch};
+use crate::simd::Lanes;
+
+/// How many floats ahead a narrow tile asks for its part of `B`, which is not contiguous: whole rows of any width.
+const B_LEAD: usize = 6 * PANEL;
+/// A tile with fewer steps ends before memory answers, so it asks for the outputs of [`C_LEAD`] rows further down.
+const SHALLOW: usize = 96;
+const C_LEAD: usize = 24;
 
 /// One pass of some rows of `A` over some rows of `B`.
 #[derive(Clone, Copy)]
@@ -22,6 +31,8 @@ pub(super) struct Sweep<'a> {
     /// Null, or laid out like `c`.
     pub addend: *const f32,
     pub relu: bool,
+    /// Whether the whole output is too large for the caches.
+    pub is_far: bool,
 }
 
 /// `sum + a * b`.
@@ -29,8 +40,14 @@ pub(super) trait MultiplyAdd<S: Simd>: Fn(Lanes<S>, f32, Lanes<S>) -> Lanes<S> +
 
 impl<S: Simd, F: Fn(Lanes<S>, f32, Lanes<S>) -> Lanes<S> + Copy> MultiplyAdd<S> for F {}
 
-/// The next byte to prefetch, and the bytes to go on at each step of depth.
-type Ahead = (*const u8, usize);
+/// What the tiles of a sweep ask for before it is needed.
+struct Ahead {
+    /// The next byte of the caller's choice, and the bytes to go on at each step of depth.
+    next: *const u8,
+    step: usize,
+    /// From a tile's own outputs to those that it asks for.
+    outputs: usize,
+}
 
 impl Sweep<'_> {
     /// Picks the tile that fills the registers.
@@ -55,6 +72,8 @@ impl Sweep<'_> {
                 (16, 2) => self.strips::<S, 8, 2>(simd, all, repeat, ahead, plus),
                 (16, _) => self.strips::<S, 8, 1>(simd, all, repeat, ahead, plus),
                 (4, _) if S::REGISTER_COUNT >= 32 => self.strips::<S, 6, 4>(simd, all, repeat, ahead, plus),
+                // One row needs as many sums as several, or each would wait for its last addition.
+                (8, 4) if self.a_rows.len() == 1 => self.strips::<S, 1, 8>(simd, all, repeat, ahead, plus),
                 (8, _) if self.columns <= 8 => self.strips::<S, 8, 1>(simd, all, repeat, ahead, plus),
                 _ => {
                     // An odd number of AVX2's registers ends in a tile of three, so that none is idle.
@@ -82,7 +101,17 @@ impl Sweep<'_> {
     ) {
         let (count, width) = (self.a_rows.len(), VECTORS * S::F32_LANES);
         let steps = repeat.count * count.div_ceil(MOST) * columns.len().div_ceil(width) * self.depth.len();
-        let ahead = &mut (ahead.as_ptr().cast(), size_of_val(ahead).div_ceil(steps.max(1)).min(64));
+        let ahead = &mut Ahead {
+            // An empty slice may point nowhere, and asking for such an address costs a walk of the page table.
+            next: if ahead.is_empty() { self.bias.as_ptr() } else { ahead.as_ptr() }.cast(),
+            step: size_of_val(ahead).div_ceil(steps.max(1)).min(64),
+            outputs: match *self.c_rows {
+                [first, second, ..] if self.is_far && self.depth.len() < SHALLOW => {
+                    second.wrapping_sub(first).wrapping_mul(C_LEAD)
+                }
+                _ => 0,
+            },
+        };
         let (strips, [a_step, b_step, c_step]) = (even_parts(count, MOST), repeat.steps);
         let addend_step = if self.addend.is_null() { 0 } else { c_step };
         for _ in 0..repeat.count {
@@ -119,6 +148,14 @@ impl Sweep<'_> {
         let (a_rows, c_rows) = (&self.a_rows[top..top + ROWS], &self.c_rows[top..top + ROWS]);
         let (lanes, zero) = (S::F32_LANES, Lanes::zero(simd));
         let (mut sums, mut a) = ([[zero; VECTORS]; ROWS], [self.a; ROWS]);
+        // An addend is waited for, where an output is only written.
+        let wanted = if self.addend.is_null() { self.c.cast_const() } else { self.addend };
+        let wanted = wanted.wrapping_add(ahead.outputs).wrapping_add(column);
+        for i in 0..ROWS {
+            for line in 0..(VECTORS * lanes).div_ceil(BLOCK) {
+                prefetch_near(wanted.wrapping_add(c_rows[i] + line * BLOCK));
+            }
+        }
         // SAFETY: as for `run`.
         unsafe {
             for i in 0..ROWS {
@@ -127,7 +164,9 @@ impl Sweep<'_> {
                     sums[i][v] = Lanes::read(simd, self.bias.as_ptr().add(column + v * lanes), lanes);
                 }
             }
-            let (mut b, width, (mut next, step)) = (self.b.add(column), padded(self.columns), *ahead);
+            let width = padded(self.columns);
+            let mut b = self.b.add(column);
+            let Ahead { mut next, step, .. } = *ahead;
             for &k in self.depth {
                 let mut row = [zero; VECTORS];
                 for v in 0..VECTORS {
@@ -135,14 +174,23 @@ impl Sweep<'_> {
                 }
                 for i in 0..ROWS {
                     let value = *a[i].add(k);
+                    if (ROWS + 1) * VECTORS + 1 == S::REGISTER_COUNT {
+                        // With every register in use the compiler may spill a sum, which halves the speed. So one
+                        // vector is read again for each row.
+                        compiler_fence(SeqCst);
+                        row[VECTORS - 1] = Lanes::read(simd, b.add((VECTORS - 1) * lanes), lanes);
+                    }
                     for v in 0..VECTORS {
                         sums[i][v] = plus(sums[i][v], value, row[v]);
                     }
                 }
+                if VECTORS * lanes < 2 * BLOCK {
+                    prefetch_near(b.wrapping_add(B_LEAD));
+                }
                 prefetch(next);
                 (b, next) = (b.wrapping_add(width), next.wrapping_add(step));
             }
-            ahead.0 = next;
+            ahead.next = next;
 
             if column + VECTORS * lanes > self.columns {
                 let copy = sums;

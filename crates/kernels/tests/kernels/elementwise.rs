@@ -61,7 +61,9 @@ fn dropout_drops_its_share_and_is_its_own_backward_pass() {
 fn transpose_matches_the_twin() {
     let sizes = [1, 3, 8, 9, 16, 24, 49];
     for cpu in cpus() {
-        for (rows, columns) in sizes.into_iter().flat_map(|rows| sizes.map(|columns| (rows, columns))) {
+        for (rows, columns) in
+            sizes.into_iter().flat_map(|rows| sizes.map(|columns| (rows, columns))).chain([(3, 1500)])
+        {
             let (x, size) = (random(&mut rng(3), 9 * rows * columns), rows * columns);
             let mut y = poisoned(x.len());
             transpose(&cpu, rows, columns, &x, &mut y);

@@ -16,8 +16,10 @@ fn matches_the_twin_around_every_tile_edge() {
         let batch = pick(rng, &[0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 25, 50]);
         let inputs = pick(rng, &[1, 7, 8, 9, 16, 33, 64, 65, 97, 200, 400]);
         let outputs = pick(rng, &[1, 3, 8, 15, 16, 17, 32, 40, 48, 63, 64, 65, 130]);
-        let (batch, inputs, outputs) =
-            [(530, 9, 20), (3, 20, 530)].get(case).copied().unwrap_or((batch, inputs, outputs));
+        // Enough rows for several bands, for packed weights and for groups of sums; and several parts of outputs.
+        let large =
+            [(530, 9, 20), (3, 20, 530), (1100, 70, 24), (2100, 16, 40), (4200, 33, 7), (100, 40, 410)];
+        let (batch, inputs, outputs) = large.get(case).copied().unwrap_or((batch, inputs, outputs));
         let [x, weight, bias, dy] =
             [batch * inputs, outputs * inputs, outputs, batch * outputs].map(|n| random(rng, n));
         let (x64, weight64, bias64) = (wide(&x), wide(&weight), wide(&bias));

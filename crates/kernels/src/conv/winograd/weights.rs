@@ -4,7 +4,8 @@ use pulp::Simd;
 
 use super::transforms::{self, TAPS};
 use super::{POINTS, Points};
-use crate::simd::{Lanes, prefetch};
+use crate::ahead::prefetch;
+use crate::simd::Lanes;
 
 /// The sums of so many tiles at a row of points fit in 32 registers.
 const FEW: usize = 4;
