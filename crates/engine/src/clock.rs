@@ -41,10 +41,10 @@ impl Total {
         Duration::from_nanos(self.get())
     }
 
-    /// Adds the nanoseconds since `began`, and sets that to now.
-    fn lap(&self, began: &mut Instant) {
+    /// Adds one of so many `shares` of the nanoseconds since `began`, and sets that to now.
+    fn lap(&self, began: &mut Instant, shares: usize) {
         let now = Instant::now();
-        self.0.fetch_add((now - *began).as_nanos() as u64, Relaxed);
+        self.0.fetch_add((now - *began).as_nanos() as u64 / shares as u64, Relaxed);
         *began = now;
     }
 }
@@ -77,11 +77,16 @@ impl Clock {
     }
 
     pub(crate) fn lap(&self, node: usize, began: &mut Instant) {
-        self.spent[node].lap(began);
+        self.shared_lap(node, began, 1);
+    }
+
+    /// For one of so many passes that run `at_once`, so that the totals stay times on the wall.
+    pub(crate) fn shared_lap(&self, node: usize, began: &mut Instant, at_once: usize) {
+        self.spent[node].lap(began, at_once);
     }
 
     pub(crate) fn lap_update(&self, node: usize, began: &mut Instant) {
-        self.updates[node].lap(began);
+        self.updates[node].lap(began, 1);
     }
 
     pub(crate) fn count_forward(&self) {

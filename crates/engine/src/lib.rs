@@ -6,7 +6,6 @@ mod clock;
 mod code;
 mod error;
 mod packed;
-mod parts;
 mod program;
 mod recipe;
 mod steps;

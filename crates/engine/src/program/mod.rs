@@ -1,6 +1,7 @@
 //! Compiling a graph, and running its passes.
 
 mod frozen;
+mod parts;
 
 use std::fmt;
 use std::ops::Range;
@@ -12,12 +13,11 @@ use fatwood_graph::{Graph, Node, Port, passes};
 use fatwood_kernels::{Buffer, Cpu, catch_out_of_memory};
 use fatwood_param_memory::Memory;
 
-use crate::call::{Given, Lookup, Packed};
+use crate::call::{Given, Inputs, Lookup, Packed};
 use crate::clock::{Clock, Times};
 use crate::code::{Code, Scratch};
 use crate::error::{Cause, Error};
 use crate::packed::{Key, PackedWeights};
-use crate::parts;
 use crate::recipe::{Recipe, recipes};
 use crate::steps::{accepts, packs_once};
 
@@ -38,7 +38,7 @@ struct Compiled {
     /// How many inputs the graph came with.
     inputs: usize,
     training: bool,
-    /// `main` is for one of so many equal [parts](crate::parts) of the batch.
+    /// `main` is for one of so many equal [`parts`] of the batch.
     parts: usize,
 }
 
@@ -57,6 +57,12 @@ pub struct Bindings<'a> {
     pub packed: &'a PackedWeights,
 }
 
+impl Bindings<'_> {
+    fn given<'a>(&'a self, inputs: &'a dyn Inputs, seed: u64) -> Given<'a> {
+        Given { cpu: self.cpu, weights: self.weights, state: self.state, inputs, seed }
+    }
+}
+
 /// The memory of one caller's passes. It serves any program, and only ever grows.
 #[derive(Clone, Debug, Default)]
 pub struct Session {
@@ -65,6 +71,8 @@ pub struct Session {
     packed: Packed,
     /// The outputs of a batch that went through in parts, one after another.
     joined: Buffer,
+    /// The memory in which each thread runs those parts.
+    threads: Vec<Session>,
     /// The seed of the last forward pass.
     seed: u64,
 }
@@ -126,51 +134,30 @@ impl Program {
         &self,
         model: &Bindings<'_>,
         session: &mut Session,
-        inputs: impl Fn(usize) -> &'a [f32],
+        inputs: impl Fn(usize) -> &'a [f32] + Sync,
         seed: u64,
     ) -> Result<(), Error> {
-        let code = &self.compiled.main;
         self.check(model.weights, model.state, (0..self.compiled.inputs).map(&inputs))?;
-        code.reserve(&mut session.arena)?;
         session.seed = seed;
-        let parts = self.compiled.parts;
-        if parts == 1 {
-            return self.run_forward(model, session, &inputs);
+        match self.compiled.parts {
+            1 => self.run_forward(model, session, &inputs, seed, 1),
+            _ => self.run_parts(model, session, &inputs),
         }
-        let outputs = code.graph.outputs().len();
-        session.joined.try_grow(self.joined_start(outputs)).map_err(|_| code.too_large())?;
-        for part in 0..parts {
-            let share = |index: usize| {
-                let len = inputs(index).len() / parts;
-                &inputs(index)[part * len..][..len]
-            };
-            self.run_forward(model, session, &share)?;
-            for index in 0..outputs {
-                let output = code.output(&session.arena, index);
-                session.joined[self.joined_start(index) + part * output.len()..][..output.len()]
-                    .copy_from_slice(output);
-            }
-        }
-        Ok(())
     }
 
-    /// Where the output of this number starts, once its parts are joined.
-    fn joined_start(&self, output: usize) -> usize {
-        let graph = self.graph();
-        self.compiled.parts
-            * graph.outputs()[..output].iter().map(|port| graph[port.value].size()).sum::<usize>()
-    }
-
+    /// One pass, of so many that run `at_once`.
     fn run_forward<'a>(
         &self,
         model: &Bindings<'_>,
         session: &mut Session,
         inputs: &dyn Fn(usize) -> &'a [f32],
+        seed: u64,
+        at_once: usize,
     ) -> Result<(), Error> {
         let code = &self.compiled.main;
-        let seed = session.seed;
+        code.reserve(&mut session.arena)?;
         let inputs = &Lookup(inputs);
-        let given = Given { cpu: model.cpu, weights: model.weights, state: model.state, inputs, seed };
+        let given = model.given(inputs, seed);
         self.within_memory(|| {
             let store = self.packed_weights(model, given)?;
             let mut began = Instant::now();
@@ -182,7 +169,7 @@ impl Program {
                     }
                     None => session.pack_and_run(code, index, given, &mut [])?,
                 }
-                self.clock.lap(index, &mut began);
+                self.clock.shared_lap(index, &mut began, at_once);
             }
             self.clock.count_forward();
             Ok(())

@@ -28,6 +28,7 @@ pub(crate) fn accepts(node: &Node, stable: &[bool]) -> bool {
         Op::Binary(Binary::Add) => at_most_relu && addend.is_none(),
         Op::BatchNorm(_) | Op::RunningNorm(_) => is_known,
         Op::Backward(Backward::ConvInputGradient(op)) => activation.is_none() && conv::is_plain(&op.conv),
+        Op::Backward(Backward::SumOfProducts(_)) => true,
         _ => false,
     }
 }
@@ -84,6 +85,7 @@ pub(crate) fn bind(graph: &Graph, node: &Node, packed: bool) -> Result<Step, Unf
             Backward::LinearInputGradient(_) => matmul::input_gradient(site),
             Backward::LinearWeightGradient(_) => matmul::weight_gradient(site),
             Backward::MaxPoolGradient(op) => pool::max_pool_gradient(site, op)?,
+            Backward::SumOfProducts(op) => norm::sum_of_products(site, op),
             Backward::UnaryGradient(op) => pointwise::unary(site, op.0),
         },
     })

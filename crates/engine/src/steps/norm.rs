@@ -82,6 +82,16 @@ pub(super) fn sum(site: &Site, op: &ops::Sum) -> Step {
         .adding(0..1)
 }
 
+pub(super) fn sum_of_products(site: &Site, op: &ops::SumOfProducts) -> Step {
+    let [a, b] = site.inputs();
+    let span =
+        site.output().layout.span(site.shape(a), &op.0.axes).expect("the layout has the axes together");
+    let step = Step::new(move |call, [y, ..]| {
+        kernels::add_sums_of_products(call.cpu(), call.read(a), call.read(b), span.len, span.inner, y);
+    });
+    step.adding(0..1)
+}
+
 pub(super) fn reduce(site: &Site, op: &ops::Reduce) -> Step {
     let [x] = site.inputs();
     let span = site.output().layout.span(site.shape(x), &op.axes).expect("the layout has the axes together");

@@ -58,6 +58,22 @@ fn permuting_channels_to_the_end_moves_nothing() {
 }
 
 #[test]
+fn the_gradient_of_squeeze_and_excite_stores_no_product_and_no_expansion() {
+    let mut graph = Graph::new();
+    let x = graph.input("x", &[2, 1, 5, 5]).unwrap();
+    let features = conv(&mut graph, x, "features", true);
+    let whole = Window::new([5, 5], [1, 1], [0, 0]);
+    let means = graph.add(ops::AveragePool { window: whole }, &[features]).unwrap();
+    let gates = conv(&mut graph, means, "gates", true);
+    let y = graph.add(ops::Binary::Mul, &[features, gates]).unwrap();
+    graph.output("y", y);
+    let kinds = kinds(&Program::for_training(graph).unwrap());
+    let backward: Vec<_> = kinds.iter().skip_while(|kind| *kind != "sum of products").collect();
+    let gates = ["sum of products", "multiply", "conv weight gradient", "conv input gradient"];
+    assert_eq!(backward, [&gates[..], &["divide", "add", "transpose", "conv weight gradient"]].concat());
+}
+
+#[test]
 fn frozen_weights_are_packed_again_only_when_they_change() {
     let shapes = [[2, 3, 5, 5], [1, 3, 9, 4]];
     let programs = shapes.map(|shape| Program::for_training(tuned(&shape)).unwrap());
@@ -111,13 +127,18 @@ fn a_large_batch_of_a_light_network_goes_through_in_parts() {
     graph.output("y", y);
     let sums = graph.add(ops::Sum { axes: vec![1] }, &[x]).unwrap();
     graph.output("sums", sums);
-    let mut model = Model::new(&graph, Cpu::new());
-    let program = Program::for_inference(graph).unwrap();
-    assert_eq!(program.graph()[x].shape, [3, 1 << 20]);
+    let program = Program::for_inference(graph.clone()).unwrap();
+    assert_eq!(program.graph()[x].shape, [1, 1 << 20]);
 
     let samples = [-2.0, -1.0, 0.0, 1.0, 2.0, 3.0];
-    let outputs =
-        model.forward(&program, &[samples.map(|number| vec![number; 1 << 20]).concat()], 0).unwrap();
-    assert_eq!(outputs[0].iter().step_by(1 << 20).collect::<Vec<_>>(), [&0.0, &0.0, &0.0, &1.0, &2.0, &3.0]);
-    assert_eq!(outputs[1], samples.map(|number| number * (1 << 20) as f32));
+    let inputs = [samples.map(|number| vec![number; 1 << 20]).concat()];
+    // One thread runs all parts, two share them out, and four have two parts left to run together.
+    for threads in [1, 2, 4] {
+        let outputs = Model::new(&graph, Cpu::with_threads(threads)).forward(&program, &inputs, 0).unwrap();
+        assert_eq!(
+            outputs[0].iter().step_by(1 << 20).collect::<Vec<_>>(),
+            [&0.0, &0.0, &0.0, &1.0, &2.0, &3.0]
+        );
+        assert_eq!(outputs[1], samples.map(|number| number * (1 << 20) as f32));
+    }
 }

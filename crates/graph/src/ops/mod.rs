@@ -30,7 +30,7 @@ pub use index::{Concat, Gather, GatherGradient, Pad, Slice};
 pub use layer_norm::{LayerNorm, LayerNormInputGradient, LayerNormWeightGradient};
 pub use matmul::{Linear, LinearInputGradient, LinearWeightGradient, MatMul};
 pub use pool::{AveragePool, AveragePoolGradient, MaxPool, MaxPoolGradient};
-pub use reduce::{Reduce, Softmax, Sum};
+pub use reduce::{Reduce, Softmax, Sum, SumOfProducts};
 pub use resample::Resample;
 pub use rules::Accumulate;
 pub use shape::{Expand, Permute, Reorder, Reshape};
@@ -93,7 +93,7 @@ operations! {
     backward:
         Accumulate, AttentionGradient, AveragePoolGradient, BatchNormGradient, ConvInputGradient, ConvWeightGradient,
         CustomGradient, GatherGradient, LayerNormInputGradient, LayerNormWeightGradient, LinearInputGradient,
-        LinearWeightGradient, MaxPoolGradient, UnaryGradient;
+        LinearWeightGradient, MaxPoolGradient, SumOfProducts, UnaryGradient;
 }
 
 impl Op {

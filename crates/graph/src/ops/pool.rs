@@ -1,5 +1,6 @@
 //! Pooling, of each channel by itself.
 
+use super::binary::Binary;
 use super::rules::{Array, Backprop, Checked, Differentiable, Layouts, Rules, exactly};
 use crate::error::Error;
 use crate::layout::Layout;
@@ -168,7 +169,15 @@ impl Rules for AveragePool {
 impl Differentiable for AveragePool {
     fn gradient(&self, back: &mut Backprop<'_>, dy: ValueId) -> Result<(), Error> {
         let [x] = back.inputs();
-        let op = AveragePoolGradient { window: self.window, input: back.shape(x) };
+        let shape = back.shape(x);
+        if self.window.size == shape[2..] && self.window.padding == [0, 0] {
+            // As an expansion it can join the addition that follows, as in a squeeze-excite block.
+            return back.give(x, |graph| {
+                let share = graph.binary_scalar(Binary::Div, dy, (shape[2] * shape[3]) as f32)?;
+                graph.expand(share, &shape)
+            });
+        }
+        let op = AveragePoolGradient { window: self.window, input: shape };
         back.give(x, |graph| graph.add(op, &[dy]))
     }
 }

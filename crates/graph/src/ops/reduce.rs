@@ -39,9 +39,13 @@ fn reduced_shape(inputs: &[&[usize]], axes: &[usize]) -> Checked<Vec<Vec<usize>>
 
 /// A layout in which `axes` are neighbours.
 fn together(inputs: &[&Value], axes: &[usize]) -> Layouts {
-    let Value { layout, shape, .. } = inputs[0];
+    let shape = &inputs[0].shape;
+    let layout = match inputs {
+        [only] => only.layout.clone(),
+        _ => Layouts::common(inputs.iter().copied(), shape.len()),
+    };
     match layout.span(shape, axes) {
-        Some(_) => Layouts::all(inputs, layout.clone()),
+        Some(_) => Layouts::all(inputs, layout),
         None => Layouts::all(inputs, layout.with_innermost(axes)),
     }
 }
@@ -69,6 +73,31 @@ impl Differentiable for Sum {
         let [x] = back.inputs();
         let shape = back.shape(x);
         back.give(x, |graph| graph.expand(dy, &shape))
+    }
+}
+
+/// `(a, b)` of one shape: the [`Sum`] of their products, which are never stored. Only [fusion](crate::passes::fuse) makes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SumOfProducts(pub Sum);
+
+impl Rules for SumOfProducts {
+    fn name(&self) -> &str {
+        "sum of products"
+    }
+
+    fn shapes(&self, inputs: &[&[usize]]) -> Checked<Vec<Vec<usize>>> {
+        match exactly(inputs)? {
+            [a, b] if a == b => self.0.shapes(&[a]),
+            [a, b] => Err(format!("needs two factors of one shape, not {a:?} and {b:?}")),
+        }
+    }
+
+    fn evaluate(&self, inputs: &[&Array], _: u64) -> Checked<Vec<Array>> {
+        Ok(vec![sum_over(&(inputs[0] * inputs[1]), &self.0.axes)])
+    }
+
+    fn layouts(&self, inputs: &[&Value], _: &[usize]) -> Layouts {
+        together(inputs, &self.0.axes)
     }
 }
 

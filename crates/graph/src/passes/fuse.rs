@@ -1,10 +1,10 @@
 use crate::graph::Graph;
 use crate::node::{Epilogue, Node};
-use crate::ops::{Backward, Binary, Op, Unary};
+use crate::ops::{Backward, Binary, Op, SumOfProducts, Unary};
 use crate::value::ValueId;
 
 /// Moves additions, max-pooling and activations into the [`Epilogue`] of the node before them, wherever the back end
-/// `accepts` the result.
+/// `accepts` the result. In a backward pass, a sum also takes in the product before it, and an addition an expansion.
 ///
 /// Once the graph has a backward pass, only that is fused: its nodes rely on the forward pass as it is.
 pub fn fuse(graph: &mut Graph, accepts: impl Fn(&Node) -> bool) {
@@ -71,6 +71,18 @@ impl Fuser {
                 };
                 self.join(x, node, extend).into_iter().collect()
             }
+            (Op::Sum(sum), &[x]) if node.source.backward => {
+                let is_product = |before: &Node| {
+                    before.op == Binary::Mul.into()
+                        && before.epilogue == Epilogue::default()
+                        && before.inputs.iter().all(|&factor| graph[factor].shape == graph[x].shape)
+                };
+                let fuse = |(index, before): (usize, &Node)| {
+                    let op = SumOfProducts(sum.clone()).into();
+                    (index, Node { op, inputs: before.inputs.clone(), ..node.clone() })
+                };
+                self.sole_source(x).filter(|(_, before)| is_product(before)).map(fuse).into_iter().collect()
+            }
             (Op::Binary(Binary::Add), &[a, b]) if graph[a].shape == graph[b].shape => {
                 let add = |x: ValueId, addend: ValueId| {
                     self.join(x, node, |before| match before.epilogue {
@@ -83,10 +95,23 @@ impl Fuser {
                 let mut candidates: Vec<_> = [add(a, b), add(b, a)].into_iter().flatten().collect();
                 // Moving the later node keeps the fewest values waiting.
                 candidates.sort_by_key(|&(index, _)| std::cmp::Reverse(index));
+                if node.source.backward {
+                    candidates.extend([(a, b), (b, a)].into_iter().filter_map(|(whole, expanded)| {
+                        let (index, before) = self.sole_source(expanded)?;
+                        let broadcast = || Node { inputs: vec![whole, before.inputs[0]], ..node.clone() };
+                        matches!(before.op, Op::Expand(_)).then(|| (index, broadcast()))
+                    }));
+                }
                 candidates
             }
             _ => Vec::new(),
         }
+    }
+
+    /// The node that computes `x`, with its index, if `x` has one reader.
+    fn sole_source(&self, x: ValueId) -> Option<(usize, &Node)> {
+        let index = self.producers[x.0].filter(|_| self.uses[x.0] == 1)?;
+        Some((index, self.nodes[index].as_ref()?))
     }
 
     /// The producer of `x` with the outputs of `node`, which alone reads `x`, and the epilogue that `extend` gives.
@@ -96,8 +121,7 @@ impl Fuser {
         node: &Node,
         extend: impl Fn(&Node) -> Option<Epilogue>,
     ) -> Option<(usize, Node)> {
-        let index = self.producers[x.0].filter(|_| self.uses[x.0] == 1)?;
-        let before = self.nodes[index].as_ref().filter(|before| takes_epilogue(&before.op))?;
+        let (index, before) = self.sole_source(x).filter(|(_, before)| takes_epilogue(&before.op))?;
         let others = &before.outputs[1..];
         let mut between = self.nodes[index + 1..].iter().flatten().flat_map(Node::operands);
         if !others.is_empty() && between.any(|operand| others.contains(&operand)) {
