@@ -7,6 +7,7 @@ pub use fatwood_hub as hub;
 pub use fatwood_images as images;
 pub use fatwood_kernels as kernels;
 pub use fatwood_models as models;
+pub use fatwood_motion as motion;
 pub use fatwood_nn as nn;
 pub use fatwood_onnx as onnx;
 pub use fatwood_param_memory as param_memory;

@@ -1,0 +1,3 @@
+//! Motion that is known by construction.
+
+mod boxes;
