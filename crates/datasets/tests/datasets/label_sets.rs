@@ -139,11 +139,7 @@ fn what_is_unclear_is_refused_or_counted() {
         assert_refused(open(loader(), "list.csv", &table), ErrorKind::InvalidData, &words);
         assert_eq!(open(loader().skip_bad(true), "list.csv", &table).unwrap().len(), 3, "{table}");
     }
-    assert_refused(
-        open(loader(), "list.csv", of_cells([""; 4])),
-        ErrorKind::InvalidData,
-        &["no sample has any label"],
-    );
+    assert_refused(open(loader(), "list.csv", of_cells([""; 4])), ErrorKind::InvalidData, &["no labels"]);
     let unknown = open(loader().label_column("tags,owl"), "list.csv", of_cells(["cat"; 4]));
     assert_refused(unknown, ErrorKind::InvalidArgument, &["no column \"owl\""]);
     let samples = open(loader(), "list.csv", of_cells(["cat"; 4])).unwrap();

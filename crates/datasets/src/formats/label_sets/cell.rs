@@ -30,7 +30,7 @@ pub(super) fn separator<'a>(cells: impl Iterator<Item = &'a str>) -> (char, &'st
     }
     // A name may have spaces too. Labels show in that few words make many different cells.
     let words: HashSet<_> = plain.iter().flat_map(|cell| cell.split_whitespace()).collect();
-    let are_labels = words.len() < plain.len() || words.iter().all(|word| word.parse::<u32>().is_ok());
+    let are_labels = words.len() < plain.len() || words.iter().all(|word| word.parse::<f64>().is_ok());
     if are_labels && plain.iter().any(|cell| cell.contains(' ')) { (' ', "spaces") } else { marks[0] }
 }
 

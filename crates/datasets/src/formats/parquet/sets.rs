@@ -145,6 +145,8 @@ fn json(field: &Field) -> Value {
         Field::Str(text) => text.as_str().into(),
         Field::Bytes(bytes) => text_of_bytes(bytes.data()).into(),
         Field::ListInternal(list) => list.elements().iter().map(json).collect(),
+        Field::Float(number) => number.to_string().into(),
+        Field::Double(number) => number.to_string().into(),
         other => other.to_string().into(),
     }
 }
