@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::{AnswerOptions, BETWEEN_LABELS, UNSURE, chosen};
+use super::{AnswerOptions, BETWEEN_LABELS, UNSURE};
+use crate::Prediction;
 use crate::pictures::Span;
-use crate::{Prediction, Problem};
 
 /// Lets frames that add up to the shortest length reach it.
 const ROUNDING: f64 = 1e-6;
@@ -61,7 +61,6 @@ impl Stretch {
 pub(super) struct Clip {
     /// Its first frame's, for the names of the classes.
     first: Prediction,
-    problem: Problem,
     threshold: Option<f32>,
     shortest: Option<f64>,
     whole: Stretch,
@@ -73,11 +72,10 @@ pub(super) struct Clip {
 
 impl Clip {
     /// A clip of no frames, with the classes of `first`.
-    pub(super) fn new(first: Prediction, problem: Problem, options: &AnswerOptions) -> Self {
+    pub(super) fn new(first: Prediction, options: &AnswerOptions) -> Self {
         let whole = Stretch { start: 0.0, end: 0.0, frames: 0, sums: vec![0.0; first.probabilities().len()] };
         Self {
             first,
-            problem,
             threshold: options.threshold,
             shortest: options.segments,
             whole,
@@ -114,7 +112,7 @@ impl Clip {
     }
 
     fn classes_of(&self, stretch: &Stretch) -> Vec<usize> {
-        let guesses = chosen(&self.first.with_probabilities(stretch.means()), self.problem, self.threshold);
+        let guesses = self.first.with_probabilities(stretch.means()).chosen(self.threshold);
         let mut classes: Vec<_> = guesses.into_iter().map(|guess| guess.index).collect();
         classes.sort_unstable();
         classes
@@ -154,7 +152,7 @@ mod tests {
         let first =
             model.unwrap().label_batch(ndarray::Array4::zeros((1, 3, 2, 2)).view()).unwrap().remove(0);
         let options = AnswerOptions { segments: Some(shortest), threshold, ..AnswerOptions::default() };
-        let mut clip = Clip::new(first, Problem::SingleLabel, &options);
+        let mut clip = Clip::new(first, &options);
         for (at, frame) in frames.chars().enumerate() {
             let span = Span {
                 start: at as f64,

@@ -112,14 +112,6 @@ impl AnswerOptions {
     }
 }
 
-/// The labels that a prediction gives, likeliest first.
-fn chosen(prediction: &Prediction, problem: Problem, threshold: Option<f32>) -> Vec<Guess> {
-    let is_several = problem == Problem::MultiLabel;
-    let least = threshold.unwrap_or(if is_several { 0.5 } else { f32::NEG_INFINITY });
-    let count = prediction.probabilities().iter().filter(|&&prob| prob >= least).count();
-    prediction.top(if is_several { count } else { count.min(1) })
-}
-
 impl Classifier {
     /// What to say of the `prediction` that this model made for the picture called `input`.
     pub fn answer(
@@ -129,7 +121,7 @@ impl Classifier {
         options: &AnswerOptions,
     ) -> Answer {
         let top = prediction.top(options.top.map_or(USUAL_TOP, NonZeroUsize::get));
-        let chosen = chosen(prediction, self.problem(), options.threshold);
+        let chosen = prediction.chosen(options.threshold);
         let unsure = options.threshold.is_some() && chosen.is_empty();
         let names = chosen.into_iter().map(|guess| guess.label);
         let labels = (self.problem() == Problem::MultiLabel).then(|| names.collect());

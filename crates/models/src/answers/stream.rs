@@ -98,7 +98,7 @@ impl Answers<'_> {
             return Some(Answer { frame: origin.frame, time: origin.seconds, ..answer });
         };
         if span.is_first {
-            self.clip = Some(Clip::new(prediction.clone(), self.model.problem(), &self.options));
+            self.clip = Some(Clip::new(prediction.clone(), &self.options));
         }
         self.clip.as_mut()?.push(span, prediction.probabilities());
         let (mean, frames, segments) = self.clip.take_if(|_| span.is_last)?.finish();
