@@ -13,12 +13,16 @@ use super::reader::{Reader, Tensor};
 pub(super) fn recognise(b: &mut Builder, shares: ValueId, values: ValueId) -> Result<Option<ValueId>> {
     let shape = b.shape(values);
     let [.., tokens, depth] = shape[..] else { return Ok(None) };
+    // An Einsum that is spelled out joins the batch and the heads for each product.
+    let shares = b.unshaped(shares, 2);
     let Some(Node { op: Op::Softmax(softmax), inputs, .. }) = b.producer(shares) else { return Ok(None) };
     let (scores, scale) = b.unscaled(inputs[0]);
-    let Some(Node { op: Op::MatMul(_), inputs, .. }) = b.producer(scores) else { return Ok(None) };
+    let Some(Node { op: Op::MatMul(_), inputs, .. }) = b.producer(b.unshaped(scores, 2)) else {
+        return Ok(None);
+    };
     let (queries, query_scale) = b.unscaled(inputs[0]);
     let (keys, key_scale) = b.unscaled(inputs[1]);
-    if softmax.axis != shape.len() - 1 || b.shape(queries) != shape || b.size(keys) != b.size(values) {
+    if softmax.axis != b.rank(shares) - 1 || b.shape(queries) != shape || b.size(keys) != b.size(values) {
         return Ok(None);
     }
 

@@ -252,6 +252,10 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn reshape(&mut self, x: ValueId, shape: &[usize]) -> Result<ValueId> {
+        // Patterns tell values apart by their ids, so a value that needs no change keeps its own.
+        if self.shape(x) == shape {
+            return Ok(x);
+        }
         let earlier = self.producer(x).filter(|node| matches!(node.op, Op::Reshape(_)));
         let x = earlier.map_or(x, |node| node.inputs[0]);
         if self.shape(x) == shape { Ok(x) } else { self.add(ops::Reshape { shape: shape.into() }, &[x]) }

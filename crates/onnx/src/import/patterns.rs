@@ -10,6 +10,7 @@ use fatwood_graph::{Node, ValueId};
 
 use super::builder::Builder;
 use super::fault::Result;
+use super::layer_norm;
 
 /// Constants are written with a few digits, or in 16 bits.
 const TOLERANCE: f64 = 2e-4;
@@ -21,25 +22,29 @@ pub(super) fn is_near(a: f64, b: f64) -> bool {
 }
 
 impl Builder<'_> {
-    fn number(&self, value: ValueId) -> Option<f64> {
+    pub(super) fn number(&self, value: ValueId) -> Option<f64> {
         self.folded(value).filter(|numbers| numbers.len() == 1)?.first().copied()
     }
 
-    fn input_of(&self, op: Unary, value: ValueId) -> Option<ValueId> {
+    pub(super) fn input_of(&self, op: Unary, value: ValueId) -> Option<ValueId> {
         self.producer(value).filter(|node| node.op == op.into()).map(|node| node.inputs[0])
     }
 
-    fn operands_of(&self, op: Binary, value: ValueId) -> Option<[ValueId; 2]> {
+    pub(super) fn operands_of(&self, op: Binary, value: ValueId) -> Option<[ValueId; 2]> {
         self.producer(value).filter(|node| node.op == op.into()).map(|node| [node.inputs[0], node.inputs[1]])
     }
 
     /// The operands of an `op` that commutes, in both orders.
-    fn either_way(&self, op: Binary, value: ValueId) -> impl Iterator<Item = [ValueId; 2]> + use<> {
+    pub(super) fn either_way(
+        &self,
+        op: Binary,
+        value: ValueId,
+    ) -> impl Iterator<Item = [ValueId; 2]> + use<> {
         self.operands_of(op, value).into_iter().flat_map(|[a, b]| [[a, b], [b, a]])
     }
 
     /// The other operand and the number, if `op` has one number.
-    fn with_number(&self, op: Binary, value: ValueId) -> Option<(ValueId, f64)> {
+    pub(super) fn with_number(&self, op: Binary, value: ValueId) -> Option<(ValueId, f64)> {
         let orders = self.either_way(op, value).take(if op == Binary::Div { 1 } else { 2 });
         orders.into_iter().find_map(|[x, number]| Some((x, self.number(number)?)))
     }
@@ -56,22 +61,18 @@ impl Builder<'_> {
         (value, scale)
     }
 
+    /// What `value` was before a reshape that kept its last `axes` as they are.
+    pub(super) fn unshaped(&self, value: ValueId, axes: usize) -> ValueId {
+        let last = |value| self.shape(value).into_iter().rev().take(axes).collect::<Vec<_>>();
+        match self.producer(value) {
+            Some(Node { op: Op::Reshape(_), inputs, .. }) if last(inputs[0]) == last(value) => inputs[0],
+            _ => value,
+        }
+    }
+
     /// `x`, if `value` is `x · x`.
-    fn root_of_square(&self, value: ValueId) -> Option<ValueId> {
+    pub(super) fn root_of_square(&self, value: ValueId) -> Option<ValueId> {
         self.operands_of(Binary::Mul, value).filter(|[a, b]| a == b).map(|[x, _]| x)
-    }
-
-    /// `x` and the axes, if `value` is the mean of `x` over those.
-    fn mean_of(&self, value: ValueId) -> Option<(ValueId, &[usize])> {
-        let (sum, count) = self.with_number(Binary::Div, value)?;
-        let Node { op: Op::Sum(op), inputs, .. } = self.producer(sum)? else { return None };
-        (count == (self.size(inputs[0]) / self.size(sum)) as f64).then_some((inputs[0], &op.axes))
-    }
-
-    /// `x` and the axes, if `value` is `x` less its mean over those.
-    fn centred(&self, value: ValueId) -> Option<(ValueId, &[usize])> {
-        let [x, mean] = self.operands_of(Binary::Sub, value)?;
-        self.mean_of(mean).filter(|&(other, _)| other == x)
     }
 }
 
@@ -81,8 +82,8 @@ pub(super) fn product(b: &mut Builder, value: ValueId) -> Result<ValueId> {
     if core != value && (scale - 1.0).abs() < 1e-7 {
         return Ok(core);
     }
-    if let Some((x, axis, epsilon)) = standardized(b, value) {
-        return standardize(b, x, axis, epsilon);
+    if let Some(normalized) = layer_norm::in_product(b, value)? {
+        return Ok(normalized);
     }
     Ok(match b.either_way(Binary::Mul, value).find_map(|[x, gate]| gated(b, x, gate)) {
         Some((op, x, scale)) => {
@@ -95,7 +96,13 @@ pub(super) fn product(b: &mut Builder, value: ValueId) -> Result<ValueId> {
 
 /// After an addition of floats.
 pub(super) fn sum(b: &mut Builder, value: ValueId) -> Result<ValueId> {
-    absorbed(b, Binary::Add, value)
+    if let Some((x, 0.0)) = b.with_number(Binary::Add, value) {
+        return Ok(x);
+    }
+    match layer_norm::in_sum(b, value)? {
+        Some(normalized) => Ok(normalized),
+        None => absorbed(b, Binary::Add, value),
+    }
 }
 
 /// `clip(x, min, max)`. `clip(x + 3, 0, 6)` is six times a hard sigmoid.
@@ -161,34 +168,10 @@ fn gelu(b: &Builder, x: ValueId, gate: ValueId) -> Option<Unary> {
     is_times(b.input_of(Unary::Tanh, curve)?, sign * FRAC_2_PI.sqrt(), &is_cubic).then_some(Unary::GeluTanh)
 }
 
-/// `x`, an axis and an epsilon, if `value` is `x` less its mean, over the root of its variance plus that.
-fn standardized(b: &Builder, value: ValueId) -> Option<(ValueId, usize, f64)> {
-    let inverse = |[centred, inverse]: [ValueId; 2]| {
-        let [one, deviation] = b.operands_of(Binary::Div, inverse)?;
-        (b.number(one) == Some(1.0)).then_some([centred, deviation])
-    };
-    let [centred, deviation] =
-        b.operands_of(Binary::Div, value).or_else(|| b.either_way(Binary::Mul, value).find_map(inverse))?;
-    let (variance, epsilon) = b.with_number(Binary::Add, b.input_of(Unary::Sqrt, deviation)?)?;
-    let (squares, axes) = b.mean_of(variance)?;
-    let (x, &[axis]) = b.centred(centred)? else { return None };
-    let is_same = b.centred(b.root_of_square(squares)?) == Some((x, &[axis])) && axes == [axis];
-    (is_same && epsilon > 0.0).then_some((x, axis, epsilon))
-}
-
-/// A layer normalization along `axis` with no weight or bias of its own.
-pub(super) fn standardize(b: &mut Builder, x: ValueId, axis: usize, epsilon: f64) -> Result<ValueId> {
-    let last = b.rank(x) - 1;
-    let rows = b.move_axis(x, axis, last)?;
-    let width = [b.shape(x)[axis]];
-    let inputs = [rows, b.filled(&width, 1.0)?, b.filled(&width, 0.0)?];
-    let y = b.add(ops::LayerNorm { epsilon: epsilon as f32 }, &inputs)?;
-    b.move_axis(y, last, axis)
-}
-
 /// Makes a factor or a term for each channel the weight or the bias of the layer before it, if that has none.
-fn absorbed(b: &mut Builder, op: Binary, value: ValueId) -> Result<ValueId> {
+pub(super) fn absorbed(b: &mut Builder, op: Binary, value: ValueId) -> Result<ValueId> {
     for [y, channels] in b.either_way(op, value) {
+        let y = linear_of_rows(b, y)?;
         let Some(Node { op: layer, mut inputs, epilogue, .. }) = b.producer(y).cloned() else { continue };
         let rank = b.rank(y);
         let axis = if matches!(layer, Op::Conv(_)) { 1 } else { rank.saturating_sub(1) };
@@ -210,4 +193,21 @@ fn absorbed(b: &mut Builder, op: Binary, value: ValueId) -> Result<ValueId> {
         return b.add_biased(layer, &inputs, slot.is_none().then_some(row));
     }
     Ok(value)
+}
+
+/// A linear layer on all its leading axes, if `value` is one whose rows were joined before and parted after it, as
+/// Keras does. Otherwise `value` itself.
+fn linear_of_rows(b: &mut Builder, value: ValueId) -> Result<ValueId> {
+    let Some(Node { op: Op::Linear(_), inputs, epilogue, .. }) = b.producer(b.unshaped(value, 1)).cloned()
+    else {
+        return Ok(value);
+    };
+    let mut shape = b.shape(value);
+    if shape.len() <= b.rank(inputs[0]) {
+        return Ok(value);
+    }
+    shape.pop();
+    shape.extend(b.shape(inputs[0]).last());
+    let rows = b.reshape(inputs[0], &shape)?;
+    b.add_biased(ops::Linear, &[rows, inputs[1]], epilogue.bias)
 }

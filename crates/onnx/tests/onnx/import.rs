@@ -11,7 +11,7 @@ use proptest::test_runner::RngSeed;
 
 use crate::support::{File, assert_fails, open};
 
-const FIXTURES: [&str; 4] = ["operators_9", "operators_20", "block_traced", "block_dynamo"];
+const FIXTURES: [&str; 5] = ["operators_9", "operators_20", "block_traced", "block_dynamo", "spelled"];
 
 fn fixture(name: &str) -> Vec<u8> {
     fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/{name}.onnx"))).unwrap()
@@ -39,19 +39,22 @@ fn operators_give_what_onnx_runtime_gives() {
     }
 }
 
+/// The kinds of steps that compute something, as opposed to moving numbers.
+fn computing_steps(name: &str) -> Vec<String> {
+    let graph = open(&fixture(name)).unwrap();
+    graph.predict(wavy().view()).unwrap();
+    let kinds: BTreeSet<_> = graph.profile().unwrap().steps.into_iter().map(|step| step.kind).collect();
+    kinds.into_iter().filter(|kind| !["concat", "slice", "transpose"].contains(&&kind[..])).collect()
+}
+
 #[test]
-fn what_both_exporters_spell_out_becomes_coarse_operations() {
+fn what_exporters_spell_out_becomes_coarse_operations() {
     for name in ["block_traced", "block_dynamo"] {
-        let graph = open(&fixture(name)).unwrap();
-        graph.predict(wavy().view()).unwrap();
-        let steps = graph.profile().unwrap().steps;
-        let kinds: BTreeSet<_> = steps.iter().map(|step| &step.kind[..]).collect();
         let coarse =
             ["attention", "conv+hardswish", "conv+silu", "gelu tanh", "layer norm", "linear", "linear+gelu"];
-        let computing: Vec<_> =
-            kinds.into_iter().filter(|kind| !["concat", "slice", "transpose"].contains(kind)).collect();
-        assert_eq!(computing, coarse, "{name}");
+        assert_eq!(computing_steps(name), coarse, "{name}");
     }
+    assert_eq!(computing_steps("spelled"), ["attention", "layer norm", "linear", "linear+gelu"]);
 }
 
 #[test]

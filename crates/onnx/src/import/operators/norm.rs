@@ -6,8 +6,8 @@ use fatwood_graph::ops::{self, Binary, Unary};
 use super::Made;
 use crate::import::builder::{Builder, check_taps};
 use crate::import::fault::{Result, require, unsupported};
-use crate::import::patterns;
 use crate::import::reader::{Reader, Tensor};
+use crate::import::{layer_norm, patterns};
 
 /// The kernels need one above zero, and the smallest float changes no other sum.
 fn epsilon(node: &Reader) -> Result<f64> {
@@ -57,7 +57,7 @@ pub(super) fn layer(b: &mut Builder, node: &Reader) -> Result<Vec<Tensor>> {
     let shape = b.shape(x);
     let axis = node.axis(-1, shape.len())?;
     let rows = b.reshape(x, &[&shape[..axis], &[shape[axis..].iter().product()]].concat())?;
-    let standard = patterns::standardize(b, rows, axis, epsilon(node)?)?;
+    let standard = layer_norm::standardize(b, rows, axis, epsilon(node)?)?;
     let standard = b.reshape(standard, &shape)?;
     let mut outputs = vec![affine(b, standard, node.input(1)?, node.optional(2))?];
     if node.wants(1) || node.wants(2) {
@@ -95,7 +95,7 @@ pub(super) fn group(b: &mut Builder, node: &Reader) -> Made {
     require(shape.len() >= 2, "needs channels")?;
     let groups = node.count("num_groups", shape[1] as i64)?;
     let rows = b.reshape(x, &[shape[0], groups, b.size(x) / shape[0] / groups])?;
-    let standard = patterns::standardize(b, rows, 2, epsilon(node)?)?;
+    let standard = layer_norm::standardize(b, rows, 2, epsilon(node)?)?;
     // Opset 18 has a weight for each group, and not for each channel.
     let by_group = b.size(node.input(1)?) != shape[1];
     let y = if by_group { standard } else { b.reshape(standard, &shape)? };
