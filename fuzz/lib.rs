@@ -75,6 +75,11 @@ pub fn image(bytes: &[u8]) {
     _ = Decoder::new().max_pixels(MOST_VALUES).decode(bytes);
 }
 
+/// The body of a request under `/v2`. A zero byte parts its JSON from its tensors.
+pub fn inference(bytes: &[u8]) {
+    fatwood_serve::internal::is_inference_request(bytes);
+}
+
 pub fn video(bytes: &[u8]) {
     first_frame(file("clip.mp4", bytes));
 }

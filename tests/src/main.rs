@@ -21,6 +21,8 @@ mod revision;
 mod runs;
 mod saving;
 mod scores;
+#[cfg(feature = "serve")]
+mod serving;
 mod stored;
 mod tuning;
 mod vit;

@@ -83,7 +83,7 @@ fn fetch(name: &str, flags: &[&str]) -> Result {
 }
 
 fn test() -> Result {
-    system::require(&[BUILD, FFMPEG, LIBHEIF, MPI, FASHION_MNIST, system::PYTHON])?;
+    system::require(&[BUILD, FFMPEG, LIBHEIF, MPI, FASHION_MNIST, system::PYTHON, system::CHROMIUM])?;
     let python = Python::with("lint", "xtask/lint-requirements.txt")?;
     run(&mut cargo("fmt --all --check"))?;
     run(&mut python.command("-m ruff check"))?;

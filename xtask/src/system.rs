@@ -45,7 +45,7 @@ pub(crate) const FFMPEG: Need = Need {
         library: "libavformat",
         version: "59.27",
         release: "FFmpeg 5.1 or newer, as Debian 12 and Ubuntu 24.04 have. Name a newer one's folder of .pc files \
-                  in PKG_CONFIG_PATH, or build without video files: `--no-default-features --features onnx,parquet,s3`",
+                  in PKG_CONFIG_PATH, or build without video files: `--no-default-features --features onnx,parquet,s3,serve`",
     }),
     ..PLAIN
 };
@@ -96,6 +96,14 @@ pub(crate) const CPP: Need = Need {
     probe: "command -v c++ && test -f \"$(python3 -c 'import sysconfig as s; print(s.get_path(\"include\"))')/Python.h\"",
     debian: "g++ python3-dev",
     elsewhere: "`dnf install gcc-c++ python3-devel`, `pacman -S gcc python` or `xcode-select --install`",
+    ..PLAIN
+};
+
+pub(crate) const CHROMIUM: Need = Need {
+    what: "Chromium, for the test of the server's page",
+    probe: "command -v chromium || command -v chromium-browser",
+    debian: "chromium",
+    elsewhere: "`dnf install chromium` or `pacman -S chromium`; or put a link to Chrome on the PATH as `chromium`",
     ..PLAIN
 };
 

@@ -6,8 +6,20 @@ use std::process::Command;
 use crate::shell::{Result, at, cargo, command, root, run, succeeds, target};
 
 /// The targets in `fuzz`.
-const FUZZ: [&str; 11] =
-    ["pth", "safetensors", "idx", "npz", "csv", "cifar", "hubconf", "npy", "image", "video", "onnx"];
+const FUZZ: [&str; 12] = [
+    "pth",
+    "safetensors",
+    "idx",
+    "npz",
+    "csv",
+    "cifar",
+    "hubconf",
+    "npy",
+    "image",
+    "video",
+    "onnx",
+    "inference",
+];
 
 pub(crate) fn plug_in(name: &str) -> Result<Command> {
     let (program, home) = (format!("cargo-{name}"), target().join("tools"));

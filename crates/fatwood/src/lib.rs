@@ -12,6 +12,8 @@ pub use fatwood_nn as nn;
 pub use fatwood_onnx as onnx;
 pub use fatwood_param_memory as param_memory;
 pub use fatwood_runs as runs;
+#[cfg(feature = "serve")]
+pub use fatwood_serve as serve;
 pub use fatwood_trainer as trainer;
 pub use fatwood_video_io as video_io;
 pub use fatwood_weights as weights;
