@@ -9,3 +9,6 @@ mod models {}
 mod trainer {}
 #[doc = include_str!("../../docs/networks.md")]
 mod networks {}
+#[cfg(feature = "serve")]
+#[doc = include_str!("../../docs/serving.md")]
+mod serving {}

@@ -9,11 +9,12 @@ use fatwood::video_io::ffmpeg_version;
 
 use crate::terminal::printable;
 
-const FEATURES: [(&str, bool); 5] = [
+const FEATURES: [(&str, bool); 6] = [
     ("mpi", cfg!(feature = "mpi")),
     ("onnx", cfg!(feature = "onnx")),
     ("parquet", cfg!(feature = "parquet")),
     ("s3", cfg!(feature = "s3")),
+    ("serve", cfg!(feature = "serve")),
     ("video", cfg!(feature = "video")),
 ];
 

@@ -20,6 +20,8 @@ mod progress;
 #[cfg(feature = "onnx")]
 mod run;
 mod scores;
+#[cfg(feature = "serve")]
+mod serve;
 mod signals;
 mod terminal;
 mod train;
@@ -47,6 +49,9 @@ enum Command {
     /// Run a model on raw arrays, with no preprocessing, and write its outputs to a .npz file
     #[cfg(feature = "onnx")]
     Run(run::Args),
+    /// Serve a model over HTTP: pictures, the Open Inference Protocol and a page to try it on
+    #[cfg(feature = "serve")]
+    Serve(serve::Args),
     /// Write a run or a pretrained model as an ONNX file
     Export(export::Args),
     /// Download and convert datasets
@@ -96,6 +101,8 @@ fn main() -> ExitCode {
         Command::Embed(args) => embed::run(args),
         #[cfg(feature = "onnx")]
         Command::Run(args) => run::run(args),
+        #[cfg(feature = "serve")]
+        Command::Serve(args) => serve::run(args),
         Command::Export(args) => export::run(args),
         Command::Data(command) => data::run(command),
         Command::Hub(command) => hub::run(command),

@@ -1,4 +1,4 @@
-//! What Ctrl-C, SIGTERM and a closed terminal do: end the command without its partial files, or ask a run to stop.
+//! What Ctrl-C, SIGTERM and a closed terminal do: end the command without its partial files, or ask its work to stop.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -13,6 +13,14 @@ pub(crate) fn ask_first() {
 
 pub(crate) fn asked_to_stop() -> bool {
     ASKED_TO_STOP.load(SeqCst)
+}
+
+/// Returns once a signal has [asked to stop](asked_to_stop). It polls, as a signal's handler can wake no thread.
+#[cfg(feature = "serve")]
+pub(crate) fn wait_for_stop() {
+    while !asked_to_stop() {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
 }
 
 pub(crate) use system::watch;

@@ -2,6 +2,8 @@
 
 mod answers;
 mod runs;
+#[cfg(feature = "serve")]
+mod serve;
 mod signals;
 mod text;
 
