@@ -78,23 +78,33 @@ def torch_download(url: str, prefix: str) -> None:
     print(seconds_per_call(download, 3))
 
 
-def label(images: Iterable[Any]) -> None:
-    import numpy as np
+def session(threads: int) -> Any:
     import onnxruntime
-    from PIL import Image
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
-    runner = onnxruntime.InferenceSession(ONNX, options)
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(ONNX, options)
+
+
+def probabilities(runner: Any, image: Any) -> Any:
+    import numpy as np
+    from PIL import Image
+
     mean, std = np.array([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)], np.float32)
+    width, height = (235 * side // min(image.size) for side in image.size)
+    left, upper = round((width - 224) / 2), round((height - 224) / 2)
+    crop = image.resize((width, height), Image.Resampling.BICUBIC).crop((left, upper, left + 224, upper + 224))
+    pixels = (np.asarray(crop, np.float32) / 255 - mean) / std
+    odds = np.exp(runner.run(None, {"x": pixels.transpose(2, 0, 1)[None]})[0][0])
+    return odds / odds.sum()
+
+
+def label(images: Iterable[Any]) -> None:
+    runner = session(THREADS)
     for image in images:
-        width, height = (235 * side // min(image.size) for side in image.size)
-        left, upper = round((width - 224) / 2), round((height - 224) / 2)
-        crop = image.resize((width, height), Image.Resampling.BICUBIC).crop((left, upper, left + 224, upper + 224))
-        pixels = (np.asarray(crop, np.float32) / 255 - mean) / std
-        odds = np.exp(runner.run(None, {"x": pixels.transpose(2, 0, 1)[None]})[0][0])
-        top = np.argsort(-odds)[:5]
-        print(top.tolist(), (odds[top] / odds.sum()).tolist())
+        probs = probabilities(runner, image)
+        top = (-probs).argsort()[:5]
+        print(top.tolist(), probs[top].tolist())
 
 
 def with_onnxruntime() -> None:

@@ -18,7 +18,8 @@ cargo xtask demo [FLAG...]      train the convnet on Fashion-MNIST; flags go to 
 cargo xtask test                format, lint and test everything
 cargo xtask fetch NAME          download and verify mnist, fashion-mnist or kmnist
 cargo xtask bench [NAME...]     time fatwood beside its peers: cpu and frames by default, or
-                                train, hub, video, data, tune, distributed, runtimes, imports, gemm
+                                train, hub, video, data, tune, distributed, runtimes, imports, gemm,
+                                serve, overload
 cargo xtask parity              the tests that need PyTorch itself
 cargo xtask setup               install what a full build needs
 cargo xtask install [WAY]       use fatwood from outside the checkout: by git, packages or features, or all three
@@ -26,8 +27,21 @@ cargo xtask licences            check the dependencies' licences
 cargo xtask semver COMMIT       check that programs written against that commit still compile
 cargo xtask fuzz SECONDS [NAME...]  fuzz each parser for so long";
 
-const BENCHMARKS: [&str; 11] =
-    ["cpu", "frames", "train", "hub", "video", "data", "tune", "distributed", "runtimes", "imports", "gemm"];
+const BENCHMARKS: [&str; 13] = [
+    "cpu",
+    "frames",
+    "train",
+    "hub",
+    "video",
+    "data",
+    "tune",
+    "distributed",
+    "runtimes",
+    "imports",
+    "gemm",
+    "serve",
+    "overload",
+];
 
 /// The packages that are not in the workspace: one that stands for a user's own, and those that bring candle or burn.
 const OUTSIDE: [&str; 3] = ["examples/two-heads", "examples/candle", "bench/rust-peers"];
