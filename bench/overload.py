@@ -6,13 +6,14 @@ answer must have that name and what `fatwood predict` says of that picture. At t
 """
 
 import asyncio
+import itertools
 import json
 import os
 import random
 import struct
 import time
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from subprocess import Popen, check_output
 from typing import Any
 
@@ -21,7 +22,11 @@ from harness import FATWOOD, SCRATCH, main, peer, table
 from serve import head, reply
 
 SECONDS = float(os.environ.get("FATWOOD_SECONDS", 600))
-TIMES, PARTS = 4, 10
+TIMES = 4
+# Memory is reported for so many parts of the time.
+PARTS = 10
+# The capacity is that over so many answers, as a shared machine's speed drifts.
+WINDOW = 64
 CROPS = [SCRATCH / "crops" / f"{number}.jpg" for number in range(64)]
 FORM = "Content-Type: multipart/form-data; boundary=EDGE-OF-THE-FORM\r\n"
 
@@ -72,6 +77,7 @@ class Trial:
         self.wanted = serve.predicted(CROPS)
         self.bad = bad_requests(self.pictures[0])
         self.counts: Counter[tuple[str, int]] = Counter()
+        self.answered: deque[float] = deque(maxlen=WINDOW)
         self.mib: list[list[float]] = [[] for _ in range(PARTS)]
         assert sum(self.is_right(one, other) for one in self.wanted for other in self.wanted) == len(CROPS)
 
@@ -95,34 +101,40 @@ class Trial:
         name, crop = f"{number}.jpg", number % len(CROPS)
         status, body = await self.ask(form(name, self.pictures[crop]))
         answer = json.loads(body) if status == 200 else None
+        if answer:
+            self.answered.append(time.monotonic())
         is_own = not answer or answer["input"] == name and self.is_right(answer, self.wanted[crop])
         self.counts["A photo" if is_own else "A photo, with another's answer", status] += 1
 
     async def send_bad(self, kind: str) -> None:
         self.counts[kind, (await self.ask(self.bad[kind][0]))[0]] += 1
 
-    async def capacity(self) -> float:
-        """Requests a second, once every size of batch has run."""
-        for _ in range(2):
-            began = time.perf_counter()
-            await asyncio.gather(*map(self.good, range(100)))
+    async def warm_up(self) -> None:
+        self.answered.append(time.monotonic())
+        await asyncio.gather(*map(self.good, range(WINDOW)))
         self.counts.clear()
-        return 100 / (time.perf_counter() - began)
 
-    async def flood(self, rate: float) -> None:
-        rng, due, elapsed, number = random.Random(0), time.monotonic(), 0.0, 0
+    def capacity(self) -> float:
+        """Answers a second, of late. The queue is never empty, so the server can do no more."""
+        return len(self.answered) / (time.monotonic() - self.answered[0])
+
+    def weigh(self, elapsed: float) -> None:
+        kib = int(check_output(["ps", "-o", "rss=", "-p", str(self.child.pid)]))
+        self.mib[int(PARTS * elapsed / SECONDS)].append(kib / 1024)
+
+    async def flood(self) -> None:
+        await self.warm_up()
+        rng = random.Random(0)
+        began = due = weighed = time.monotonic()
+        numbers = itertools.count()
         async with asyncio.TaskGroup() as tasks:
-            while elapsed < SECONDS:
+            while (now := time.monotonic()) < began + SECONDS:
                 is_bad = rng.random() < 0.2
-                tasks.create_task(self.send_bad(rng.choice(list(self.bad))) if is_bad else self.good(number))
-                if number % 200 == 0:
-                    kib = int(check_output(["ps", "-o", "rss=", "-p", str(self.child.pid)]))
-                    self.mib[int(PARTS * elapsed / SECONDS)].append(kib / 1024)
-                gap = rng.expovariate(rate)
-                # Time for which the machine was paused is not made up for with a burst.
-                due = max(due + gap, time.monotonic() - 1)
-                elapsed += gap
-                number += 1
+                tasks.create_task(self.send_bad(rng.choice(list(self.bad))) if is_bad else self.good(next(numbers)))
+                if now > weighed + 2:
+                    self.weigh(now - began)
+                    weighed = now
+                due += rng.expovariate(TIMES * self.capacity())
                 await asyncio.sleep(due - time.monotonic())
 
 
@@ -131,11 +143,10 @@ def compare() -> None:
     flags = ["--model", serve.MODEL, "--name", "bench", "--threads", 1, "--port", 0]
     with serve.server(FATWOOD, "serve", *flags) as (child, port):
         trial = Trial(child, port)
-        capacity = asyncio.run(trial.capacity())
-        asyncio.run(trial.flood(TIMES * capacity))
+        asyncio.run(trial.flood())
         assert child.poll() is None, "the server has ended"
     rows = [[kind, str(status), str(count)] for (kind, status), count in sorted(trial.counts.items())]
-    title = f"{SECONDS:.0f} s at {TIMES} times {capacity:.1f} requests a second; exit status {child.returncode}"
+    title = f"{trial.counts.total()} requests in {SECONDS:.0f} s; exit status {child.returncode}"
     table(title, [["Request", "Status", "Count"], *rows])
     parts = [f"{(part + 1) * SECONDS / PARTS:.0f} s" for part in range(PARTS)]
     table("The most resident MiB, up to", [parts, [f"{max(part, default=0):.0f}" for part in trial.mib]])
