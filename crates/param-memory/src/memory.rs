@@ -1,10 +1,11 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::ops::Range;
+use std::ops::{DerefMut, Range};
 
 use ndarray::{ArrayView, ArrayViewD, ArrayViewMut, ArrayViewMutD, Dimension, IntoDimension};
 
 use crate::error::{Cause, Error};
+use crate::mirror::Mirror;
 use crate::param::{Owner, Param, Remap};
 use crate::rows::Rows;
 
@@ -171,12 +172,23 @@ impl Memory {
 
     /// The gradient of each weight, to change.
     pub fn gradient_mut(&mut self) -> &mut [f32] {
-        self.rows_mut().1
+        let [_, gradient] = self.rows.mirrors_mut();
+        &mut gradient.get_mut()[..self.len]
     }
 
     /// The weights and the gradient together.
     pub fn rows_mut(&mut self) -> (&mut [f32], &mut [f32]) {
         self.rows.both_mut(self.len).into()
+    }
+
+    /// The weight row, for a back end that keeps a copy on a device. It may be longer than the memory.
+    pub fn weights_mirror(&self) -> &Mirror<impl DerefMut<Target = [f32]> + use<>> {
+        &self.rows.weights
+    }
+
+    /// The same for the weights and the gradient, for a back end that changes them there.
+    pub fn mirrors_mut(&mut self) -> [&mut Mirror<impl DerefMut<Target = [f32]> + use<>>; 2] {
+        self.rows.mirrors_mut()
     }
 
     /// Overwrites all weights.

@@ -1,5 +1,6 @@
 //! Passes over the part of the gradient that is not frozen.
 
+use crate::device::Clipping;
 use crate::error::positive;
 use crate::report::finite;
 use crate::{Cpu, Error, Memory};
@@ -18,6 +19,13 @@ impl Clip {
     pub(crate) fn check(self) -> Result<(), Error> {
         let (Self::Norm(limit) | Self::Value(limit)) = self;
         positive("the limit for clipping", limit)
+    }
+
+    pub(crate) fn describe(self) -> Clipping {
+        match self {
+            Self::Norm(limit) => Clipping::Norm(limit),
+            Self::Value(limit) => Clipping::Value(limit),
+        }
     }
 
     /// Returns the norm that the gradient had.

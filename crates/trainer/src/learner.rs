@@ -28,9 +28,11 @@ pub struct Learner<M> {
     /// Whether the gradient holds the regularizers' part.
     pub(crate) regularized: bool,
     /// Whether the gradient is known to be zero.
-    clean: bool,
+    pub(crate) clean: bool,
     /// What this batch's gradient is multiplied by, as a part of a larger batch.
-    share: f32,
+    pub(crate) share: f32,
+    /// Whether the user has been told that the rows cannot stay on the model's device.
+    pub(crate) has_warned: bool,
     draw: u64,
     one_thread: Cpu,
 }
@@ -50,6 +52,7 @@ impl<M: Model> Learner<M> {
             regularized: false,
             clean: false,
             share: 1.0,
+            has_warned: false,
             draw: 0,
             one_thread: Cpu::with_threads(1),
         }
@@ -127,6 +130,16 @@ impl<M: Model> Learner<M> {
             gradient::clear(self.model.memory_mut(), &cpu);
         }
         (self.clean, self.regularized) = (true, false);
+    }
+
+    /// Multiplies the gradient by `factor`. 0 clears it, whatever it holds.
+    pub(crate) fn keep_gradient(&mut self, factor: f64) {
+        if factor == 0.0 {
+            self.clear_gradient();
+        } else {
+            let cpu = self.cpu();
+            gradient::scale(self.model.memory_mut(), factor, &cpu);
+        }
     }
 
     /// Each rank learns with draws of its own, and all update with the same.
@@ -220,7 +233,7 @@ impl<M: Model> Learner<M> {
     }
 }
 
-fn model_failed(cause: BoxError) -> Error {
+pub(crate) fn model_failed(cause: BoxError) -> Error {
     Error::new(ErrorKind::Model, cause)
 }
 

@@ -3,6 +3,7 @@
 
 mod batches;
 mod callback;
+pub mod device;
 mod early_stopping;
 mod epoch;
 mod error;
@@ -13,6 +14,7 @@ mod loss;
 mod model;
 mod named;
 mod objective;
+mod offload;
 mod optimizer;
 mod random;
 mod ranks;

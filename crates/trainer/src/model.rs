@@ -2,6 +2,7 @@ use std::ops::Range;
 
 use ndarray::ArrayViewD;
 
+use crate::device::Accelerator;
 use crate::{BoxError, Cpu, Memory, NamedArrays};
 
 /// What the loop needs from anything that it trains. The first axis of every array is the batch.
@@ -65,6 +66,12 @@ pub trait Model {
     fn cpu(&self) -> Option<&Cpu> {
         None
     }
+
+    /// Its way to do a whole step on a device, if it has one. The trainer then leaves the rows there, and calls none of
+    /// the passes above for a built-in loss. So a model that wraps another, and changes its passes, must not hand this on.
+    fn accelerator(&mut self) -> Option<&mut dyn Accelerator> {
+        None
+    }
 }
 
 /// The one array that a model without names takes.
@@ -126,6 +133,10 @@ impl<M: Model + ?Sized> Model for &mut M {
 
     fn cpu(&self) -> Option<&Cpu> {
         (**self).cpu()
+    }
+
+    fn accelerator(&mut self) -> Option<&mut dyn Accelerator> {
+        (**self).accelerator()
     }
 }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use fatwood_kernels::Buffer;
 use ndarray::{ArrayView, ArrayViewD, ArrayViewMut, Dimension, IxDyn};
 
+use crate::device::Formula;
 use crate::error::{not_negative, require};
 use crate::{Batch, CrossEntropy, Error, Loss, Metric, NamedArrays, Score, Targets};
 
@@ -75,13 +76,18 @@ impl Head {
         Score { loss, metric }.check()
     }
 
+    fn keep(&mut self, outputs: &ArrayViewD<'_, f32>) -> Result<(), Error> {
+        room(&mut self.outputs, outputs.raw_dim())?.assign(outputs);
+        self.shape = Some(outputs.raw_dim());
+        Ok(())
+    }
+
     /// Returns its weighted loss, and keeps its outputs and `share` times their gradient.
     fn differentiate(&mut self, all: &NamedArrays<'_>, batch: &Batch<'_>, share: f32) -> Result<f64, Error> {
         let outputs = self.outputs(all)?;
+        self.keep(&outputs)?;
         let targets = self.targets(batch)?;
-        room(&mut self.outputs, outputs.raw_dim())?.assign(&outputs);
         let mut gradient = room(&mut self.gradient, outputs.raw_dim())?;
-        self.shape = Some(outputs.raw_dim());
         let loss = self.loss.differentiate(outputs, &targets, gradient.view_mut())?;
         let factor = share * self.weight as f32;
         if factor != 1.0 {
@@ -108,11 +114,13 @@ pub(crate) struct Objective {
     /// Of the model's first output. Its metric is the trainer's, and its loss says how much a batch counts.
     pub first: Head,
     pub heads: Vec<Head>,
+    /// The targets of the first loss's [formula](Loss::formula), and how many there are.
+    table: (Buffer, usize),
 }
 
 impl Objective {
     pub(crate) fn new() -> Self {
-        Self { first: Head::new("", CrossEntropy::new()), heads: Vec::new() }
+        Self { first: Head::new("", CrossEntropy::new()), heads: Vec::new(), table: Default::default() }
     }
 
     /// Whether a batch needs more of the model than one input and one output.
@@ -146,6 +154,32 @@ impl Objective {
         for head in &mut self.heads {
             loss += head.differentiate(outputs, batch, share)?;
         }
+        self.first.with_metric(loss, outputs, batch)
+    }
+
+    /// The whole objective as data, if it is one built-in loss of outputs that have this shape.
+    pub(crate) fn formula(&mut self, batch: &Batch<'_>, shape: IxDyn) -> Result<Option<Formula>, Error> {
+        self.check(batch)?;
+        if !self.heads.is_empty() {
+            return Ok(None);
+        }
+        self.table.1 = shape.size();
+        self.first.loss.formula(&batch.targets, room(&mut self.table.0, shape)?)
+    }
+
+    /// The targets of the last formula.
+    pub(crate) fn table(&self) -> &[f32] {
+        &self.table.0[..self.table.1]
+    }
+
+    /// Keeps the `outputs` for which a device has found the formula's `loss`, and measures them.
+    pub(crate) fn score(
+        &mut self,
+        loss: f64,
+        outputs: &NamedArrays<'_>,
+        batch: &Batch<'_>,
+    ) -> Result<Score, Error> {
+        self.first.keep(&self.first.outputs(outputs)?)?;
         self.first.with_metric(loss, outputs, batch)
     }
 

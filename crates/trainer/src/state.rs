@@ -2,7 +2,7 @@
 
 use fatwood_weights::{Tensor, Weights};
 
-use crate::optimizer::History;
+use crate::device::History;
 use crate::step::Pending;
 use crate::{BoxError, Error, ErrorKind, Model, Progress, Ritual, Summary, Trainer};
 
@@ -61,7 +61,8 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
             if let Some(history) = stepper.histories.get(index).filter(|history| history.steps > 0) {
                 state.integers.push((format!("optimizer.{name}.step"), history.steps.cast_signed()));
                 for (array, values) in stepper.names.iter().zip(&history.arrays) {
-                    let values = &values[..param.range().len()];
+                    values.fetch().map_err(|error| Error::new(ErrorKind::Model, error))?;
+                    let values = &values.get()[..param.range().len()];
                     state.arrays.push((format!("optimizer.{name}.{array}"), param.shape(), values));
                 }
             }
@@ -130,7 +131,11 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
                 history.steps = file.count(&format!("optimizer.{name}.step"))? as u64;
                 history.grow(names.len(), len)?;
                 for (array, values) in names.iter().zip(&mut history.arrays) {
-                    file.array(&format!("optimizer.{name}.{array}"), param.shape(), &mut values[..len])?;
+                    file.array(
+                        &format!("optimizer.{name}.{array}"),
+                        param.shape(),
+                        &mut values.get_mut()[..len],
+                    )?;
                 }
             }
             histories.push(history);

@@ -2,7 +2,7 @@
 
 use crate::feed::sealed::Order;
 use crate::report::finite;
-use crate::{Error, Feed, Model, Progress, Ritual, Step, Trainer, gradient};
+use crate::{Error, Feed, Model, Progress, Ritual, Step, Trainer};
 
 /// Batches that have been learnt from, and wait for the rest of their group.
 ///
@@ -33,16 +33,14 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         let left =
             (learner.accumulate - progress.batch % learner.accumulate).min(progress.batches - progress.batch);
         let (earlier, updated) = (self.pending.take(), left == 1);
-        if earlier.is_none() && self.clear_gradient {
-            learner.clear_gradient();
-        }
         let total = earlier.map_or(0.0, |earlier| earlier.weight) + weight;
         let guess =
             if updated { total } else { earlier.map_or(weight * left as f64, |earlier| earlier.unit) };
         let unit = if guess > 0.0 { guess } else { 1.0 };
-        if let Some(earlier) = earlier {
-            gradient::scale(learner.model.memory_mut(), earlier.unit / unit, &cpu);
-        }
+        let kept = match earlier {
+            Some(earlier) => earlier.unit / unit,
+            None => f64::from(!self.clear_gradient),
+        };
         learner.begin_batch(weight / unit, ranks.rank());
 
         let uses_up = self.plain && self.clear_gradient;
@@ -51,8 +49,21 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
             && self.clip.is_none()
             && learner.regularizers.is_empty()
             && ranks.count() == 1;
+        let obstacle = match (self.plain, self.clear_gradient, ranks.count()) {
+            (false, ..) => Some("a ritual"),
+            (_, false, _) => Some("a gradient that is kept"),
+            (.., 2..) => Some("summing over ranks"),
+            _ => None,
+        };
+        let offloads = learner.offloads(obstacle);
+        if !offloads {
+            learner.keep_gradient(kept);
+        }
         let score;
-        if fused {
+        let mut gradient_norm = None;
+        if offloads {
+            (score, gradient_norm) = learner.step_on_device(&batch?, kept, updated, self.clip)?;
+        } else if fused {
             score = learner.learn_and_update(&batch?)?;
         } else if ranks.count() == 1 {
             score = ritual.learn(learner, &batch?)?.check()?;
@@ -61,8 +72,7 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
             let tally = exchange.learn(&ranks, learner, ritual, batch, updated.then_some(total))?;
             (samples, score) = (tally.samples as usize, tally.score(learner.has_metric())?);
         }
-        let mut gradient_norm = None;
-        if updated && !fused {
+        if updated && !fused && !offloads {
             learner.begin_update();
             gradient_norm = self.clip.map(|clip| clip.apply(learner.model.memory_mut(), &cpu)).transpose()?;
             if uses_up { learner.step(true)? } else { ritual.update(learner)? }

@@ -1,6 +1,7 @@
-use ndarray::{ArrayView1, ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Ix2};
+use ndarray::{ArrayView1, ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Ix2, aview0};
 
 use super::{same_shape, scores_and_classes};
+use crate::device::{Formula, Term};
 use crate::error::{fraction, not_negative, require};
 use crate::{Error, Loss, Metric, Targets};
 
@@ -102,6 +103,26 @@ impl Loss for CrossEntropy {
         same_shape("gradient", gradient.shape(), &outputs)?;
         let gradient = gradient.into_dimensionality::<Ix2>().expect("it has the logits' shape");
         self.compute(batch, self.weight(targets), Some(gradient))
+    }
+
+    fn formula(
+        &self,
+        targets: &Targets<'_>,
+        mut table: ArrayViewMutD<'_, f32>,
+    ) -> Result<Option<Formula>, Error> {
+        let zero = aview0(&0.0);
+        let outputs = zero.broadcast(table.raw_dim()).expect("one number fits any shape");
+        let (logits, wanted) = scores_and_classes(outputs, targets)?;
+        let classes = logits.ncols();
+        self.check(classes)?;
+        let spread = self.smoothing / classes as f64;
+        for (index, mass) in table.iter_mut().enumerate() {
+            let class = index % classes;
+            let own = (1.0 - self.smoothing) * f64::from(wanted[index / classes] as usize == class);
+            *mass = ((own + spread) * self.class_weight(class)) as f32;
+        }
+        let weight = self.weight(targets);
+        Ok(Some(Formula { term: Term::CrossEntropy, scale: if weight > 0.0 { weight.recip() } else { 0.0 } }))
     }
 
     fn weight(&self, targets: &Targets<'_>) -> f64 {

@@ -4,6 +4,7 @@
 use ndarray::{ArrayViewD, ArrayViewMutD, Zip};
 
 use super::same_shape;
+use crate::device::{Formula, Term};
 use crate::error::positive;
 use crate::{Error, Loss, Metric, Targets};
 
@@ -73,6 +74,8 @@ trait Elementwise {
         Ok(())
     }
 
+    fn term(&self) -> Term;
+
     /// One element's loss and its slope.
     fn at(&self, output: f64, target: f64) -> (f64, f64);
 
@@ -92,6 +95,10 @@ trait Elementwise {
 impl Elementwise for Mse {
     const NAME: &str = "the mean squared error";
 
+    fn term(&self) -> Term {
+        Term::Squared
+    }
+
     fn at(&self, output: f64, target: f64) -> (f64, f64) {
         ((output - target).powi(2), 2.0 * (output - target))
     }
@@ -100,6 +107,10 @@ impl Elementwise for Mse {
 impl Elementwise for L1 {
     const NAME: &str = "the mean absolute error";
 
+    fn term(&self) -> Term {
+        Term::Absolute
+    }
+
     fn at(&self, output: f64, target: f64) -> (f64, f64) {
         ((output - target).abs(), if output == target { 0.0 } else { (output - target).signum() })
     }
@@ -107,6 +118,10 @@ impl Elementwise for L1 {
 
 impl Elementwise for Huber {
     const NAME: &str = "Huber's loss";
+
+    fn term(&self) -> Term {
+        Term::Huber { delta: self.delta }
+    }
 
     fn check(&self, _: &ArrayViewD<f32>) -> Result<(), Error> {
         positive("Huber's delta", self.delta)
@@ -120,6 +135,10 @@ impl Elementwise for Huber {
 
 impl Elementwise for BinaryCrossEntropy {
     const NAME: &str = "binary cross-entropy";
+
+    fn term(&self) -> Term {
+        Term::Binary { positive_weight: self.positive_weight }
+    }
 
     fn check(&self, targets: &ArrayViewD<f32>) -> Result<(), Error> {
         positive("the weight of positive targets", self.positive_weight)?;
@@ -164,6 +183,16 @@ macro_rules! losses {
                     sum + loss
                 });
                 Ok(sum / outputs.len() as f64)
+            }
+
+            fn formula(
+                &self,
+                targets: &Targets<'_>,
+                mut table: ArrayViewMutD<'_, f32>,
+            ) -> Result<Option<Formula>, Error> {
+                let values = self.values(&table.view(), targets)?;
+                table.assign(&values);
+                Ok(Some(Formula { term: self.term(), scale: (table.len() as f64).recip() }))
             }
         }
     )+};

@@ -7,6 +7,7 @@ pub use cross_entropy::CrossEntropy;
 pub use elementwise::{BinaryCrossEntropy, Huber, L1, Mse};
 use ndarray::{ArrayView1, ArrayView2, ArrayViewD, ArrayViewMutD, Ix2};
 
+use crate::device::Formula;
 use crate::{Error, Targets};
 
 /// A number that says how well a batch's outputs match its targets.
@@ -29,6 +30,16 @@ pub trait Loss: Metric {
     /// of samples.
     fn weight(&self, targets: &Targets<'_>) -> f64 {
         targets.shape().first().map_or(1.0, |&samples| samples as f64)
+    }
+
+    /// The same loss as data, so that a [device](crate::device) can compute it, if it has such a form. This checks the
+    /// targets, and fills `table`, which has the outputs' shape, with those of the formula.
+    fn formula(
+        &self,
+        _targets: &Targets<'_>,
+        _table: ArrayViewMutD<'_, f32>,
+    ) -> Result<Option<Formula>, Error> {
+        Ok(None)
     }
 }
 

@@ -2,6 +2,7 @@ use std::mem::take;
 
 use fatwood_kernels::AdagradStep;
 
+use crate::device::Rule;
 use crate::error::not_negative;
 use crate::{Error, Optimizer, Pace, Update};
 
@@ -43,6 +44,14 @@ impl Adagrad {
     pub fn weight_decay(self, weight_decay: f64) -> Self {
         Self { weight_decay, ..self }
     }
+
+    fn settings(&self, pace: Pace, weight_decay: Option<f64>, number: u64) -> AdagradStep {
+        let mut step = AdagradStep::default();
+        step.rate = (pace.rate / (1.0 + (number - 1) as f64 * self.rate_decay)) as f32;
+        step.weight_decay = weight_decay.unwrap_or(self.weight_decay) as f32;
+        step.epsilon = self.epsilon as f32;
+        step
+    }
 }
 
 impl Default for Adagrad {
@@ -65,10 +74,13 @@ impl Optimizer for Adagrad {
             let [_, _, sum] = update.rows();
             sum.fill(self.initial_sum as f32);
         }
-        let mut step = AdagradStep::default();
-        step.rate = (update.pace.rate / (1.0 + (update.step - 1) as f64 * self.rate_decay)) as f32;
-        step.weight_decay = update.weight_decay.unwrap_or(self.weight_decay) as f32;
-        (step.epsilon, step.clear) = (self.epsilon as f32, take(&mut update.clear));
+        let mut step = self.settings(update.pace, update.weight_decay, update.step);
+        step.clear = take(&mut update.clear);
         step.apply(update.cpu, update.rows());
+    }
+
+    fn rule(&self, pace: Pace, weight_decay: Option<f64>, step: u64) -> Option<Rule> {
+        let start = (step == 1).then_some(self.initial_sum as f32);
+        Some(Rule::Adagrad { step: self.settings(pace, weight_decay, step), start })
     }
 }

@@ -2,6 +2,7 @@ use std::mem::take;
 
 use fatwood_kernels::AdamStep;
 
+use crate::device::Rule;
 use crate::error::{not_negative, require};
 use crate::{Error, Optimizer, Pace, Update};
 
@@ -54,6 +55,18 @@ impl<const DECOUPLED: bool> Adaptive<DECOUPLED> {
     fn betas_at(&self, pace: Pace) -> [f64; 2] {
         [pace.momentum.unwrap_or(self.betas[0]), self.betas[1]]
     }
+
+    fn settings(&self, pace: Pace, weight_decay: Option<f64>, number: u64) -> AdamStep {
+        let mut step = AdamStep::default();
+        step.rate = pace.rate;
+        step.betas = self.betas_at(pace);
+        step.epsilon = self.epsilon;
+        step.weight_decay = weight_decay.unwrap_or(self.weight_decay);
+        step.decoupled = DECOUPLED;
+        step.amsgrad = self.amsgrad;
+        step.step = number;
+        step
+    }
 }
 
 impl<const DECOUPLED: bool> Default for Adaptive<DECOUPLED> {
@@ -73,10 +86,12 @@ impl<const DECOUPLED: bool> Optimizer for Adaptive<DECOUPLED> {
     }
 
     fn step(&self, update: &mut Update<'_>) {
-        let mut step = AdamStep::default();
-        (step.rate, step.betas, step.epsilon) = (update.pace.rate, self.betas_at(update.pace), self.epsilon);
-        (step.weight_decay, step.decoupled) = (update.weight_decay.unwrap_or(self.weight_decay), DECOUPLED);
-        (step.amsgrad, step.step, step.clear) = (self.amsgrad, update.step, take(&mut update.clear));
+        let mut step = self.settings(update.pace, update.weight_decay, update.step);
+        step.clear = take(&mut update.clear);
         step.apply(update.cpu, update.rows());
+    }
+
+    fn rule(&self, pace: Pace, weight_decay: Option<f64>, step: u64) -> Option<Rule> {
+        Some(Rule::Adam(self.settings(pace, weight_decay, step)))
     }
 }

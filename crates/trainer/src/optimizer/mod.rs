@@ -8,11 +8,13 @@ mod stepper;
 pub use adagrad::Adagrad;
 pub use adam::{Adam, AdamW, Adaptive};
 use fatwood_kernels::Buffer;
+use fatwood_param_memory::Mirror;
 pub use group::Group;
 pub use rms_prop::RmsProp;
 pub use sgd::Sgd;
-pub(crate) use stepper::{History, Stepper};
+pub(crate) use stepper::Stepper;
 
+use crate::device::Rule;
 use crate::{Cpu, Error, Pace};
 
 /// A rule that steps one parameter from its gradient. The learning rate comes from a [`Schedule`](crate::Schedule).
@@ -48,6 +50,12 @@ pub trait Optimizer: Send {
 
     /// Steps one parameter.
     fn step(&self, update: &mut Update<'_>);
+
+    /// The same step as data, so that a [device](crate::device) can make it, if it has such a form. The arguments are
+    /// those of an [`Update`].
+    fn rule(&self, _pace: Pace, _weight_decay: Option<f64>, _step: u64) -> Option<Rule> {
+        None
+    }
 }
 
 /// One parameter's part in an update.
@@ -65,7 +73,7 @@ pub struct Update<'a> {
     pub cpu: &'a Cpu,
     weights: &'a mut [f32],
     gradient: &'a mut [f32],
-    arrays: &'a mut [Buffer],
+    arrays: &'a mut [Mirror<Buffer>],
     /// Whether the gradient is still to be zeroed. The rules of this crate take that on, and save a pass.
     clear: bool,
 }
@@ -74,7 +82,7 @@ impl Update<'_> {
     /// The weights, the gradient, and then the [arrays](Optimizer::arrays). Any rows beyond those are empty.
     pub fn rows<const N: usize>(&mut self) -> [&mut [f32]; N] {
         let len = self.weights.len();
-        let arrays = self.arrays.iter_mut().map(|array| &mut array[..len]);
+        let arrays = self.arrays.iter_mut().map(|array| &mut array.get_mut()[..len]);
         let mut rows = [&mut *self.weights, &mut *self.gradient].into_iter().chain(arrays);
         std::array::from_fn(|_| rows.next().unwrap_or_default())
     }

@@ -2,6 +2,7 @@ use std::mem::take;
 
 use fatwood_kernels::RmsPropStep;
 
+use crate::device::Rule;
 use crate::error::{fraction, not_negative};
 use crate::{Error, Optimizer, Pace, Update};
 
@@ -50,6 +51,17 @@ impl RmsProp {
     pub fn centered(self, centered: bool) -> Self {
         Self { centered, ..self }
     }
+
+    fn settings(&self, pace: Pace, weight_decay: Option<f64>) -> RmsPropStep {
+        let mut step = RmsPropStep::default();
+        step.rate = pace.rate as f32;
+        step.alpha = self.alpha;
+        step.epsilon = self.epsilon as f32;
+        step.momentum = pace.momentum.unwrap_or(self.momentum) as f32;
+        step.weight_decay = weight_decay.unwrap_or(self.weight_decay) as f32;
+        step.centered = self.centered;
+        step
+    }
 }
 
 impl Default for RmsProp {
@@ -73,16 +85,18 @@ impl Optimizer for RmsProp {
     }
 
     fn step(&self, update: &mut Update<'_>) {
-        let (mut step, cpu) = (RmsPropStep::default(), update.cpu);
-        (step.rate, step.alpha, step.epsilon) = (update.pace.rate as f32, self.alpha, self.epsilon as f32);
-        step.momentum = update.pace.momentum.unwrap_or(self.momentum) as f32;
-        step.weight_decay = update.weight_decay.unwrap_or(self.weight_decay) as f32;
-        (step.centered, step.clear) = (self.centered, take(&mut update.clear));
+        let cpu = update.cpu;
+        let mut step = self.settings(update.pace, update.weight_decay);
+        step.clear = take(&mut update.clear);
         let mut rows = update.rows();
         if !self.centered {
             // There is no mean, so the velocity came in its place.
             rows.swap(3, 4);
         }
         step.apply(cpu, rows);
+    }
+
+    fn rule(&self, pace: Pace, weight_decay: Option<f64>, _: u64) -> Option<Rule> {
+        Some(Rule::RmsProp(self.settings(pace, weight_decay)))
     }
 }

@@ -2,6 +2,7 @@ use std::mem::take;
 
 use fatwood_kernels::SgdStep;
 
+use crate::device::Rule;
 use crate::error::{not_negative, require};
 use crate::{Error, Optimizer, Pace, Update};
 
@@ -36,6 +37,15 @@ impl Sgd {
     pub fn weight_decay(self, weight_decay: f64) -> Self {
         Self { weight_decay, ..self }
     }
+
+    fn settings(&self, pace: Pace, weight_decay: Option<f64>) -> SgdStep {
+        let mut step = SgdStep::default();
+        step.rate = pace.rate as f32;
+        step.nesterov = self.nesterov;
+        step.momentum = pace.momentum.unwrap_or(self.momentum) as f32;
+        step.weight_decay = weight_decay.unwrap_or(self.weight_decay) as f32;
+        step
+    }
 }
 
 impl Optimizer for Sgd {
@@ -48,11 +58,12 @@ impl Optimizer for Sgd {
     }
 
     fn step(&self, update: &mut Update<'_>) {
-        let mut step = SgdStep::default();
-        (step.rate, step.nesterov, step.clear) =
-            (update.pace.rate as f32, self.nesterov, take(&mut update.clear));
-        step.momentum = update.pace.momentum.unwrap_or(self.momentum) as f32;
-        step.weight_decay = update.weight_decay.unwrap_or(self.weight_decay) as f32;
+        let mut step = self.settings(update.pace, update.weight_decay);
+        step.clear = take(&mut update.clear);
         step.apply(update.cpu, update.rows());
+    }
+
+    fn rule(&self, pace: Pace, weight_decay: Option<f64>, _: u64) -> Option<Rule> {
+        Some(Rule::Sgd(self.settings(pace, weight_decay)))
     }
 }

@@ -1,16 +1,11 @@
 use std::ops::Range;
 
 use fatwood_kernels::Buffer;
+use fatwood_param_memory::Mirror;
 
+use crate::device::{History, Rule};
 use crate::error::not_negative;
 use crate::{Adam, Cpu, Error, ErrorKind, Group, Memory, Optimizer, Pace, Update};
-
-/// What an optimizer remembers of one parameter: nothing, until that is first stepped.
-#[derive(Default)]
-pub(crate) struct History {
-    pub steps: u64,
-    pub arrays: Vec<Buffer>,
-}
 
 impl History {
     /// Makes sure of `count` arrays of `len` values.
@@ -23,7 +18,7 @@ impl History {
                     format!("there is not enough memory to optimize {len} weights"),
                 )
             })?;
-            self.arrays.push(array);
+            self.arrays.push(Mirror::new(array));
         }
         Ok(())
     }
@@ -47,14 +42,16 @@ pub(crate) struct Stepper {
     pub names: &'static [&'static str],
     /// One for each parameter.
     pub histories: Vec<History>,
+    /// The update under way as data: for each parameter, its step.
+    pub rules: Vec<Option<Rule>>,
     waiting: Vec<Waiting>,
     axes: Vec<usize>,
 }
 
 impl Stepper {
     pub(crate) fn new() -> Self {
-        let (groups, histories, waiting, axes) = Default::default();
-        Self { optimizer: Box::new(Adam::new()), groups, names: &[], histories, waiting, axes }
+        let (groups, histories, rules, waiting, axes) = Default::default();
+        Self { optimizer: Box::new(Adam::new()), groups, names: &[], histories, rules, waiting, axes }
     }
 
     /// Forgets all earlier steps.
@@ -86,6 +83,22 @@ impl Stepper {
             self.waiting.push(Waiting { index, range: param.range(), shape, pace, weight_decay });
         }
         Ok(())
+    }
+
+    /// Turns the waiting parameters into [`Stepper::rules`], for a device to step.
+    pub(crate) fn write_rules(&mut self) {
+        self.rules.clear();
+        self.rules.resize(self.histories.len(), None);
+        for Waiting { index, pace, weight_decay, .. } in self.waiting.drain(..) {
+            self.rules[index] = self.optimizer.rule(pace, weight_decay, self.histories[index].steps + 1);
+        }
+    }
+
+    /// Notes that the device has stepped them.
+    pub(crate) fn count_rules(&mut self) {
+        for (history, rule) in self.histories.iter_mut().zip(&self.rules) {
+            history.steps += u64::from(rule.is_some());
+        }
     }
 
     /// Steps the waiting parameters that lie from `start` on, and with `clear` zeroes their gradient.

@@ -22,6 +22,7 @@ const LONGEST: usize = 1 << 28;
 pub(super) struct Link {
     rank: usize,
     count: usize,
+    local_rank: usize,
     neighbours: usize,
     /// Whether MPI may still be called. The lock makes threads take turns at it.
     open: Arc<Mutex<bool>>,
@@ -55,9 +56,11 @@ impl Link {
             return Err("this MPI was built without support for threads".into());
         }
         let cores = allowed_cores();
-        let on_host = gather(&world.split_shared(world.rank()), cores.as_bytes());
+        let host = world.split_shared(world.rank());
+        let local_rank = host.rank() as usize;
+        let on_host = gather(&host, cores.as_bytes());
         let neighbours = on_host.iter().filter(|theirs| *theirs == cores.as_bytes()).count();
-        let link = Self { rank, count, neighbours, open: Arc::new(Mutex::new(true)) };
+        let link = Self { rank, count, local_rank, neighbours, open: Arc::new(Mutex::new(true)) };
         let (farewell, universe) = (ManuallyDrop::new(world.duplicate()), ManuallyDrop::new(universe));
         Ok((link.clone(), Session { link, universe, farewell }))
     }
@@ -68,6 +71,10 @@ impl Link {
 
     pub(super) fn count(&self) -> usize {
         self.count
+    }
+
+    pub(super) fn local_rank(&self) -> usize {
+        self.local_rank
     }
 
     /// The ranks that may run on the same cores as this one, which is among them.

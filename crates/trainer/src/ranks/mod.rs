@@ -46,6 +46,11 @@ impl Ranks {
         self.link.as_ref().map_or(0, Link::rank)
     }
 
+    /// Its number among those on the same machine, from 0.
+    pub fn local_rank(&self) -> usize {
+        self.link.as_ref().map_or(0, Link::local_rank)
+    }
+
     /// The number of processes.
     pub fn count(&self) -> usize {
         self.link.as_ref().map_or(1, Link::count)

@@ -28,6 +28,10 @@ impl Link {
         match *self {}
     }
 
+    pub(super) fn local_rank(&self) -> usize {
+        match *self {}
+    }
+
     pub(super) fn neighbours(&self) -> usize {
         match *self {}
     }
