@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use python::Python;
 use shell::{Result, cargo, run, target};
-use system::{BUILD, FASHION_MNIST, FFMPEG, FFMPEG_PROGRAM, LIBHEIF, MPI};
+use system::{BUILD, FASHION_MNIST, FFMPEG, FFMPEG_PROGRAM, LAVAPIPE, LIBHEIF, MPI};
 
 const USAGE: &str = "\
 cargo xtask demo [FLAG...]      train the convnet on Fashion-MNIST; flags go to `fatwood train`
@@ -97,7 +97,16 @@ fn fetch(name: &str, flags: &[&str]) -> Result {
 }
 
 fn test() -> Result {
-    system::require(&[BUILD, FFMPEG, LIBHEIF, MPI, FASHION_MNIST, system::PYTHON, system::CHROMIUM])?;
+    system::require(&[
+        BUILD,
+        FFMPEG,
+        LIBHEIF,
+        MPI,
+        LAVAPIPE,
+        FASHION_MNIST,
+        system::PYTHON,
+        system::CHROMIUM,
+    ])?;
     let python = Python::with("lint", "xtask/lint-requirements.txt")?;
     run(&mut cargo("fmt --all --check"))?;
     run(&mut python.command("-m ruff check"))?;

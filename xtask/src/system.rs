@@ -75,6 +75,16 @@ pub(crate) const MPI: Need = Need {
     ..PLAIN
 };
 
+pub(crate) const LAVAPIPE: Need = Need {
+    what: "Mesa's software Vulkan, on which the GPU's kernels are tested",
+    probe: r#"[ -n "$FATWOOD_GPU" ] ||
+        { ls /usr/share/vulkan/icd.d/lvp_icd*.json && ls /usr/lib*/ /usr/lib/*-gnu*/ | grep libvulkan.so.1; }"#,
+    debian: "mesa-vulkan-drivers libvulkan1",
+    elsewhere: "`dnf install mesa-vulkan-drivers` or `pacman -S vulkan-swrast vulkan-icd-loader`; or set FATWOOD_GPU to a \
+                part of your own GPU's name",
+    ..PLAIN
+};
+
 pub(crate) const FFMPEG_PROGRAM: Need = Need {
     what: "the ffmpeg program",
     probe: "command -v ffmpeg",

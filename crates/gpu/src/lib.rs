@@ -1,1 +1,17 @@
-//! Runs a fatwood graph on a GPU, forward and backward.
+#![doc = include_str!("../README.md")]
+
+mod check;
+mod code;
+mod device;
+mod error;
+mod kernel;
+mod kernels;
+mod program;
+mod session;
+
+pub use check::{Timing, Trial, Verdict};
+pub use device::{Adapter, AdapterKind, Counts, Gpu, Request};
+pub use error::{Error, ErrorKind};
+pub use kernels::Tile;
+pub use program::Program;
+pub use session::{Bindings, Outputs, Session, Weights};
