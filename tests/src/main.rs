@@ -5,6 +5,8 @@ mod configs;
 mod course;
 mod families;
 mod frozen;
+#[cfg(feature = "gpu")]
+mod gpu;
 #[cfg(unix)]
 mod listing;
 mod multi_label;

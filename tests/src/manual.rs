@@ -5,6 +5,9 @@
 mod readme {}
 #[doc = include_str!("../../docs/models.md")]
 mod models {}
+#[cfg(feature = "gpu")]
+#[doc = include_str!("../../docs/gpu.md")]
+mod gpu {}
 #[doc = include_str!("../../docs/trainer.md")]
 mod trainer {}
 #[doc = include_str!("../../docs/networks.md")]

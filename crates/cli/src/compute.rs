@@ -2,19 +2,25 @@
 
 use std::num::NonZeroUsize;
 
-use fatwood::nn::{Cpu, Precision};
+use fatwood::nn::{Cpu, Device, DeviceKind, Precision};
 
 #[derive(clap::Args)]
 pub(crate) struct ComputeArgs {
     /// Threads to compute on [default: all cores]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// Where to compute
-    #[arg(long, value_parser = ["cpu"], default_value = "cpu")]
-    device: String,
+    #[command(flatten)]
+    pub place: DeviceArgs,
     /// bf16 rounds the factors of products, which is faster on CPUs with AVX-512 BF16 [default: f32]
     #[arg(long)]
     pub precision: Option<Precision>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct DeviceArgs {
+    /// Where to compute: cpu, gpu, or gpu-f16 for its matrix units. FATWOOD_GPU=NAME chooses among GPUs [default: cpu]
+    #[arg(long)]
+    pub device: Option<DeviceKind>,
 }
 
 impl ComputeArgs {
@@ -22,8 +28,9 @@ impl ComputeArgs {
         self.threads.map(NonZeroUsize::get)
     }
 
-    pub(crate) fn cpu(&self) -> anyhow::Result<Cpu> {
+    pub(crate) fn open(&self) -> anyhow::Result<Device> {
         let cpu = self.threads().map_or_else(Cpu::new, Cpu::with_threads);
-        Ok(cpu.with_precision(self.precision.unwrap_or_default())?)
+        let cpu = cpu.with_precision(self.precision.unwrap_or_default())?;
+        Ok(Device::open(self.place.device.unwrap_or_default(), cpu)?)
     }
 }

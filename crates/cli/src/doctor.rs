@@ -9,7 +9,8 @@ use fatwood::video_io::ffmpeg_version;
 
 use crate::terminal::printable;
 
-const FEATURES: [(&str, bool); 6] = [
+const FEATURES: [(&str, bool); 7] = [
+    ("gpu", cfg!(feature = "gpu")),
     ("mpi", cfg!(feature = "mpi")),
     ("onnx", cfg!(feature = "onnx")),
     ("parquet", cfg!(feature = "parquet")),
@@ -18,7 +19,28 @@ const FEATURES: [(&str, bool); 6] = [
     ("video", cfg!(feature = "video")),
 ];
 
-pub(crate) fn run() -> anyhow::Result<()> {
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Instead, compare each of the GPU's kernels and some whole steps with the CPU's, and time them
+    #[cfg(feature = "gpu")]
+    #[arg(long)]
+    gpu: bool,
+    /// Leave out the kernels and steps that do not have this in their names
+    #[cfg(feature = "gpu")]
+    #[arg(long, value_name = "TEXT", requires = "gpu")]
+    only: Option<String>,
+}
+
+#[cfg_attr(not(feature = "gpu"), allow(unused_variables))]
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    #[cfg(feature = "gpu")]
+    if args.gpu {
+        return crate::gpu::check(&args.only.unwrap_or_default());
+    }
+    describe()
+}
+
+fn describe() -> anyhow::Result<()> {
     let mut out = stdout().lock();
     let features: Vec<_> =
         FEATURES.iter().map(|&(name, on)| format!("{}{name}", if on { '+' } else { '-' })).collect();
@@ -26,7 +48,10 @@ pub(crate) fn run() -> anyhow::Result<()> {
     let cpu = Cpu::new();
     let bf16 = if cpu.clone().with_precision(Precision::Bf16).is_ok() { "with" } else { "without" };
     writeln!(out, "CPU: {}, {bf16} bf16, {} threads", cpu.isa(), cpu.threads())?;
-    writeln!(out, "GPU: not used; this version computes on the CPU alone")?;
+    #[cfg(feature = "gpu")]
+    crate::gpu::list(&mut out)?;
+    #[cfg(not(feature = "gpu"))]
+    writeln!(out, "GPU: not used; that needs the feature `gpu`")?;
     writeln!(
         out,
         "FFmpeg: {}",

@@ -36,7 +36,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     ensure!(is_npy && !args.out.is_dir(), "--out must name a .npy file, not {}", args.out.display());
     let _reserved = output::prepare(&args.out, &["npy"], &args.inputs.named())?;
     let embedder =
-        args.adjustments.open(&args.model).embedder(args.image_size)?.with_cpu(args.compute.cpu()?);
+        args.adjustments.open(&args.model).embedder(args.image_size)?.with_device(args.compute.open()?);
     let embeddings = embedder.embed_all_with(&args.inputs.inputs(), |picture| match picture {
         Err(error) if args.skip_bad => {
             terminal::error(error);

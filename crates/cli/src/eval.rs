@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use fatwood::datasets::Split;
 use fatwood::runs::{Evaluation, Scoring};
 
+use crate::compute::DeviceArgs;
 use crate::data::{LoaderArgs, RowArgs};
 use crate::model::ModelArgs;
 use crate::output;
@@ -45,6 +46,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     #[command(flatten)]
+    place: DeviceArgs,
+    #[command(flatten)]
     adjustments: ModelArgs,
     #[command(flatten)]
     rows: RowArgs,
@@ -71,6 +74,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     scoring.multi_label = args.rows.multi_label;
     scoring.threshold = args.threshold;
     scoring.calibrate = args.calibrate;
+    scoring.device = args.place.device.unwrap_or_default();
     scoring.skip_bad = args.rows.skip_bad;
     if args.adjustments.any() {
         scoring.classifier = Some(args.adjustments.open(&scoring.model).build()?);

@@ -8,6 +8,8 @@ mod doctor;
 mod embed;
 mod eval;
 mod export;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod hub;
 #[cfg(feature = "onnx")]
 mod hub_load;
@@ -69,8 +71,8 @@ enum Command {
     /// List, verify and remove what has been downloaded
     #[command(subcommand)]
     Cache(cache::Command),
-    /// Show this build's features, the CPU path, FFmpeg and the cache folders
-    Doctor,
+    /// Show this build's features, the CPU path, the GPUs, FFmpeg and the cache folders
+    Doctor(doctor::Args),
     /// Print a script that completes fatwood's commands and flags in a shell
     Completions {
         /// The shell
@@ -86,6 +88,12 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
 }
 
 fn main() -> ExitCode {
+    #[cfg(all(feature = "gpu", target_os = "linux"))]
+    if std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+        // With no desktop, the Vulkan layer by which Mesa finds the display's GPU prints errors that mean nothing.
+        // SAFETY: no other thread has been started.
+        unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
+    }
     terminal::show_log();
     fatwood::images::quiet_decoder_panics();
     let command = Command::try_parse().unwrap_or_else(|error| terminal::exit_with(&error));
@@ -109,7 +117,7 @@ fn main() -> ExitCode {
         Command::Video(command) => video::run(command),
         Command::Weights(command) => weights::run(command),
         Command::Cache(command) => cache::run(command),
-        Command::Doctor => doctor::run(),
+        Command::Doctor(args) => doctor::run(args),
         Command::Completions { shell } => completions(shell),
     };
     match result {

@@ -91,7 +91,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let out = args.results.out.as_deref().filter(|&out| out != "-");
     let read = [args.inputs.named(), vec![&args.model]].concat();
     let _reserved = out.map(|out| output::prepare(out, format.extensions(), &read)).transpose()?;
-    let classifier = args.adjustments.open(&args.model).build()?.with_cpu(args.compute.cpu()?);
+    let classifier = args.adjustments.open(&args.model).build()?.with_device(args.compute.open()?);
     let answers = classifier.answer_all(&args.inputs.inputs(), &args.results.options())?;
 
     let mut tally = Tally::default();

@@ -35,7 +35,8 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let _reserved = output::prepare(&args.out, &["npz"], &[&args.input, &args.model])?;
-    let runner = args.checkpoint.open(&args.model).runner(!args.no_fallback)?.with_cpu(args.compute.cpu()?);
+    let runner =
+        args.checkpoint.open(&args.model).runner(!args.no_fallback)?.with_device(args.compute.open()?);
     let ran = runner.run_file(args.input, args.out, args.repeat.unwrap_or(NonZeroUsize::MIN))?;
     if args.profile {
         terminal::profile(ran.profile);

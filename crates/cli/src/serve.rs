@@ -90,12 +90,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 fn open(args: &Args) -> anyhow::Result<Builder> {
     let model = args.adjustments.open(&args.model);
     match model.build() {
-        Ok(classifier) => Ok(Service::builder(classifier.with_cpu(args.compute.cpu()?))),
+        Ok(classifier) => Ok(Service::builder(classifier.with_device(args.compute.open()?))),
         #[cfg(feature = "onnx")]
         Err(error) if error.kind() == fatwood::models::ErrorKind::Config && !args.adjustments.any() => {
             let Ok(runner) = model.runner(true) else { return Err(error.into()) };
             log::warn!("only /v2 is served, and no pictures: {error}");
-            Ok(Service::builder_for_arrays(runner.with_cpu(args.compute.cpu()?)))
+            Ok(Service::builder_for_arrays(runner.with_device(args.compute.open()?)))
         }
         Err(error) => Err(error.into()),
     }

@@ -97,8 +97,8 @@ pub(crate) fn printable(text: &str) -> String {
 
 /// Shows where a network's time went, if fatwood's own engine ran it.
 pub(crate) fn profile(profile: Option<fatwood::nn::Profile>) {
-    match profile {
+    match profile.filter(|profile| profile.samples > 0) {
         Some(profile) => profile.to_string().lines().map(printable).for_each(note),
-        None => note("there is no profile, as fatwood's own engine ran nothing"),
+        None => note("there is no profile, as fatwood's own engine ran nothing on the CPU"),
     }
 }

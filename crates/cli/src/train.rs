@@ -192,6 +192,7 @@ impl Args {
         training.overwrite = self.overwrite;
         training.threads = self.compute.threads().or(training.threads);
         overrule!(training, self.compute; precision);
+        overrule!(training, self.compute.place; device);
         training.checkpoint_every =
             self.checkpoint_every.map_or(training.checkpoint_every, Duration::from_secs);
         training.loader = self.loader.loader();

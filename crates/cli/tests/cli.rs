@@ -1,5 +1,7 @@
 //! The command's contract: results on standard output, one message on standard error, and the exit status.
 
+#[cfg(all(feature = "gpu", target_os = "linux"))]
+mod gpu;
 #[cfg(unix)]
 mod outputs;
 

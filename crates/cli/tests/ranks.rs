@@ -31,6 +31,7 @@ fn mpirun(folder: &TempDir, flags: &[&str]) -> Command {
                    --mca btl_tcp_if_include 127.0.0.0/8 --mca mpi_yield_when_idle 1";
     let mut mpirun = Command::new("mpirun");
     mpirun.current_dir(folder).env("TMPDIR", folder.path()).args(options.split(' '));
+    mpirun.env("FATWOOD_GPU", std::env::var("FATWOOD_GPU").unwrap_or_else(|_| "llvmpipe".into()));
     for (rank, flags) in flags.iter().enumerate() {
         let data = if flags.contains("--data") { "" } else { "--data data.npz" };
         let script = format!("echo $$ > pid-{rank}; exec \"$0\" {JOB} {data} {flags}");
@@ -70,6 +71,17 @@ fn two_and_three_ranks_give_one_ranks_losses() {
         assert_close(&two, &one);
         assert_close(&three, &one);
     }
+}
+
+#[test]
+#[cfg(feature = "gpu")]
+fn two_ranks_on_a_gpu_give_the_losses_of_one_on_the_cpu() {
+    let folder = workplace();
+    let flags = "--model mlp --epochs 2";
+    assert_close(
+        &losses(&folder, 2, &format!("{flags} --device gpu"), "gpu"),
+        &losses(&folder, 1, flags, "cpu"),
+    );
 }
 
 #[test]

@@ -3,6 +3,8 @@
 pub use fatwood_datasets as datasets;
 pub use fatwood_fetch as fetch;
 pub use fatwood_files as files;
+#[cfg(feature = "gpu")]
+pub use fatwood_gpu as gpu;
 pub use fatwood_hub as hub;
 pub use fatwood_images as images;
 pub use fatwood_kernels as kernels;

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fatwood_hub::Hub;
-use fatwood_nn::{Cpu, Network, Profile};
+use fatwood_nn::{Cpu, Device, Network, Profile};
 use fatwood_video_io::Frame;
 use ndarray::{Array2, ArrayView4, Axis, Ix2, concatenate};
 
@@ -88,7 +88,13 @@ impl Classifier {
     /// Computes on `cpu`, instead of on all cores with the best instruction set.
     #[must_use]
     pub fn with_cpu(self, cpu: Cpu) -> Self {
-        Self { engine: self.engine.with_cpu(cpu), ..self }
+        self.with_device(cpu.into())
+    }
+
+    /// Computes on `device`, which may be a GPU.
+    #[must_use]
+    pub fn with_device(self, device: Device) -> Self {
+        Self { engine: self.engine.with_device(device), ..self }
     }
 
     /// Renames the classes, as after fine-tuning. There must be a name for each.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use fatwood_hub::Hub;
-use fatwood_nn::Cpu;
+use fatwood_nn::{Cpu, Device};
 use fatwood_video_io::Frame;
 use ndarray::{Array1, Array2, ArrayView4, Axis};
 
@@ -77,7 +77,13 @@ impl Embedder {
     /// Computes on `cpu`, instead of on all cores with the best instruction set.
     #[must_use]
     pub fn with_cpu(self, cpu: Cpu) -> Self {
-        Self { backbone: self.backbone.with_cpu(cpu) }
+        self.with_device(cpu.into())
+    }
+
+    /// Computes on `device`, which may be a GPU.
+    #[must_use]
+    pub fn with_device(self, device: Device) -> Self {
+        Self { backbone: self.backbone.with_device(device) }
     }
 
     /// A clone for each of its threads, as [`Classifier::per_thread`] describes.

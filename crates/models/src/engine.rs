@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use fatwood_nn::{Cpu, Network, Profile};
-use fatwood_trainer::Model;
+#[cfg(feature = "onnx")]
+use fatwood_nn::Cpu;
+use fatwood_nn::{Device, Network, Profile};
 use ndarray::{ArrayD, ArrayView4};
 
 use crate::Classifier;
@@ -24,7 +25,7 @@ impl Classifier {
     /// A clone for each of its threads, which computes on the one thread that calls it. All share the weights.
     ///
     /// With work for them all, they get more done than threads that share each batch and so wait for each other. A
-    /// model whose passes cannot run side by side, such as a file that rten runs, gives one plain clone.
+    /// model whose passes cannot run side by side, such as one on a GPU or a file that rten runs, gives one plain clone.
     pub fn per_thread(&self) -> Vec<Self> {
         let with = |engine| {
             let mut model = self.clone();
@@ -38,39 +39,44 @@ impl Classifier {
 impl Engine {
     fn per_thread(&self) -> Vec<Self> {
         match self {
+            _ if self.device().is_gpu() => vec![self.clone()],
             Self::Native(network) | Self::Alone(network) => {
                 vec![Self::Alone(network.clone()); self.threads()]
             }
             #[cfg(feature = "onnx")]
             Self::Onnx(imported) if imported.graph.fallback().is_some() => vec![self.clone()],
             #[cfg(feature = "onnx")]
-            Self::Onnx(Imported { cpu, .. }) => {
+            Self::Onnx(_) => {
+                let cpu = self.device().cpu();
                 let alone = |_| {
                     let alone = Cpu::with_threads(1).with_isa(cpu.isa()).with_precision(cpu.precision());
-                    self.clone().with_cpu(alone.expect("the other Cpu has this precision"))
+                    self.clone().with_device(alone.expect("the other Cpu has this precision").into())
                 };
                 (0..cpu.threads()).map(alone).collect()
             }
         }
     }
 
-    pub(crate) fn with_cpu(self, cpu: Cpu) -> Self {
+    pub(crate) fn with_device(self, device: Device) -> Self {
         match self {
             Self::Native(network) | Self::Alone(network) => {
-                Self::Native(Arc::unwrap_or_clone(network).with_cpu(cpu).into())
+                Self::Native(Arc::unwrap_or_clone(network).with_device(device).into())
             }
             #[cfg(feature = "onnx")]
-            Self::Onnx(imported) => Self::Onnx(imported.with_cpu(cpu)),
+            Self::Onnx(imported) => Self::Onnx(imported.with_device(device)),
+        }
+    }
+
+    fn device(&self) -> &Device {
+        match self {
+            Self::Native(network) | Self::Alone(network) => network.device(),
+            #[cfg(feature = "onnx")]
+            Self::Onnx(imported) => imported.graph.device(),
         }
     }
 
     pub(crate) fn threads(&self) -> usize {
-        match self {
-            Self::Native(network) => network.cpu().map_or(1, Cpu::threads),
-            Self::Alone(_) => 1,
-            #[cfg(feature = "onnx")]
-            Self::Onnx(imported) => imported.cpu.threads(),
-        }
+        if matches!(self, Self::Alone(_)) { 1 } else { self.device().cpu().threads() }
     }
 
     pub(crate) fn profile(&self) -> Option<Profile> {

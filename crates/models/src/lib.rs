@@ -21,6 +21,7 @@ mod prediction;
 mod pretrained;
 mod problem;
 mod runner;
+mod timing;
 mod tuning;
 mod unfinished;
 
@@ -43,3 +44,4 @@ pub use problem::Problem;
 #[cfg(feature = "onnx")]
 pub use runner::Ran;
 pub use runner::Runner;
+pub use timing::StepTime;

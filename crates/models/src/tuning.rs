@@ -74,7 +74,7 @@ impl Classifier {
             let mut network = Network::new(card.layers()?, old.input_shape(), seed)?;
             network.copy_from(body)?;
             network.freeze(|key| !is_backbone && body.memory().is_frozen(key));
-            with_head(network, head, labels.len())?.with_cpu(old.cpu().cloned().unwrap_or_default())
+            with_head(network, head, labels.len())?.with_device(old.device().clone())
         } else {
             old.with_new_head(labels.len(), seed)?
         };

@@ -19,6 +19,8 @@ pub enum ErrorKind {
     File,
     /// There is not enough memory.
     TooLarge,
+    /// There is no GPU that can be used, or it was lost.
+    Device,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +43,8 @@ pub(crate) enum Cause {
     TooLarge(String),
     #[error(transparent)]
     Engine(fatwood_engine::Error),
+    #[error("{1}")]
+    Device(ErrorKind, String),
 }
 
 impl From<fatwood_graph::Error> for Error {
@@ -64,6 +68,7 @@ impl Error {
             Cause::Mismatch { .. } | Cause::Shapes { .. } | Cause::OtherLayers(_) => ErrorKind::Mismatch,
             Cause::File(_) => ErrorKind::File,
             Cause::TooLarge(_) => ErrorKind::TooLarge,
+            Cause::Device(kind, _) => *kind,
             Cause::Engine(error) => match error.kind() {
                 fatwood_engine::ErrorKind::Input => ErrorKind::Input,
                 fatwood_engine::ErrorKind::TooLarge => ErrorKind::TooLarge,

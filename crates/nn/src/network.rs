@@ -10,14 +10,16 @@ use rand::rngs::ChaCha8Rng;
 
 use crate::blueprint::{Blueprint, INPUT, Port};
 use crate::compose::Layer;
-use crate::error::{Cause, Error};
+use crate::device::Device;
+use crate::error::{Cause, Error, ErrorKind};
+use crate::gpu::Gpu;
 use crate::profile::Profile;
 use crate::programs::Programs;
 use crate::scope::Purpose;
-use crate::sessions::{Callers, Tape};
+use crate::sessions::{Callers, Resident, Tape};
 use crate::statistics::Statistics;
 
-/// Layers with their weights, ready to train or run on the CPU.
+/// Layers with their weights, ready to train or run on the CPU or a [GPU](Network::with_device).
 ///
 /// Inputs and outputs have PyTorch's shapes: N,C,H,W for images (N,H,W is grey). The memory holds each parameter
 /// under PyTorch's key, in PyTorch's shape. Inputs of another shape than the network was built for are fine as long
@@ -27,7 +29,7 @@ pub struct Network {
     pub(crate) blueprint: Arc<Blueprint>,
     /// The name of the head, if it was declared.
     pub(crate) head: Option<String>,
-    pub(crate) cpu: Cpu,
+    pub(crate) device: Device,
     pub(crate) memory: Memory,
     pub(crate) statistics: Statistics,
     /// Goes up whenever the weights or the running statistics may have changed.
@@ -37,6 +39,7 @@ pub struct Network {
     pub(crate) training: Programs,
     pub(crate) callers: Callers,
     pub(crate) tape: Tape,
+    pub(crate) resident: Resident,
 }
 
 impl Network {
@@ -53,7 +56,8 @@ impl Network {
         inputs: &[(&str, &[usize])],
         seed: u64,
     ) -> Result<Self, Error> {
-        let mut network = Self::zeroed(Blueprint::new(layers.into(), Port::list(inputs))?, Cpu::new())?;
+        let mut network =
+            Self::zeroed(Blueprint::new(layers.into(), Port::list(inputs))?, Device::default())?;
         network.draw(&mut ChaCha8Rng::seed_from_u64(seed), |_| true);
         Ok(network)
     }
@@ -65,7 +69,7 @@ impl Network {
         }
     }
 
-    pub(crate) fn zeroed(blueprint: Blueprint, cpu: Cpu) -> Result<Self, Error> {
+    pub(crate) fn zeroed(blueprint: Blueprint, device: Device) -> Result<Self, Error> {
         let total = blueprint.declarations.ranges().last().map_or(0, |(_, range)| range.end);
         let mut memory =
             Memory::with_capacity(total).map_err(|_| Cause::TooLarge(format!("{total} weights")))?;
@@ -75,27 +79,57 @@ impl Network {
             memory.add(&spec.name, spec.shape.clone()).map_err(fault)?;
         }
         // What no kernel can do is an error now, and not at the first batch.
-        let inference = Programs::new(Purpose::Inference);
+        let inference = Programs::new(Purpose::Inference, &device);
         inference.get(&blueprint, &memory, blueprint.shapes(1).iter().map(Vec::as_slice))?;
         Ok(Self {
             statistics: Statistics::new(&blueprint.declarations.norms)?,
             blueprint: blueprint.into(),
             head: None,
-            cpu,
             memory,
             version: 0,
             packed: PackedWeights::new(),
             inference,
-            training: Programs::new(Purpose::Training),
+            training: Programs::new(Purpose::Training, &device),
             callers: Callers::default(),
             tape: Tape::default(),
+            resident: Resident::default(),
+            device,
         })
     }
 
     /// Computes on `cpu`, instead of on all cores with the best instruction set.
     #[must_use]
     pub fn with_cpu(self, cpu: Cpu) -> Self {
-        Self { cpu, callers: Callers::default(), ..self }
+        self.with_device(cpu.into())
+    }
+
+    /// Computes on `device`. A network can move at any time, also between two steps of training.
+    ///
+    /// On a GPU the weights stay there, and are fetched when something looks at the [memory](fatwood_trainer::Model::memory).
+    /// A [`CustomOp`](crate::CustomOp) is then an error at the first batch.
+    #[must_use]
+    pub fn with_device(mut self, device: Device) -> Self {
+        if self.device.is_gpu() || device.is_gpu() {
+            self.inference = Programs::new(Purpose::Inference, &device);
+            self.training = Programs::new(Purpose::Training, &device);
+            self.tape = Tape::default();
+            self.resident = Resident::default();
+        }
+        Self { device, callers: Callers::default(), ..self }
+    }
+
+    /// Where it computes.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Fetches the weights that a GPU has changed. Any look at them does that, but finds only NaN if the GPU is lost; this
+    /// says so.
+    pub fn fetch(&self) -> Result<(), Error> {
+        // Weights that the host has stepped may have met such a gradient.
+        self.device.gpu.iter().try_for_each(Gpu::status)?;
+        let fetched = self.memory.weights_mirror().fetch();
+        Ok(fetched.map_err(|error| Cause::Device(ErrorKind::Device, error.to_string()))?)
     }
 
     /// The shape of the samples that the network was built for: those of its first input.
@@ -124,7 +158,7 @@ impl Network {
         Ok(self.blueprint.record(Purpose::Export, &self.blueprint.shapes(batch), |_| false)?.graph)
     }
 
-    /// Where the time of training went, on samples of the shape that it saw last.
+    /// Where the time of training went, on samples of the shape that it saw last. A GPU keeps no such times.
     pub fn training_profile(&self) -> Profile {
         self.training.profile()
     }

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fatwood_engine::{Bindings, Session};
+use fatwood_engine::Bindings;
 use fatwood_kernels::Cpu;
+use fatwood_trainer::device::Accelerator;
 use fatwood_trainer::{BoxError, Memory, Mode, Model, Named, NamedArrays};
 use ndarray::{ArrayD, ArrayView, ArrayViewD, Dimension};
 
@@ -13,7 +14,7 @@ use crate::blueprint::Port;
 use crate::error::{Cause, Error};
 use crate::network::Network;
 use crate::programs::{Compiled, Programs};
-use crate::sessions::{Caller, Pass};
+use crate::sessions::{Caller, Pass, Session};
 use crate::statistics::Measurement;
 
 impl Network {
@@ -54,19 +55,37 @@ impl Network {
         let inputs = Bound::inputs(&self.blueprint, inputs)?;
         let compiled = self.compiled(&self.inference, &inputs)?;
         self.callers.lend(|caller| {
-            let cpu = choose(caller, &self.cpu);
-            compiled.forward(&self.bindings(&cpu), &mut caller.session, &inputs, 0)?;
+            let cpu = choose(caller, self.device.cpu());
+            self.pass(&compiled, &cpu, &mut caller.session, &inputs, 0)?;
             let outputs = compiled.views(&self.blueprint.names, &caller.session, inputs.batch);
             outputs.into_iter().map(|(name, view)| Ok((name, owned(&view)?))).collect()
         })
     }
 
-    fn bindings<'a>(&'a self, cpu: &'a Cpu) -> Bindings<'a> {
-        let Self { memory, statistics, version, packed, .. } = self;
-        Bindings { cpu, weights: memory.weights(), state: &statistics.row, version: *version, packed }
+    /// A forward pass, on the network's GPU or else on `cpu`.
+    fn pass(
+        &self,
+        compiled: &Compiled,
+        cpu: &Cpu,
+        session: &mut Session,
+        inputs: &Bound<'_>,
+        seed: u64,
+    ) -> Result<(), Error> {
+        if inputs.batch == 0 {
+            return Ok(());
+        }
+        let Self { memory, statistics, version, packed, resident, .. } = self;
+        let state = &statistics.row[..];
+        let lookup = |index| inputs.get(index).unwrap_or_default();
+        if let Some(program) = &compiled.offloaded {
+            let outputs = &mut session.outputs;
+            return resident.lend(program, |gpu| gpu.forward(program, memory, state, lookup, seed, outputs));
+        }
+        let model = Bindings { cpu, weights: memory.weights(), state, version: *version, packed };
+        Ok(compiled.program.forward(&model, &mut session.engine, lookup, seed)?)
     }
 
-    fn compiled(&self, programs: &Programs, inputs: &Bound<'_>) -> Result<Arc<Compiled>, Error> {
+    pub(crate) fn compiled(&self, programs: &Programs, inputs: &Bound<'_>) -> Result<Arc<Compiled>, Error> {
         if inputs.batch > 0 {
             return programs.get(&self.blueprint, &self.memory, inputs.shapes());
         }
@@ -82,8 +101,8 @@ impl Network {
             Mode::Eval => {
                 let compiled = self.compiled(&self.inference, &inputs)?;
                 let mut caller = std::mem::take(self.callers.only());
-                let cpu = caller.cpu(&self.cpu);
-                let ran = compiled.forward(&self.bindings(&cpu), &mut caller.session, &inputs, 0);
+                let cpu = caller.cpu(self.device.cpu());
+                let ran = self.pass(&compiled, &cpu, &mut caller.session, &inputs, 0);
                 let own = self.callers.only();
                 *own = caller;
                 ran.map(|()| compiled.views(&self.blueprint.names, &own.session, inputs.batch))
@@ -95,23 +114,28 @@ impl Network {
         self.tape.last = None;
         let compiled = self.compiled(&self.training, inputs)?;
         self.record_tape(&compiled, inputs, seed)?;
-        for (index, measured) in compiled.measured.iter().enumerate().filter(|_| inputs.batch > 0) {
-            let output = |offset| {
-                compiled.program.output(&self.tape.session, compiled.outputs.len() + 2 * index + offset)
-            };
+        Ok(self.finish_forward(Pass { compiled, batch: inputs.batch, seed, is_kept: true }))
+    }
+
+    /// Takes in the statistics that a forward pass of training has measured, and returns its outputs.
+    pub(crate) fn finish_forward(&mut self, pass: Pass) -> NamedArrays<'_> {
+        let compiled = &pass.compiled;
+        for (index, measured) in compiled.measured.iter().enumerate().filter(|_| pass.batch > 0) {
+            let output =
+                |offset| compiled.output(&self.tape.session, compiled.outputs.len() + 2 * index + offset);
             let batch = Measurement { mean: output(0), variance: output(1), count: measured.count };
             self.statistics.update(measured.values.norm, &batch, measured.momentum);
             self.version += 1;
         }
-        let outputs = compiled.views(&self.blueprint.names, &self.tape.session, inputs.batch);
-        self.tape.last = Some(Pass { compiled, batch: inputs.batch, seed, is_kept: true });
-        Ok(outputs)
+        let outputs = compiled.views(&self.blueprint.names, &self.tape.session, pass.batch);
+        self.tape.last = Some(pass);
+        outputs
     }
 
     /// Runs a forward pass of training, and leaves its activations for the backward pass.
     fn record_tape(&mut self, compiled: &Compiled, inputs: &Bound<'_>, seed: u64) -> Result<(), Error> {
         let mut session = std::mem::take(&mut self.tape.session);
-        let ran = compiled.forward(&self.bindings(&self.cpu), &mut session, inputs, seed);
+        let ran = self.pass(compiled, self.device.cpu(), &mut session, inputs, seed);
         self.tape.session = session;
         ran
     }
@@ -141,7 +165,9 @@ impl Network {
             done(self.memory_mut(), all);
             return Ok(());
         }
-        if !is_kept {
+        // On a GPU, inference works in the same memory.
+        let is_there = |program| self.resident.lend(program, |gpu| gpu.has_activations(program));
+        if !is_kept || !compiled.offloaded.as_ref().is_none_or(is_there) {
             self.record_tape(&compiled, &inputs, seed)?;
         }
 
@@ -159,23 +185,32 @@ impl Network {
         };
         // `done` may change the weights.
         self.version += 1;
+        if let Some(program) = &compiled.offloaded {
+            let gradients = |output: usize| lookup(compiled.shapes.len() + output);
+            self.resident.lend(program, |gpu| gpu.backward(program, &mut self.memory, gradients))?;
+            let all = 0..self.memory.len();
+            done(&mut self.memory, all);
+            return Ok(());
+        }
         let state = &self.statistics.row;
-        Ok(compiled.program.backward(&self.cpu, &mut self.memory, state, &mut tape.session, lookup, done)?)
+        Ok(compiled.program.backward(
+            self.device.cpu(),
+            &mut self.memory,
+            state,
+            &mut tape.session.engine,
+            lookup,
+            done,
+        )?)
     }
 }
 
 impl Compiled {
-    fn forward(
-        &self,
-        model: &Bindings<'_>,
-        session: &mut Session,
-        inputs: &Bound<'_>,
-        seed: u64,
-    ) -> Result<(), Error> {
-        if inputs.batch > 0 {
-            self.program.forward(model, session, |index| inputs.get(index).unwrap_or_default(), seed)?;
+    /// The output of this number, of the forward pass that `session` has run.
+    fn output<'s>(&self, session: &'s Session, index: usize) -> &'s [f32] {
+        match &self.offloaded {
+            Some(program) => program.output(&session.outputs, index),
+            None => self.program.output(&session.engine, index),
         }
-        Ok(())
     }
 
     /// The outputs of the forward pass that `session` has run, under the network's own copies of their `names`.
@@ -186,7 +221,7 @@ impl Compiled {
         batch: usize,
     ) -> Named<'n, ArrayViewD<'s, f32>> {
         let view = |(index, port): (usize, &Port)| {
-            let values = if batch > 0 { self.program.output(session, index) } else { &[] };
+            let values = if batch > 0 { self.output(session, index) } else { &[] };
             let name =
                 names.iter().find(|&name| *name == port.name).expect("the recording has checked its outputs");
             (
@@ -255,7 +290,13 @@ impl Model for Network {
     }
 
     fn cpu(&self) -> Option<&Cpu> {
-        Some(&self.cpu)
+        Some(self.device.cpu())
+    }
+
+    fn accelerator(&mut self) -> Option<&mut dyn Accelerator> {
+        // Parameters that a user has added to the memory are not on the device.
+        let is_whole = self.memory.params().len() == self.blueprint.declarations.params.len();
+        (self.device.is_gpu() && is_whole).then_some(self)
     }
 }
 

@@ -6,7 +6,9 @@ use fatwood_engine::Program;
 use fatwood_trainer::Memory;
 
 use crate::blueprint::{Blueprint, Port, Recording};
+use crate::device::Device;
 use crate::error::Error;
+use crate::gpu;
 use crate::profile::Profile;
 use crate::scope::{Measured, Purpose};
 
@@ -16,6 +18,8 @@ const KEPT: usize = 32;
 #[derive(Clone, Debug)]
 pub(crate) struct Compiled {
     pub program: Program,
+    /// What runs in its place, if the network is on a GPU.
+    pub offloaded: Option<gpu::Program>,
     /// Of each input, with the batch.
     pub shapes: Vec<Vec<usize>>,
     pub outputs: Vec<Port>,
@@ -38,13 +42,14 @@ impl Compiled {
 #[derive(Debug)]
 pub(crate) struct Programs {
     purpose: Purpose,
+    gpu: Option<gpu::Gpu>,
     /// The last one used comes first.
     recent: Mutex<Vec<Arc<Compiled>>>,
 }
 
 impl Programs {
-    pub(crate) fn new(purpose: Purpose) -> Self {
-        Self { purpose, recent: Mutex::default() }
+    pub(crate) fn new(purpose: Purpose, device: &Device) -> Self {
+        Self { purpose, gpu: device.gpu.clone(), recent: Mutex::default() }
     }
 
     /// The program for inputs of these shapes. Finding one allocates nothing.
@@ -70,8 +75,9 @@ impl Programs {
         let shapes: Vec<_> = shapes.map(<[usize]>::to_vec).collect();
         let Recording { graph, outputs, measured, .. } =
             blueprint.record(self.purpose, &shapes, |key| !memory.is_frozen(key))?;
+        let offloaded = self.gpu.as_ref().map(|gpu| gpu.compile(graph.clone(), training)).transpose()?;
         let program = if training { Program::for_training(graph) } else { Program::for_inference(graph) }?;
-        let compiled = Arc::new(Compiled { program, shapes, outputs, measured });
+        let compiled = Arc::new(Compiled { program, offloaded, shapes, outputs, measured });
         let mut recent = self.lock();
         recent.truncate(KEPT - 1);
         recent.insert(0, Arc::clone(&compiled));
@@ -95,6 +101,6 @@ impl Programs {
 impl Clone for Programs {
     fn clone(&self) -> Self {
         let copies = self.lock().iter().map(|compiled| Arc::new(Compiled::clone(compiled))).collect();
-        Self { purpose: self.purpose, recent: Mutex::new(copies) }
+        Self { purpose: self.purpose, gpu: self.gpu.clone(), recent: Mutex::new(copies) }
     }
 }

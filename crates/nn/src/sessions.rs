@@ -2,10 +2,35 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use fatwood_engine::Session;
 use fatwood_kernels::{Buffer, Cpu};
 
+use crate::gpu;
 use crate::programs::Compiled;
+
+/// The host's memory for one caller's passes.
+#[derive(Debug, Default)]
+pub(crate) struct Session {
+    pub engine: fatwood_engine::Session,
+    /// What a GPU has sent back.
+    pub outputs: gpu::Outputs,
+}
+
+/// The network's memory on its GPU, from the first pass there. Callers take turns with it.
+#[derive(Debug, Default)]
+pub(crate) struct Resident(Mutex<Option<gpu::Session>>);
+
+impl Resident {
+    pub(crate) fn lend<T>(&self, program: &gpu::Program, work: impl FnOnce(&mut gpu::Session) -> T) -> T {
+        let mut session = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        work(session.get_or_insert_with(|| gpu::Session::new(program)))
+    }
+}
+
+impl Clone for Resident {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
 
 /// What one thread needs to run inference.
 #[derive(Debug, Default)]

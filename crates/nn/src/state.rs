@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::path::Path;
 
-use fatwood_kernels::Cpu;
 use fatwood_weights::{Tensor, Weights};
 
 use crate::blueprint::{Blueprint, INPUT, Port};
 use crate::compose::Layer;
+use crate::device::Device;
 use crate::error::{Cause, Error};
 use crate::network::Network;
 use crate::params::{NormSpec, is_within, join};
@@ -33,7 +33,7 @@ impl Network {
         weights: &Weights,
     ) -> Result<Self, Error> {
         let blueprint = Blueprint::new(layers.into(), Port::list(&[(INPUT, input_shape)]))?;
-        let mut network = Self::zeroed(blueprint, Cpu::new())?;
+        let mut network = Self::zeroed(blueprint, Device::default())?;
         network.load(weights)?;
         Ok(network)
     }
@@ -113,7 +113,7 @@ impl Network {
 
         let find = |key: String| weights.get(&format!("{prefix}{key}")).filter(|_| !skipped(&key));
         let read = |key, to: &mut [f32]| find(key).map_or(Ok(()), |tensor| tensor.read_f32_into(to));
-        let Self { cpu, memory, statistics, version, .. } = self;
+        let Self { device, memory, statistics, version, .. } = self;
         *version += 1;
         let params: Vec<_> =
             memory.params().map(|(key, param)| (key.to_owned(), param.range().len())).collect();
@@ -122,7 +122,7 @@ impl Network {
         for (key, len) in params {
             jobs.push((key, rest.split_off_mut(..len).expect("the parameters fill the row"), Ok(())));
         }
-        cpu.for_chunks(&mut jobs, 1, |_, jobs| {
+        device.cpu().for_chunks(&mut jobs, 1, |_, jobs| {
             jobs.iter_mut().for_each(|(key, to, result)| *result = read(std::mem::take(key), to));
         });
         jobs.into_iter().try_for_each(|(.., result)| result).map_err(Cause::File)?;
@@ -140,6 +140,7 @@ impl Network {
 
     /// All weights and running statistics, under the keys that [`Network::save`] gives them.
     pub fn tensors(&self) -> Result<Vec<(String, Tensor<'_>)>, Error> {
+        self.fetch()?;
         Ok(self.state().map_err(Cause::File)?)
     }
 

@@ -80,19 +80,20 @@ impl Network {
     /// Copies each weight and running statistic whose key both networks have, as from a trained head back into the
     /// whole network. If shapes differ under a key, the error names it and nothing is copied.
     pub fn copy_from(&mut self, other: &Self) -> Result<(), Error> {
-        Ok(self.copy_some(other, |_| true)?)
+        self.copy_some(other, |_| true)
     }
 
-    /// A network of other layers on the same threads, with this one's tensors under the keys that are `kept`.
+    /// A network of other layers on the same device, with this one's tensors under the keys that are `kept`.
     pub(crate) fn derive(&self, blueprint: Blueprint, kept: impl Fn(&str) -> bool) -> Result<Self, Error> {
-        let mut network = Self::zeroed(blueprint, self.cpu.clone())?;
+        let mut network = Self::zeroed(blueprint, self.device.clone())?;
         network.copy_some(self, &kept)?;
         network.freeze(|key| kept(key) && self.memory.is_frozen(key));
         network.head = self.head.clone().filter(|head| network.position(head).is_ok());
         Ok(network)
     }
 
-    fn copy_some(&mut self, other: &Self, kept: impl Fn(&str) -> bool) -> Result<(), Cause> {
+    fn copy_some(&mut self, other: &Self, kept: impl Fn(&str) -> bool) -> Result<(), Error> {
+        other.fetch()?;
         let shared = || other.memory.params().filter(|(key, _)| kept(key));
         for (key, param) in shared() {
             if let Some(own) = self.memory.get(key).filter(|own| own.shape() != param.shape()) {
@@ -100,7 +101,8 @@ impl Network {
                     key: key.into(),
                     given: param.shape().into(),
                     own: own.shape().into(),
-                });
+                }
+                .into());
             }
         }
         self.version += 1;

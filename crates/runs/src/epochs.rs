@@ -91,6 +91,7 @@ impl Epochs<'_> {
 }
 
 fn check_finite(network: &Network, epoch: usize) -> Result<(), Error> {
+    network.fetch()?;
     network.first_not_finite().map_or(Ok(()), |key| {
         let fault = format!("epoch {epoch}: training diverged, and {key} is not finite; lower the rate");
         Err(ErrorKind::Diverged.because(fault))

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fatwood_datasets::{Collection, Loader, Split};
 use fatwood_hub::Hub;
 use fatwood_models::{Architecture, Classifier, Problem};
-use fatwood_nn::{Cpu, Network, Weights};
+use fatwood_nn::{Cpu, Device, DeviceKind, Network, Weights};
 use fatwood_trainer::Ranks;
 
 use crate::data::is_floats;
@@ -58,6 +58,8 @@ pub struct Scoring {
     pub report: Option<PathBuf>,
     /// All cores by default.
     pub threads: Option<usize>,
+    /// Where the network computes: the CPU by default.
+    pub device: DeviceKind,
     /// The model's architecture, if it is [one of your own](Architecture::new).
     pub own_architecture: Option<Architecture>,
     /// Finds and downloads the data.
@@ -82,6 +84,7 @@ impl Scoring {
             frames: None,
             report: None,
             threads: None,
+            device: DeviceKind::Cpu,
             own_architecture: None,
             loader: Loader::new(),
             hub: Hub::new(),
@@ -124,7 +127,8 @@ impl Scoring {
             self.multi_label || record.as_ref().is_some_and(|record| record.settings.multi_label);
         let cpu = self.threads.map_or_else(Cpu::new, Cpu::with_threads);
         let threads = cpu.threads();
-        let subject = if is_declared { self.with_sigmoids(subject)? } else { subject }.with_cpu(cpu);
+        let device = Device::open(self.device, cpu)?;
+        let subject = if is_declared { self.with_sigmoids(subject)? } else { subject }.with_device(device);
         let has_sigmoids = matches!(&subject, Subject::Pictures(model) if has_sigmoids(model));
         let (samples, name) = select(self, record.as_ref(), is_declared || has_sigmoids)?;
 

@@ -35,6 +35,7 @@ pub(crate) struct Feeds {
 impl Setup {
     /// Opens the model and the data, and settles every setting.
     pub(crate) fn new(asked: &Training) -> Result<(Self, Record), Error> {
+        let device = asked.open_device()?;
         let pinned = pinned(asked)?;
         let start = Start::open(&pinned)?;
         let first_weights = start.fingerprint()?;
@@ -46,9 +47,8 @@ impl Setup {
         settings.validation =
             if data.fingerprints.contains_key("validation") { asked.validation } else { Some(data.share) };
 
-        let cpu = asked.cpu()?;
-        let (threads, mut parts) = (cpu.threads(), None);
-        subject = subject.with_cpu(cpu);
+        let (threads, mut parts) = (device.cpu().threads(), None);
+        subject = subject.with_device(device);
         if settings.freeze == Freeze::Backbone {
             let network = subject.network()?;
             let head = network

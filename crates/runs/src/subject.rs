@@ -6,7 +6,7 @@ use std::path::Path;
 use fatwood_datasets::Collection;
 use fatwood_hub::Hub;
 use fatwood_models::{Architecture, Checkpoint, Classifier, Open, Preprocess, Problem};
-use fatwood_nn::{Cpu, Network};
+use fatwood_nn::{Device, Network};
 use fatwood_video_io::Resize;
 
 use crate::data::{is_floats, sample_shape};
@@ -251,10 +251,10 @@ impl Subject {
         }
     }
 
-    pub(crate) fn with_cpu(self, cpu: Cpu) -> Self {
+    pub(crate) fn with_device(self, device: Device) -> Self {
         match self {
-            Self::Pictures(model) => Self::Pictures(model.with_cpu(cpu).into()),
-            Self::Arrays(network) => Self::Arrays(network.with_cpu(cpu).into()),
+            Self::Pictures(model) => Self::Pictures(model.with_device(device).into()),
+            Self::Arrays(network) => Self::Arrays(network.with_device(device).into()),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fatwood_nn::Cpu;
+use fatwood_nn::Device;
 use fatwood_onnx::Graph;
 use ndarray::{Array2, ArrayView4, Axis, s};
 use serde_json::Value;
@@ -19,7 +19,6 @@ const MAX_BATCH_VALUES: usize = 1 << 28;
 #[derive(Clone, Debug)]
 pub(crate) struct Imported {
     pub graph: Graph,
-    pub cpu: Cpu,
     pub channels_last: bool,
     /// The only batch size that it takes, if it is so strict.
     batch: Option<usize>,
@@ -104,16 +103,16 @@ impl Imported {
                 format!("the graph takes {input}, which is too large a batch, or empty"),
             ));
         }
-        Ok(Self { graph, cpu: Cpu::new(), channels_last, batch })
+        Ok(Self { graph, channels_last, batch })
     }
 
     /// The same for samples of another shape, if the graph takes those.
     pub(crate) fn resized(&self, shape: [usize; 3]) -> Result<Self, Error> {
-        Ok(Self::new(self.graph.clone(), shape)?.with_cpu(self.cpu.clone()))
+        Self::new(self.graph.clone(), shape)
     }
 
-    pub(crate) fn with_cpu(self, cpu: Cpu) -> Self {
-        Self { graph: self.graph.with_cpu(cpu.clone()), cpu, ..self }
+    pub(crate) fn with_device(self, device: Device) -> Self {
+        Self { graph: self.graph.with_device(device), ..self }
     }
 
     pub(crate) fn is_not_native(&self) -> Error {

@@ -17,11 +17,11 @@ impl Classifier {
     /// Makes a [network](Classifier::network) of an ONNX model, as [`Tunable`] describes. Any other model has one
     /// already. A file that does not end in a linear layer becomes a backbone.
     pub(crate) fn with_tunable(self) -> Result<Self, Error> {
-        let Engine::Onnx(Imported { graph, channels_last, cpu, .. }) = &self.engine else { return Ok(self) };
+        let Engine::Onnx(Imported { graph, channels_last, .. }) = &self.engine else { return Ok(self) };
         let is_backbone = self.labels().is_empty();
         let open = if is_backbone { Tunable::open_backbone } else { Tunable::open };
         let tunable = open(graph.path(), self.preprocess.shape(), *channels_last)?;
-        let network = tunable.network()?.with_cpu(cpu.clone());
+        let network = tunable.network()?.with_device(graph.device().clone());
         let mut model = match network.head() {
             Some(_) => self.clone().on(Engine::Native(network.into())),
             None => Self::new(network, self.preprocess.clone(), 0, Vec::new()),
@@ -50,7 +50,7 @@ pub(crate) fn with_new_head(
     }
     let mut network = Network::new(tunable.layers(classes), old.input_shape(), seed)?;
     network.copy_from(old)?;
-    Ok(with_head(network, Tunable::HEAD, classes)?.with_cpu(old.cpu().cloned().unwrap_or_default()))
+    Ok(with_head(network, Tunable::HEAD, classes)?.with_device(old.device().clone()))
 }
 
 /// No file declares one, so it goes by where most of the backbone's weights are: in convolutions or in matrices.

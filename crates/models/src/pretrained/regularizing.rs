@@ -33,7 +33,7 @@ impl Classifier {
         network.copy_from(old)?;
         network.freeze(|key| old.memory().is_frozen(key));
         let network = with_head(network, card.head()?, labels.len())?;
-        self.engine = Engine::Native(network.with_cpu(old.cpu().cloned().unwrap_or_default()).into());
+        self.engine = Engine::Native(network.with_device(old.device().clone()).into());
         Ok(self.with_card(card))
     }
 }

@@ -7,7 +7,7 @@ mod npz;
 
 use std::sync::Arc;
 
-use fatwood_nn::{Cpu, NamedArrays, Network};
+use fatwood_nn::{Cpu, Device, NamedArrays, Network};
 #[cfg(feature = "onnx")]
 use fatwood_onnx::Graph;
 
@@ -57,12 +57,18 @@ impl Runner {
     /// Computes on `cpu`, instead of on all cores with the best instruction set.
     #[must_use]
     pub fn with_cpu(self, cpu: Cpu) -> Self {
+        self.with_device(cpu.into())
+    }
+
+    /// Computes on `device`, which may be a GPU.
+    #[must_use]
+    pub fn with_device(self, device: Device) -> Self {
         match self.0 {
             Model::Native(network) | Model::Alone(network) => {
-                Arc::unwrap_or_clone(network).with_cpu(cpu).into()
+                Arc::unwrap_or_clone(network).with_device(device).into()
             }
             #[cfg(feature = "onnx")]
-            Model::Onnx(graph) => graph.with_cpu(cpu).into(),
+            Model::Onnx(graph) => graph.with_device(device).into(),
         }
     }
 

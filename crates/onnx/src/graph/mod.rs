@@ -11,23 +11,25 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use fatwood_nn::{Cpu, Profile};
+use fatwood_nn::{Cpu, Device, Profile};
 use ndarray::{ArrayD, ArrayView, Dimension};
 
 use self::fallback::Fallback;
-use self::native::{Native, Stop};
+use self::native::{Native, OnGpu, Stop};
 use crate::error::{Error, ErrorKind};
 use crate::file::{self, Makers, Model};
 use crate::{Port, Value};
 
-/// An ONNX file, ready to run on the CPU. Clones share the weights, and any number of threads may run it at once.
+/// An ONNX file, ready to run on the CPU or a [GPU](Graph::with_device). Clones share the weights, and any number of
+/// threads may run it at once.
 ///
 /// It runs on fatwood's own engine, which makes a program for each shape of the inputs when they first come. A file with
 /// an operator that the engine lacks runs wholly on rten instead, after a warning that names the operator.
 #[derive(Clone)]
 pub struct Graph {
     shared: Arc<Shared>,
-    cpu: Cpu,
+    device: Device,
+    on_gpu: Option<Arc<OnGpu>>,
 }
 
 struct Shared {
@@ -76,7 +78,7 @@ impl Graph {
         if let Some(obstacle) = &shared.obstacle {
             shared.fall_back(obstacle)?;
         }
-        Ok(Self { shared: shared.into(), cpu: Cpu::new() })
+        Ok(Self { shared: shared.into(), device: Device::default(), on_gpu: None })
     }
 
     /// Computes on so many threads, instead of on all cores.
@@ -88,7 +90,18 @@ impl Graph {
     /// Computes on `cpu`, in its precision. rten takes only its number of threads.
     #[must_use]
     pub fn with_cpu(self, cpu: Cpu) -> Self {
-        Self { cpu, ..self }
+        self.with_device(cpu.into())
+    }
+
+    /// Computes on `device`. On a GPU, what fatwood's own engine lacks is an error, since rten cannot run there.
+    #[must_use]
+    pub fn with_device(self, device: Device) -> Self {
+        Self { on_gpu: OnGpu::new(&device).map(Arc::new), device, ..self }
+    }
+
+    /// Where it computes.
+    pub fn device(&self) -> &Device {
+        &self.device
     }
 
     /// The file.
@@ -167,13 +180,17 @@ impl Graph {
         let inputs = conformed.collect::<Result<Vec<_>, _>>()?;
         let lacking = match obstacle {
             Some(obstacle) => obstacle.clone(),
-            None => match native.run(&self.cpu, &inputs, outputs) {
+            None => match native.run(self.device.cpu(), self.on_gpu.as_deref(), &inputs, outputs) {
                 Ok(outputs) => return Ok(outputs),
                 Err(Stop::Failed(error)) => return Err(error),
                 Err(Stop::Lacks(what)) => what,
             },
         };
-        self.shared.fall_back(&lacking)?.run(self.cpu.threads(), &inputs, outputs)
+        if self.device.is_gpu() {
+            let fault = format!("fatwood's engine lacks {lacking}, so the file cannot run on a GPU");
+            return Err(Error::new(ErrorKind::Unsupported, fault));
+        }
+        self.shared.fall_back(&lacking)?.run(self.device.cpu().threads(), &inputs, outputs)
     }
 }
 

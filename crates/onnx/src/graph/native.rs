@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fatwood_engine::{Bindings, PackedWeights, Program, Session};
-use fatwood_nn::{Cpu, Profile};
+use fatwood_nn::{Cpu, Device, Offload, OffloadProgram, Profile};
 use rten_onnx::onnx::DataType;
 
 use crate::Value;
@@ -24,10 +24,23 @@ pub(super) struct Native {
     sessions: Mutex<Vec<Session>>,
 }
 
+/// The file's weights on a GPU, and its programs there.
+pub(super) struct OnGpu {
+    offload: Offload,
+    programs: Mutex<Vec<Arc<Compiled>>>,
+}
+
+impl OnGpu {
+    pub(super) fn new(device: &Device) -> Option<Self> {
+        Offload::new(device).map(|offload| Self { offload, programs: Mutex::default() })
+    }
+}
+
 struct Compiled {
     inputs: Vec<Given>,
     outputs: Vec<(Vec<usize>, DataType)>,
     program: Program,
+    offloaded: Option<OffloadProgram>,
 }
 
 /// Why the engine gave no outputs.
@@ -49,6 +62,12 @@ impl From<fatwood_engine::Error> for Stop {
     }
 }
 
+impl From<fatwood_nn::Error> for Stop {
+    fn from(error: fatwood_nn::Error) -> Self {
+        Error::new(ErrorKind::Run, error).into()
+    }
+}
+
 /// Neither list has an invariant that a panic could break.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -61,6 +80,18 @@ impl Compiled {
                 && given.numbers.as_ref().is_none_or(|numbers| numbers == value.to_f64())
         };
         self.outputs.len() == outputs && self.inputs.iter().zip(inputs).all(fits)
+    }
+
+    /// The outputs, from the numbers of those that have any.
+    fn values<'a>(
+        &self,
+        mut computed: impl Iterator<Item = &'a [f32]>,
+    ) -> Result<Vec<Value<'static>>, Error> {
+        let output = |(shape, dtype): &(Vec<usize>, DataType)| {
+            let floats = if shape.contains(&0) { &[] } else { computed.next().unwrap_or_default() };
+            Value::from_floats(shape, *dtype, floats)
+        };
+        self.outputs.iter().map(output).collect()
     }
 }
 
@@ -77,32 +108,33 @@ impl Native {
     pub(super) fn run(
         &self,
         cpu: &Cpu,
+        gpu: Option<&OnGpu>,
         inputs: &[Value],
         outputs: usize,
     ) -> Result<Vec<Value<'static>>, Stop> {
-        let compiled = self.compiled(inputs, outputs)?;
+        let compiled = self.compiled(gpu, inputs, outputs)?;
         let is_fed = |(given, _): &(&Given, _)| given.numbers.is_none() && !given.shape.contains(&0);
         let fed = compiled.inputs.iter().zip(inputs).filter(is_fed);
         let floats = fed.map(|(_, value)| exact_floats(value)).collect::<Result<Vec<_>, _>>()?;
 
+        if let Some((gpu, program)) = gpu.zip(compiled.offloaded.as_ref()) {
+            let computed = gpu.offload.run(program, &self.model.row, |index| &floats[index])?;
+            return Ok(compiled.values(computed.iter().map(Vec::as_slice))?);
+        }
+
         let model = Bindings { cpu, weights: &self.model.row, state: &[], version: 0, packed: &self.packed };
         let mut session = lock(&self.sessions).pop().unwrap_or_default();
         compiled.program.forward(&model, &mut session, |index| &floats[index], 0)?;
-        let mut computed = (0..).map(|index| compiled.program.output(&session, index));
-        let output = |(shape, dtype): &(Vec<usize>, DataType)| {
-            let floats = if shape.contains(&0) { &[] } else { computed.next().unwrap_or_default() };
-            Value::from_floats(shape, *dtype, floats)
-        };
-        let outputs = compiled.outputs.iter().map(output).collect::<Result<_, _>>()?;
+        let outputs = compiled.values((0..).map(|index| compiled.program.output(&session, index)))?;
         lock(&self.sessions).push(session);
         Ok(outputs)
     }
 
-    fn compiled(&self, inputs: &[Value], outputs: usize) -> Result<Arc<Compiled>, Stop> {
-        let mut programs = lock(&self.programs);
+    fn compiled(&self, gpu: Option<&OnGpu>, inputs: &[Value], outputs: usize) -> Result<Arc<Compiled>, Stop> {
+        let mut programs = lock(gpu.map_or(&self.programs, |gpu| &gpu.programs));
         let compiled = match programs.iter().position(|compiled| compiled.serves(inputs, outputs)) {
             Some(index) => programs.remove(index),
-            None => self.compile(inputs, outputs)?.into(),
+            None => self.compile(gpu, inputs, outputs)?.into(),
         };
         if programs.len() == KEPT {
             programs.remove(0);
@@ -111,7 +143,7 @@ impl Native {
         Ok(compiled)
     }
 
-    fn compile(&self, values: &[Value], outputs: usize) -> Result<Compiled, Stop> {
+    fn compile(&self, gpu: Option<&OnGpu>, values: &[Value], outputs: usize) -> Result<Compiled, Stop> {
         let ports = &self.model.inputs;
         let given = |(value, port): (&Value, &crate::file::Declared)| Given {
             shape: value.shape().into(),
@@ -125,8 +157,10 @@ impl Native {
             let needed =
                 match import(&self.model, Request { inputs: &inputs, outputs: &names, fixed_batch: None }) {
                     Ok(imported) => {
+                        let offloaded =
+                            gpu.map(|gpu| gpu.offload.compile(imported.graph.clone())).transpose()?;
                         let program = Program::for_inference(imported.graph)?;
-                        return Ok(Compiled { inputs, outputs: imported.outputs, program });
+                        return Ok(Compiled { inputs, outputs: imported.outputs, program, offloaded });
                     }
                     Err(Fault::Inputs(needed)) => needed,
                     Err(Fault::Unsupported(what)) => return Err(Stop::Lacks(what)),

@@ -11,7 +11,7 @@ use std::time::Duration;
 use fatwood_datasets::Loader;
 use fatwood_hub::Hub;
 use fatwood_models::{Architecture, PreprocessChanges};
-use fatwood_nn::{Cpu, Precision};
+use fatwood_nn::{Cpu, Device, DeviceKind, Precision};
 use fatwood_trainer::Ranks;
 use fatwood_video_io::read_config;
 use serde::{Deserialize, Serialize};
@@ -141,6 +141,9 @@ pub struct Training {
     /// By default all cores, divided among the ranks that share them.
     #[serde(skip_serializing)]
     pub threads: Option<usize>,
+    /// Where the network computes: the CPU by default. A run does not record it, and can go on anywhere.
+    #[serde(skip_serializing, deserialize_with = "choices::by_name::deserialize")]
+    pub device: DeviceKind,
     /// Finds and downloads the data.
     #[serde(skip)]
     pub loader: Loader,
@@ -206,6 +209,7 @@ impl Default for Training {
             finish: false,
             checkpoint_every: Duration::from_secs(60),
             threads: None,
+            device: DeviceKind::Cpu,
             loader: Loader::new(),
             hub: Hub::new(),
         }
@@ -239,9 +243,10 @@ impl Training {
         config.parse().map_err(|error| ErrorKind::Setting.because(error))
     }
 
-    pub(crate) fn cpu(&self) -> Result<Cpu, Error> {
+    pub(crate) fn open_device(&self) -> Result<Device, Error> {
         let cpu = Cpu::with_threads(self.threads.unwrap_or_else(|| self.ranks.threads()));
-        cpu.with_precision(self.precision).map_err(|error| ErrorKind::Setting.because(error))
+        let cpu = cpu.with_precision(self.precision).map_err(|error| ErrorKind::Setting.because(error))?;
+        Device::for_rank(self.device, cpu, &self.ranks).map_err(|error| ErrorKind::Setting.because(error))
     }
 
     /// The settings of the run in `folder`, set to go on with it.
