@@ -132,8 +132,11 @@ fn print_table(evaluation: &Evaluation, asked: Option<f64>) -> io::Result<()> {
     writeln!(out)?;
     let shown = asked.map_or(vec![0.5, 0.9], |asked| vec![asked]);
     for step in evaluation.coverage.iter().filter(|step| shown.contains(&step.threshold)) {
-        let [answered, right] = [Some(step.coverage), step.accuracy].map(percent);
-        writeln!(out, "at a threshold of {}: {answered} answered, {right} of them right", step.threshold)?;
+        write!(out, "at a threshold of {}: {} answered", step.threshold, percent(Some(step.coverage)))?;
+        if step.accuracy.is_some() {
+            write!(out, ", {} of them right", percent(step.accuracy))?;
+        }
+        writeln!(out)?;
     }
     if !suspects.is_empty() {
         writeln!(out, "likely wrong labels: {}; --report, --csv and --json name them", suspects.len())?;

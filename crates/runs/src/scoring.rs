@@ -190,6 +190,7 @@ impl Scoring {
     fn task(&self, samples: &Collection, is_declared: bool, has_sigmoids: bool) -> Arc<dyn LearningTask> {
         let threshold = self.threshold;
         if is_declared || (0..samples.len()).any(|index| samples.labels_of(index).len() != 1) {
+            warn_of_absent_labels(samples);
             return Arc::new(ManyLabels { threshold });
         }
         if has_sigmoids {
@@ -222,6 +223,19 @@ impl Scoring {
             );
         }
         samples.with_classes(classes).map_err(|error| ErrorKind::Data.at(&self.data, error))
+    }
+}
+
+/// A column that is missing or empty looks just so.
+fn warn_of_absent_labels(samples: &Collection) {
+    let counted = samples.classes().iter().zip(samples.counts());
+    let absent: Vec<_> = counted.filter(|&(_, count)| count == 0).map(|(name, _)| name).collect();
+    if let Some(first) = absent.first() {
+        log::warn!(
+            "no sample has {} of the model's {} labels, such as {first:?}; each counts as 0 in mAP and the macro scores",
+            absent.len(),
+            samples.classes().len()
+        );
     }
 }
 

@@ -147,6 +147,16 @@ fn what_is_unclear_is_refused_or_counted() {
 }
 
 #[test]
+fn an_empty_cell_beside_zeros_is_taken_for_no_with_a_warning() {
+    for (no, is_warned_of) in [("0", true), ("", false)] {
+        let table = format!("file,cat,owl\na.png,1,{no}\nb.png,,1\nc.png,{no},{no}\nd.png,1,1\n");
+        let samples = open(loader(), "list.csv", table).unwrap();
+        assert_eq!(told(&samples), "cat, owl, , cat+owl");
+        assert_eq!(samples.account().notes().concat().contains("the empty cells of cat are"), is_warned_of);
+    }
+}
+
+#[test]
 fn held_out_samples_follow_the_training_ones() {
     let folder = pictures(&["a.png", "b.png", "c.png", "d.png", "e.png", "f.png"]);
     fs::write(folder.path().join("train.csv"), of_cells(["haze road", "road", "road haze", "haze"])).unwrap();

@@ -119,9 +119,20 @@ impl LabelSets {
                 names(&chosen)
             ));
         }
-        let sets =
-            if are_flags { of_flags(&chosen, rows) } else { Ok(of_lists(&chosen, rows, origin, reading)) };
-        sets.map_err(|error| error.at(origin.display()))
+        if !are_flags {
+            return Ok(of_lists(&chosen, rows, origin, reading));
+        }
+        // Where no is written out, an empty cell may be one that nobody has filled in.
+        let says_no = |column: &&Column| column.filled().any(|text| cell::flag(text) == Some(false));
+        let gaps: Vec<_> = chosen.iter().copied().filter(|column| column.filled().count() < rows).collect();
+        if !gaps.is_empty() && chosen.iter().any(says_no) {
+            reading.note(format_args!(
+                "{}: the empty cells of {} are taken for no",
+                origin.display(),
+                names(&gaps)
+            ));
+        }
+        of_flags(&chosen, rows).map_err(|error| error.at(origin.display()))
     }
 
     /// Whether any row has a label.
