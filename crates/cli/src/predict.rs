@@ -78,7 +78,11 @@ impl ResultArgs {
     }
 
     fn format(&self) -> AnswerFormat {
-        match (self.json, self.csv) {
+        // Whoever asks for a spreadsheet is then told to name the file `.csv`.
+        let extension = self.out.as_ref().and_then(|out| out.extension()).unwrap_or_default();
+        let is_sheet =
+            ["xlsx", "xls", "ods", "tsv"].iter().any(|sheet| extension.eq_ignore_ascii_case(sheet));
+        match (self.json, self.csv || is_sheet) {
             (true, _) => AnswerFormat::Json,
             (_, true) => AnswerFormat::Csv,
             _ => self.out.as_ref().and_then(AnswerFormat::of).unwrap_or_default(),
