@@ -8,9 +8,11 @@ use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 /// Longer than any system's longest path.
 const MAX_NAME_BYTES: usize = 1 << 17;
 
+type Text<R> = BufReader<DecodeReaderBytes<R, Vec<u8>>>;
+
 /// The names of a list, each as soon as its end has been read. Nothing comes after an error.
 pub(super) struct Names<R> {
-    bytes: Option<Bytes<BufReader<DecodeReaderBytes<R, Vec<u8>>>>>,
+    bytes: Option<Bytes<Text<R>>>,
     any: bool,
 }
 
