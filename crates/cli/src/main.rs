@@ -62,9 +62,9 @@ enum Command {
     /// Read PyTorch Hub repositories, load their models and download checkpoints
     #[command(subcommand)]
     Hub(hub::Command),
-    /// Inspect, convert and draw on videos and folders of frames
+    /// Inspect, cut and draw on videos and folders of frames, and follow their motion
     #[command(subcommand)]
-    Video(video::Command),
+    Video(Box<video::Command>),
     /// Inspect and convert .pth and safetensors files
     #[command(subcommand)]
     Weights(weights::Command),
@@ -114,7 +114,7 @@ fn main() -> ExitCode {
         Command::Export(args) => export::run(args),
         Command::Data(command) => data::run(command),
         Command::Hub(command) => hub::run(command),
-        Command::Video(command) => video::run(command),
+        Command::Video(command) => video::run(*command),
         Command::Weights(command) => weights::run(command),
         Command::Cache(command) => cache::run(command),
         Command::Doctor(args) => doctor::run(args),

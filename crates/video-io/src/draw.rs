@@ -1,21 +1,26 @@
-//! Point tracks drawn over their clip.
+//! Point tracks, or anything else, drawn over a clip.
 
 use std::path::Path;
 
 use fatwood_images::internal::about;
-use fatwood_images::{distinct_colour, draw_dot};
-use ndarray::{Array3, Axis};
+use ndarray::{Array3, ArrayViewMut3};
 
-use crate::convert::{open_to_copy, write_clip};
-use crate::{Error, ReadOptions, Result, Selection, WriteOptions, read_tracks};
+use crate::convert::open_to_copy;
+use crate::copy::Copier;
+use crate::cut::Plan;
+use crate::progress::Progress;
+use crate::trails::Marks;
+use crate::{Cut, Error, ReadOptions, Reader, Result, WriteOptions, read_tracks};
 
-/// How [`draw_tracks`] reads, draws and writes.
+/// How [`draw_tracks`] and [`draw_on_clip`] read, draw and write.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct DrawOptions {
-    radius: Option<f32>,
+    marks: Marks,
+    cut: Cut,
     read: ReadOptions,
     write: WriteOptions,
+    progress: Progress,
 }
 
 impl DrawOptions {
@@ -26,7 +31,22 @@ impl DrawOptions {
 
     /// The radius of a dot in pixels. The default is 1/150 of the frame's shorter side, and at least 2.
     pub fn radius(self, radius: f32) -> Self {
-        Self { radius: Some(radius), ..self }
+        Self { marks: Marks { radius: Some(radius), ..self.marks }, ..self }
+    }
+
+    /// Draws a fading line through where each point was in so many `frames` before. The default is 0.
+    pub fn trail(self, frames: usize) -> Self {
+        Self { marks: Marks { trail: frames, ..self.marks }, ..self }
+    }
+
+    /// The part of the clip to draw on. Tracks have a row for each of its frames.
+    pub fn cut(self, cut: Cut) -> Self {
+        Self { cut, ..self }
+    }
+
+    /// Calls `progress(done, total)` after each frame.
+    pub fn progress(self, progress: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
+        Self { progress: Progress::new(progress), ..self }
     }
 
     /// How the clip is read. With a resolution, the tracks are in pixels of the resized frames.
@@ -55,22 +75,44 @@ pub fn draw_tracks(
     output: impl AsRef<Path>,
     options: &DrawOptions,
 ) -> Result<usize> {
-    if let Some(radius) = options.radius.filter(|radius| !radius.is_finite() || *radius <= 0.0) {
-        return Err(Error::input(format_args!("the radius must be a positive number, not {radius}")));
-    }
+    options.marks.check()?;
     let mut reader = open_to_copy(video.as_ref(), output.as_ref(), &options.read)?;
-    let indices = reader.resolve(Selection::all())?;
-    let tracks = about(tracks.as_ref(), || load(tracks.as_ref(), indices.len()))?;
-    write_clip(&mut reader, &indices, output.as_ref(), &options.write, |index, mut frame| {
-        let (height, width, _) = frame.dim();
-        let radius = options.radius.unwrap_or((height.min(width) as f32 / 150.0).max(2.0));
-        for (number, point) in tracks.index_axis(Axis(0), index).outer_iter().enumerate() {
-            if point.get(2).is_none_or(|&visibility| visibility > 0.5) {
-                draw_dot(&mut frame, [point[0], point[1]], radius, distinct_colour(number));
-            }
-        }
+    let plan = options.cut.plan(&reader)?;
+    let tracks = about(tracks.as_ref(), || load(tracks.as_ref(), plan.indices.len()))?;
+    write(&mut reader, &plan, output.as_ref(), options, |number, frame| {
+        options.marks.draw(frame, tracks.view(), number)
+    })
+}
+
+/// Copies a clip as [`convert`](crate::convert()) does, with its time stamps and sound, and returns the number of
+/// frames. `draw` gets each frame's index in the clip and its H,W,3 pixels on the way.
+///
+/// # Errors
+/// As [`convert`](crate::convert()).
+pub fn draw_on_clip(
+    video: impl AsRef<Path>,
+    output: impl AsRef<Path>,
+    options: &DrawOptions,
+    mut draw: impl FnMut(usize, ArrayViewMut3<'_, u8>),
+) -> Result<usize> {
+    let mut reader = open_to_copy(video.as_ref(), output.as_ref(), &options.read)?;
+    let plan = options.cut.plan(&reader)?;
+    write(&mut reader, &plan, output.as_ref(), options, |number, frame| draw(plan.indices[number], frame))
+}
+
+fn write(
+    reader: &mut Reader,
+    plan: &Plan,
+    output: &Path,
+    options: &DrawOptions,
+    mut draw: impl FnMut(usize, ArrayViewMut3<'_, u8>),
+) -> Result<usize> {
+    let mut count = options.progress.counter(plan.indices.len());
+    Copier::start(reader, plan, output, &options.write)?.run(reader, plan, |number, frame| {
+        draw(number, frame);
+        count();
     })?;
-    Ok(indices.len())
+    Ok(plan.indices.len())
 }
 
 fn load(path: &Path, frames: usize) -> Result<Array3<f32>> {

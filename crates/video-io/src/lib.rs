@@ -2,26 +2,37 @@
 
 mod config;
 mod convert;
+mod copy;
+mod cut;
 mod draw;
 mod folder;
+#[cfg(feature = "motion")]
+mod motion;
 mod npy;
 mod pixels;
+mod progress;
 mod read;
 mod sniff;
 mod tracks;
+mod trails;
 #[cfg(feature = "video")]
 mod video;
 mod write;
 
 pub use config::{Config, read_config};
 pub use convert::{ConvertOptions, Dtype, convert};
-pub use draw::{DrawOptions, draw_tracks};
+pub use cut::Cut;
+pub use draw::{DrawOptions, draw_on_clip, draw_tracks};
 pub use fatwood_files::npy::Number;
 pub use fatwood_images::{
     Error, ErrorKind, Filter, Frame, MAX_PIXELS, Preprocess, PreprocessBuilder, Resize, Result, Rounding,
     is_image_path, list_frames,
 };
+#[cfg(feature = "motion")]
+pub use fatwood_motion::{Quality, Queries};
 pub use folder::create_folder;
+#[cfg(feature = "motion")]
+pub use motion::{FlowOptions, TrackOptions, read_queries, track_clip, write_flow};
 pub use ndarray;
 pub use pixels::{Channels, Sample};
 pub use read::{Info, ReadOptions, Reader, Selection, Stream, Timed, read_frame, read_video};

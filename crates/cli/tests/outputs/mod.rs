@@ -1,6 +1,7 @@
 //! What holds for the output of every command.
 
 mod answers;
+mod clips;
 mod runs;
 #[cfg(feature = "serve")]
 mod serve;

@@ -1,5 +1,6 @@
 //! Writes numbered frames, on all cores.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -20,12 +21,24 @@ pub(crate) struct FolderWriter {
     extension: String,
     zero_padded: bool,
     overwrite: bool,
+    /// The frames' names, unless they count from 0.
+    numbers: Option<Vec<usize>>,
     waiting: Vec<Frame>,
     written: usize,
 }
 
 impl FolderWriter {
-    pub(crate) fn create(destination: &Path, options: &WriteOptions) -> Result<Self> {
+    pub(crate) fn create(
+        destination: &Path,
+        options: &WriteOptions,
+        numbers: Option<Vec<usize>>,
+    ) -> Result<Self> {
+        let mut seen = HashSet::new();
+        if let Some(twice) = numbers.iter().flatten().find(|&&number| !seen.insert(number)) {
+            return Err(Error::input(format_args!(
+                "frame {twice} is taken twice, so it cannot keep its number"
+            )));
+        }
         let extension = options.extension.trim_start_matches('.').to_owned();
         let format = Format::for_writing(&extension)?;
         stale_frames(destination, options.overwrite)?;
@@ -36,6 +49,7 @@ impl FolderWriter {
             extension,
             zero_padded: options.zero_padded,
             overwrite: options.overwrite,
+            numbers,
             waiting: Vec::new(),
             written: 0,
         })
@@ -51,10 +65,12 @@ impl FolderWriter {
     pub(crate) fn finish(mut self) -> Result<()> {
         self.flush()?;
         // The padding is known only now that the frames are counted.
-        let digits = if self.zero_padded { self.written.to_string().len() } else { 0 };
-        for number in 0..self.written {
+        let numbers = self.numbers.take().unwrap_or_else(|| (0..self.written).collect());
+        let end = numbers.iter().max().map_or(0, |last| last + 1);
+        let digits = if self.zero_padded { end.to_string().len() } else { 0 };
+        for (place, number) in numbers.into_iter().enumerate() {
             let name = self.folder.path().join(format!("{number:0digits$}.{}", self.extension));
-            fs::rename(self.unfinished(number), name).map_err(Error::io)?;
+            fs::rename(self.unfinished(place), name).map_err(Error::io)?;
         }
         self.folder.commit(&stale_frames(&self.destination, self.overwrite)?).map_err(Error::io)
     }

@@ -194,6 +194,17 @@ impl Reader {
         &self.path
     }
 
+    pub(crate) fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    /// A video file's sound for `length` seconds, from so many after the first frame.
+    #[cfg(feature = "video")]
+    pub(crate) fn sound(&self, start: f64, length: f64) -> Option<crate::video::Stretch> {
+        let Source::Video(video) = &self.source else { return None };
+        video.sound(self.timeline.offset + start, length)
+    }
+
     pub(crate) fn resolve(&self, frames: Selection) -> Result<Vec<usize>> {
         about(&self.path, || frames.resolve(self.times().len()))
     }

@@ -38,6 +38,16 @@ impl Selection {
         Self { frames: Frames::Range { start, end }, stride: 1 }
     }
 
+    /// Whether the frames follow each other.
+    pub(crate) fn is_stretch(&self) -> bool {
+        self.stride == 1 && matches!(self.frames, Frames::Range { .. })
+    }
+
+    /// Whether they follow each other to the clip's end.
+    pub(crate) fn is_open(&self) -> bool {
+        self.stride == 1 && matches!(self.frames, Frames::Range { end: None, .. })
+    }
+
     /// The indices that this means in a clip of `len` frames.
     pub(crate) fn resolve(self, len: usize) -> Result<Vec<usize>> {
         if self.stride == 0 {

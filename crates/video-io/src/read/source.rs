@@ -33,11 +33,19 @@ pub(crate) struct Timeline {
     pub(crate) times: Vec<f64>,
     pub(crate) fps: f64,
     pub(crate) duration: f64,
+    /// When the first frame is shown on the file's own clock.
+    #[cfg_attr(not(feature = "video"), allow(dead_code))]
+    pub(crate) offset: f64,
 }
 
 impl Timeline {
     pub(crate) fn even(len: usize, fps: f64) -> Self {
-        Self { times: (0..len).map(|index| index as f64 / fps).collect(), fps, duration: len as f64 / fps }
+        Self {
+            times: (0..len).map(|index| index as f64 / fps).collect(),
+            fps,
+            duration: len as f64 / fps,
+            offset: 0.0,
+        }
     }
 }
 

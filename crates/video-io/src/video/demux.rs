@@ -41,7 +41,7 @@ impl Origin {
         }
     }
 
-    fn open(&self) -> Result<Input> {
+    pub(super) fn open(&self) -> Result<Input> {
         let mut options = Dictionary::new();
         options.set("protocol_whitelist", self.protocols);
         match &self.file {
@@ -118,6 +118,10 @@ impl Demuxer {
 
     pub(super) fn stream(&self) -> Stream<'_> {
         self.input.stream(self.stream).expect("streams are never removed")
+    }
+
+    pub(super) fn has_sound(&self) -> bool {
+        self.input.streams().any(|stream| stream.parameters().medium() == media::Type::Audio)
     }
 
     /// Lists every packet of a file that was just opened, and refuses a file that is cut off. Also gives the

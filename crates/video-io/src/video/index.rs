@@ -193,14 +193,21 @@ impl Index {
         let mut stated = stated.into_iter().filter(|rate| rate.is_normal() && *rate > 0.0);
         let stamps = self.stamps(|entry| entry.pts).or_else(|| self.stamps(|entry| entry.dts));
         let Some(stamps) = stamps.filter(|_| len > 1 && tick.is_normal() && tick > 0.0) else {
-            return Timeline::even(len, stated.next().unwrap_or(DEFAULT_FPS));
+            let first = self.packets[self.packet_of(0)].pts.map(|stamp| stamp as f64 * tick);
+            let offset = first.filter(|seconds| seconds.is_finite()).unwrap_or(0.0);
+            return Timeline { offset, ..Timeline::even(len, stated.next().unwrap_or(DEFAULT_FPS)) };
         };
         let times: Vec<f64> = stamps.iter().map(|stamp| stamp.abs_diff(stamps[0]) as f64 * tick).collect();
         // Stamps are rounded to the tick, so a stated rate that fits them is the more exact.
         let (steps, span) = ((len - 1) as f64, times[len - 1]);
         let fps = stated.find(|rate| (steps / rate - span).abs() < tick * 0.999).unwrap_or(steps / span);
         let last = self.packets[self.packet_of(len - 1)].duration as f64 * tick;
-        Timeline { times, fps, duration: span + if last > 0.0 { last } else { 1.0 / fps } }
+        Timeline {
+            times,
+            fps,
+            duration: span + if last > 0.0 { last } else { 1.0 / fps },
+            offset: stamps[0] as f64 * tick,
+        }
     }
 
     /// The frames' stamps in rising order, if each has a different one.

@@ -14,7 +14,9 @@ mod scaler;
 mod session;
 mod settings;
 mod side_data;
+mod sound;
 mod tone;
+mod transcode;
 mod write;
 
 use std::sync::Once;
@@ -22,6 +24,7 @@ use std::sync::Once;
 use fatwood_images::internal::catch_panic;
 
 pub(crate) use self::read::VideoFile;
+pub(crate) use self::sound::Stretch;
 pub(crate) use self::write::VideoWriter;
 use crate::{Error, Result};
 

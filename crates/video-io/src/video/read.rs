@@ -9,7 +9,7 @@ use super::colour::{Converter, Treatment};
 use super::decoder::Decoder;
 use super::demux::{Demuxer, Origin};
 use super::index::Index;
-use super::{known, side_data, tone};
+use super::{Stretch, known, side_data, tone};
 use crate::pixels::{Canvas, Picture};
 use crate::read::{Timeline, VideoFacts};
 use crate::{Error, ErrorKind, ReadOptions, Result};
@@ -88,6 +88,15 @@ impl VideoFile {
 
     pub(crate) fn timeline(&self) -> Timeline {
         self.index.timeline(&self.worker.decoder.demuxer().stream())
+    }
+
+    /// `start` is on the file's own clock.
+    pub(crate) fn sound(&self, start: f64, length: f64) -> Option<Stretch> {
+        self.worker.decoder.demuxer().has_sound().then(|| Stretch {
+            origin: self.origin.clone(),
+            start,
+            length,
+        })
     }
 
     /// Lends `work` the first of the `upcoming` frames.

@@ -13,8 +13,10 @@ use ffmpeg_next::{Codec, Packet, Rational, encoder, ffi, frame};
 
 use super::scaler::{BLOCK_PIXELS, Coding, Planes, Scaler};
 use super::settings::{choose_coding, find_encoder, set_options};
+use super::sound::Sound;
 use super::{failure, is_starved, known};
 use crate::pixels::{Canvas, Format, Picture};
+use crate::write::Heritage;
 use crate::{Channels, DEFAULT_FPS, Error, ErrorKind, Result, WriteOptions};
 
 /// Extensions, with FFmpeg's names for their container and default codec.
@@ -28,6 +30,9 @@ const CONTAINERS: [(&str, &str, &str); 7] = [
     ("ts", "mpegts", "h264"),
 ];
 
+/// The ticks in a second of a video whose rate varies. MPEG-4 allows no more than 65,535.
+const FINE_CLOCK: i32 = 60_000;
+
 pub(crate) struct VideoWriter {
     /// Made at the first frame, which gives the size.
     track: Option<Box<Track>>,
@@ -35,6 +40,7 @@ pub(crate) struct VideoWriter {
     file: NewFile,
     codec: Codec,
     options: WriteOptions,
+    heritage: Heritage,
 }
 
 struct Track {
@@ -45,11 +51,14 @@ struct Track {
     rgb: Vec<u8>,
     /// Is reused once the encoder has let go of it.
     picture: frame::Video,
-    frames: i64,
+    frames: usize,
+    /// If the rate varies: each frame's stamp, and then the end's.
+    stamps: Option<Vec<i64>>,
+    sounds: Vec<Sound>,
 }
 
 impl VideoWriter {
-    pub(crate) fn create(path: &Path, options: &WriteOptions) -> Result<Self> {
+    pub(crate) fn create(path: &Path, options: &WriteOptions, heritage: Heritage) -> Result<Self> {
         super::init();
         let Some((_, container, codec)) = CONTAINERS.iter().find(|(name, ..)| has_extension(path, &[name]))
         else {
@@ -65,7 +74,7 @@ impl VideoWriter {
         let output = StreamIo::from_write_seek(file.file().try_clone().map_err(Error::io)?)
             .and_then(|io| format::output_to_stream(io, None, Some(container)))
             .map_err(unwritable)?;
-        Ok(Self { track: None, output, file, codec, options: options.clone() })
+        Ok(Self { track: None, output, file, codec, options: options.clone(), heritage })
     }
 
     /// Every picture has the size of the first.
@@ -77,6 +86,7 @@ impl VideoWriter {
                 self.codec,
                 picture.size(),
                 &self.options,
+                &self.heritage,
             )?)),
         };
         track.encode(picture)?;
@@ -87,6 +97,7 @@ impl VideoWriter {
         if let Some(track) = &mut self.track {
             track.encoder.send_eof().map_err(unwritable)?;
             track.write_packets(&mut self.output)?;
+            track.sounds.drain(..).try_for_each(|sound| sound.finish(&mut self.output))?;
             self.output.write_trailer().map_err(unwritable)?;
         }
         drop(self.output);
@@ -95,18 +106,28 @@ impl VideoWriter {
 }
 
 impl Track {
-    fn start(output: &mut Output, codec: Codec, size: [usize; 2], options: &WriteOptions) -> Result<Self> {
+    fn start(
+        output: &mut Output,
+        codec: Codec,
+        size: [usize; 2],
+        options: &WriteOptions,
+        heritage: &Heritage,
+    ) -> Result<Self> {
         let [height, width] = size.map(|side| side as u32);
         let coding = known("encoder's pixel format", || choose_coding(codec, size))?;
         // SAFETY: plain arithmetic. MPEG-4 allows no larger terms.
         let rate = Rational::from(unsafe { ffi::av_d2q(options.fps.unwrap_or(DEFAULT_FPS), 65_535) });
         // SAFETY: plain arithmetic. MPEG-4 allows no larger terms here either, and 0 means unknown.
         let aspect = unsafe { ffi::av_d2q(options.pixel_aspect.unwrap_or(0.0), 255) };
+        let is_steady = output.format().name() == "avi"
+            || matches!(codec.id(), codec::Id::MPEG1VIDEO | codec::Id::MPEG2VIDEO);
+        let stamps = heritage.times.as_deref().filter(|_| !is_steady).map(fine_stamps);
+        let time_base = if stamps.is_some() { Rational(1, FINE_CLOCK) } else { rate.invert() };
 
         let mut setup = codec::Context::new_with_codec(codec).encoder().video().map_err(unwritable)?;
         setup.set_height(height);
         setup.set_width(width);
-        setup.set_time_base(rate.invert());
+        setup.set_time_base(time_base);
         setup.set_frame_rate(Some(rate));
         setup.set_aspect_ratio(aspect);
         setup.set_format(coding.pixel);
@@ -131,7 +152,7 @@ impl Track {
         let encoder = setup.open_as(codec).map_err(|error| refused("the encoder", error))?;
         let is_quicktime = matches!(output.format().name(), "mp4" | "mov");
         let mut stream = output.add_stream_with(&encoder).map_err(unwritable)?;
-        stream.set_time_base(rate.invert());
+        stream.set_time_base(time_base);
         stream.set_avg_frame_rate(rate);
         // SAFETY: the stream is ours and its header is not yet written; these are plain fields.
         unsafe {
@@ -142,6 +163,7 @@ impl Track {
                 (*stream.codecpar).codec_tag = u32::from_le_bytes(*b"hvc1");
             }
         }
+        let sounds = heritage.sound.as_ref().map_or(Ok(Vec::new()), |sound| sound.add_to(output))?;
         output.write_header().map_err(|error| refused("the container", error))?;
 
         let format = Format { size, channels: Channels::Last, resize: false };
@@ -164,7 +186,7 @@ impl Track {
             ffi::av_frame_get_buffer(picture.as_mut_ptr(), BLOCK_PIXELS as i32)
         })?;
         let rgb = zeroed(&[format.len() + BLOCK_PIXELS * 3])?;
-        Ok(Self { encoder, scaler, format, rgb, picture, frames: 0 })
+        Ok(Self { encoder, scaler, format, rgb, picture, frames: 0, stamps, sounds })
     }
 
     fn encode(&mut self, picture: Picture<'_>) -> Result<()> {
@@ -175,7 +197,8 @@ impl Track {
         // SAFETY: both sides have the scaler's size and formats. Reading past a row of RGB stays within
         // the padded buffer, and FFmpeg padded the frame, which is writable now.
         unsafe { self.scaler.run(rgb, Planes::of(&self.picture)) }?;
-        self.picture.set_pts(Some(self.frames));
+        self.picture
+            .set_pts(Some(self.stamps.as_ref().map_or(self.frames as i64, |stamps| stamps[self.frames])));
         self.frames += 1;
         self.encoder.send_frame(&self.picture).map_err(unwritable)
     }
@@ -189,11 +212,27 @@ impl Track {
                 received => received.map_err(unwritable)?,
             }
             // Without a duration, the last frame would fall outside the clip.
-            packet.set_duration(1);
+            let stamp = packet.pts().unwrap_or(0);
+            let next = self
+                .stamps
+                .as_ref()
+                .and_then(|stamps| stamps.get(stamps.partition_point(|&other| other <= stamp)));
+            packet.set_duration(next.map_or(1, |next| next - stamp));
+            let seconds = stamp as f64 * f64::from(self.encoder.time_base());
+            self.sounds.iter_mut().try_for_each(|sound| sound.write_until(seconds, output))?;
             packet.rescale_ts(self.encoder.time_base(), time_base);
             packet.write_interleaved(output).map_err(unwritable)?;
         }
     }
+}
+
+/// They rise, however near two `times` are.
+fn fine_stamps(times: &[f64]) -> Vec<i64> {
+    let next = |last: &mut i64, seconds: &f64| {
+        *last = ((seconds * f64::from(FINE_CLOCK)).round() as i64).max(last.saturating_add(1));
+        Some(*last)
+    };
+    times.iter().scan(-1, next).collect()
 }
 
 fn unwritable(error: ffmpeg_next::Error) -> Error {

@@ -66,6 +66,18 @@ enum Sink {
     Video(VideoWriter),
 }
 
+/// What a copy keeps of its clip, besides the pixels.
+#[derive(Default)]
+pub(crate) struct Heritage {
+    /// The names of a folder's frames.
+    pub(crate) numbers: Option<Vec<usize>>,
+    /// If the rate varies: when each frame is shown, and then when the last one ends.
+    #[cfg_attr(not(feature = "video"), allow(dead_code))]
+    pub(crate) times: Option<Vec<f64>>,
+    #[cfg(feature = "video")]
+    pub(crate) sound: Option<crate::video::Stretch>,
+}
+
 impl Writer {
     /// Starts a video file, or a folder if `path` is one, has no extension or ends in a slash.
     ///
@@ -75,9 +87,12 @@ impl Writer {
     /// If the extension or codec is unknown, the place is not writable, or the folder holds images that
     /// may not be [overwritten](WriteOptions::overwrite).
     pub fn create(path: impl AsRef<Path>, options: &WriteOptions) -> Result<Self> {
-        let path = path.as_ref();
+        Self::create_with(path.as_ref(), options, Heritage::default())
+    }
+
+    pub(crate) fn create_with(path: &Path, options: &WriteOptions, heritage: Heritage) -> Result<Self> {
         options.check()?;
-        let sink = about(path, || Sink::create(path, options))?;
+        let sink = about(path, || Sink::create(path, options, heritage))?;
         Ok(Self { path: path.to_owned(), channels: options.channels, size: None, sink: Some(sink) })
     }
 
@@ -126,12 +141,12 @@ fn discarded() -> Error {
 }
 
 impl Sink {
-    fn create(path: &Path, options: &WriteOptions) -> Result<Self> {
+    fn create(path: &Path, options: &WriteOptions, heritage: Heritage) -> Result<Self> {
         if names_folder(path) {
-            return FolderWriter::create(path, options).map(Self::Folder);
+            return FolderWriter::create(path, options, heritage.numbers).map(Self::Folder);
         }
         #[cfg(feature = "video")]
-        return VideoWriter::create(path, options).map(Self::Video);
+        return VideoWriter::create(path, options, heritage).map(Self::Video);
         #[cfg(not(feature = "video"))]
         Err(Error::unsupported("video files need the `video` feature; end the name with / for a folder"))
     }

@@ -24,6 +24,8 @@ pub struct WriteOptions {
     pub(crate) zero_padded: bool,
     pub(crate) overwrite: bool,
     pub(crate) pixel_aspect: Option<f64>,
+    pub(crate) sound: bool,
+    pub(crate) keep_numbers: bool,
 }
 
 impl Default for WriteOptions {
@@ -38,6 +40,8 @@ impl Default for WriteOptions {
             zero_padded: true,
             overwrite: false,
             pixel_aspect: None,
+            sound: true,
+            keep_numbers: false,
         }
     }
 }
@@ -94,6 +98,16 @@ impl WriteOptions {
     /// How many times wider than high a player shows each pixel of a video, from 0.01 to 100. The default is 1.
     pub fn pixel_aspect(self, pixel_aspect: f64) -> Self {
         Self { pixel_aspect: Some(pixel_aspect), ..self }
+    }
+
+    /// Whether a copy of a video file keeps its sound where that still fits the frames. By default it does.
+    pub fn sound(self, sound: bool) -> Self {
+        Self { sound, ..self }
+    }
+
+    /// Whether the frames that are copied to a folder are named by their indices in the clip, and not counted from 0.
+    pub fn keep_numbers(self, keep_numbers: bool) -> Self {
+        Self { keep_numbers, ..self }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -1,11 +1,15 @@
 //! The crate through its public interface, on inputs that the tests make.
 
 mod arrays;
+#[cfg(feature = "video")]
+mod cuts;
 mod folders;
 #[cfg(feature = "video")]
 mod heif;
 #[cfg(feature = "video")]
 mod looks;
+#[cfg(feature = "motion")]
+mod motion;
 mod photos;
 mod support;
 #[cfg(feature = "video")]
