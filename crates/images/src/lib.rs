@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod adjust;
 mod decode;
 mod draw;
 mod encode;
@@ -13,6 +14,7 @@ mod preprocess;
 mod resize;
 mod settings;
 
+pub use adjust::Adjustment;
 pub use decode::{Decoder, Pixels, libheif_version, quiet_decoder_panics};
 pub use draw::{distinct_colour, draw_dot};
 pub use error::{Error, ErrorKind, Result};

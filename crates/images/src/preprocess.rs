@@ -55,6 +55,14 @@ impl Preprocess {
         PreprocessBuilder { resize, crop: size, ..self.to_builder() }.build()
     }
 
+    /// The same, but the whole picture is squashed to this height and width.
+    ///
+    /// # Errors
+    /// If a side is 0 or too long.
+    pub fn squashed_to(&self, size: [usize; 2]) -> Result<Self> {
+        PreprocessBuilder { resize: Resize::Exact(size), crop: size, ..self.to_builder() }.build()
+    }
+
     /// The shape of each result: channels (1 or 3), height, width.
     pub fn shape(&self) -> [usize; 3] {
         [self.0.mean.len(), self.0.crop[0], self.0.crop[1]]
@@ -158,7 +166,7 @@ impl Preprocess {
 }
 
 /// ITU-R 601 luma in 16-bit fixed point.
-fn grey(pixel: &[u8; 3]) -> u8 {
+pub(crate) fn grey(pixel: &[u8; 3]) -> u8 {
     let [red, green, blue] = pixel.map(u32::from);
     ((red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16) as u8
 }

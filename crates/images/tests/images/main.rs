@@ -1,5 +1,6 @@
-//! The crate through its public interface, on files that the tests make.
+//! The crate through its public interface, on files that the tests make and on torchvision's results.
 
+mod adjust;
 mod jpeg;
 mod limits;
 mod orientation;

@@ -152,7 +152,7 @@ fn fax_codes_are_read() {
         (4, packed("001 0111 10 1  1 1 1")),
     ] {
         let pixels = decode(&TiffFile::new([2, 7], 0, 1, 1).tag(259, [method]), &data);
-        let wanted = [255, 255, 0, 0, 0, 255, 255];
+        let wanted = [255_u8, 255, 0, 0, 0, 255, 255];
         assert_eq!(pixels.slice(s![.., .., 0]), array![wanted, wanted], "{method}");
     }
 }
