@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod average;
 mod batches;
 mod callback;
 pub mod device;
@@ -27,6 +28,7 @@ mod state;
 mod step;
 mod trainer;
 
+pub use average::Ema;
 pub use batches::Batches;
 pub use callback::Callback;
 pub use early_stopping::{EarlyStopping, Verdict};

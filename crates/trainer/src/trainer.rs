@@ -191,6 +191,11 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         self.learner.progress
     }
 
+    /// How often the weights have been updated.
+    pub fn updates(&self) -> u64 {
+        self.learner.updates
+    }
+
     /// Binds another model, zeroes the counters and returns the earlier model. The optimizer keeps its state only
     /// if both have parameters of the same shapes.
     pub fn prepare(&mut self, model: M) -> M {

@@ -1,11 +1,14 @@
-use ndarray::{ArrayView1, ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Ix2, aview0};
+use ndarray::{ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Ix2, aview0};
 
-use super::{same_shape, scores_and_classes};
+use super::{Wanted, same_shape, scores_and_classes};
 use crate::device::{Formula, Term};
 use crate::error::{fraction, not_negative, require};
 use crate::{Error, Loss, Metric, Targets};
 
 /// Cross-entropy of logits `[batch, classes]` against [`Targets::Classes`], as `torch.nn.CrossEntropyLoss`.
+///
+/// It also takes [`Targets::Values`] that are each class's probability. As in PyTorch, the loss is then divided by the
+/// number of samples, whatever the classes' weights.
 #[derive(Clone, Debug, Default)]
 pub struct CrossEntropy {
     smoothing: f64,
@@ -49,7 +52,7 @@ impl CrossEntropy {
     /// weights. Its gradient is therefore `sum(mass) * softmax - mass`.
     fn compute(
         &self,
-        (logits, classes): (ArrayView2<f32>, ArrayView1<u32>),
+        (logits, wanted): (ArrayView2<f32>, Wanted),
         weight: f64,
         mut gradient: Option<ArrayViewMut2<f32>>,
     ) -> Result<f64, Error> {
@@ -58,9 +61,8 @@ impl CrossEntropy {
             (self.smoothing / logits.ncols() as f64, if weight > 0.0 { weight.recip() } else { 0.0 });
         let spread_mass = (0..logits.ncols()).map(|class| spread * self.class_weight(class)).sum::<f64>();
         let mut total = 0.0;
-        for (sample, (logits, &class)) in logits.outer_iter().zip(classes).enumerate() {
-            let (class, mut row) =
-                (class as usize, gradient.as_mut().map(|gradient| gradient.row_mut(sample)));
+        for (sample, logits) in logits.outer_iter().enumerate() {
+            let mut row = gradient.as_mut().map(|gradient| gradient.row_mut(sample));
             let largest = logits.fold(f32::NEG_INFINITY, |largest, &logit| largest.max(logit));
             let mut sum = 0.0;
             for (index, logit) in logits.iter().enumerate() {
@@ -70,15 +72,21 @@ impl CrossEntropy {
                 row.iter_mut().for_each(|row| row[index] = exponential);
             }
 
-            let (own_mass, log_sum) = ((1.0 - self.smoothing) * self.class_weight(class), sum.ln());
+            let log_sum = sum.ln();
             let surprise = |class: usize| log_sum + f64::from(largest - logits[class]);
-            total += own_mass * surprise(class);
+            let own =
+                |class| (1.0 - self.smoothing) * self.class_weight(class) * wanted.probability(sample, class);
+            let mut own_mass = 0.0;
+            for class in (0..logits.len()).filter(|&class| wanted.probability(sample, class) > 0.0) {
+                own_mass += own(class);
+                total += own(class) * surprise(class);
+            }
             if spread > 0.0 {
                 total += (0..logits.len()).map(|c| spread * self.class_weight(c) * surprise(c)).sum::<f64>();
             }
             let per_exponential = (own_mass + spread_mass) / sum;
             for (index, value) in row.into_iter().flatten().enumerate() {
-                let mass = spread * self.class_weight(index) + if index == class { own_mass } else { 0.0 };
+                let mass = spread * self.class_weight(index) + own(index);
                 *value = ((f64::from(*value) * per_exponential - mass) * scale) as f32;
             }
         }
@@ -118,7 +126,7 @@ impl Loss for CrossEntropy {
         let spread = self.smoothing / classes as f64;
         for (index, mass) in table.iter_mut().enumerate() {
             let class = index % classes;
-            let own = (1.0 - self.smoothing) * f64::from(wanted[index / classes] as usize == class);
+            let own = (1.0 - self.smoothing) * wanted.probability(index / classes, class);
             *mass = ((own + spread) * self.class_weight(class)) as f32;
         }
         let weight = self.weight(targets);

@@ -43,25 +43,69 @@ pub trait Loss: Metric {
     }
 }
 
-/// Checks that there is a row of scores for each class in `targets`, long enough to hold that class.
+/// What a classifier should answer.
+#[derive(Clone, Copy)]
+enum Wanted<'a> {
+    Classes(ArrayView1<'a, u32>),
+    /// For each sample and class, as after mixup.
+    Probabilities(ArrayView2<'a, f32>),
+}
+
+impl Wanted<'_> {
+    fn probability(&self, sample: usize, class: usize) -> f64 {
+        match self {
+            Self::Classes(classes) => f64::from(classes[sample] as usize == class),
+            Self::Probabilities(rows) => rows[[sample, class]].into(),
+        }
+    }
+
+    /// The first of the likeliest.
+    fn class(&self, sample: usize) -> usize {
+        match self {
+            Self::Classes(classes) => classes[sample] as usize,
+            Self::Probabilities(rows) => {
+                let row = rows.row(sample);
+                (0..row.len()).fold(0, |best, class| if row[class] > row[best] { class } else { best })
+            }
+        }
+    }
+}
+
+/// Checks that there is a row of scores for each sample in `targets`, long enough to hold its class.
 fn scores_and_classes<'a>(
     outputs: ArrayViewD<'a, f32>,
     targets: &'a Targets<'_>,
-) -> Result<(ArrayView2<'a, f32>, ArrayView1<'a, u32>), Error> {
-    let Targets::Classes(classes) = targets else {
-        return Err(Error::data("cross-entropy and accuracy need classes (u32) as targets, not values"));
+) -> Result<(ArrayView2<'a, f32>, Wanted<'a>), Error> {
+    let wanted = match targets {
+        Targets::Classes(classes) => Wanted::Classes(classes.view()),
+        Targets::Values(values) => Wanted::Probabilities(probabilities(values.view())?),
     };
-    let scores =
-        outputs.clone().into_dimensionality::<Ix2>().ok().filter(|scores| scores.nrows() == classes.len());
+    let samples = targets.shape()[0];
+    let scores = outputs.clone().into_dimensionality::<Ix2>().ok().filter(|scores| scores.nrows() == samples);
     let scores = scores.ok_or_else(|| {
-        Error::data(format!("the outputs have shape {:?}, not [{}, classes]", outputs.shape(), classes.len()))
+        Error::data(format!("the outputs have shape {:?}, not [{samples}, classes]", outputs.shape()))
     })?;
-    match classes.iter().find(|&&class| class as usize >= scores.ncols()) {
-        Some(class) => {
-            Err(Error::data(format!("label {class} is out of range for {} classes", scores.ncols())))
+    match wanted {
+        Wanted::Probabilities(rows) => same_shape("targets", rows.shape(), &outputs)?,
+        Wanted::Classes(classes) => {
+            if let Some(class) = classes.iter().find(|&&class| class as usize >= scores.ncols()) {
+                return Err(Error::data(format!(
+                    "label {class} is out of range for {} classes",
+                    scores.ncols()
+                )));
+            }
         }
-        None => Ok((scores, classes.view())),
     }
+    Ok((scores, wanted))
+}
+
+fn probabilities(values: ArrayViewD<'_, f32>) -> Result<ArrayView2<'_, f32>, Error> {
+    let is_sound =
+        |row: ArrayView1<f32>| row.iter().all(|&share| share >= 0.0) && (row.sum() - 1.0).abs() < 1e-3;
+    let rows = values.into_dimensionality::<Ix2>().ok().filter(|rows| rows.outer_iter().all(is_sound));
+    rows.ok_or_else(|| {
+        Error::data("cross-entropy and accuracy need classes (u32) as targets, or rows of probabilities that add up to 1")
+    })
 }
 
 fn same_shape(what: &str, shape: &[usize], outputs: &ArrayViewD<f32>) -> Result<(), Error> {

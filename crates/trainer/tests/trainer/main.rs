@@ -8,5 +8,6 @@ mod pytorch;
 mod resume;
 mod rituals;
 mod support;
+mod timm;
 #[cfg(not(feature = "mpi"))]
 mod without_mpi;
