@@ -8,6 +8,8 @@ mod array;
 mod batches;
 #[cfg(feature = "images")]
 mod collection;
+#[cfg(feature = "images")]
+mod copies;
 mod dataset;
 mod error;
 mod formats;
@@ -27,6 +29,8 @@ pub use array::AnyArray;
 pub use batches::{Augment, Batch, Batches, Epoch};
 #[cfg(feature = "images")]
 pub use collection::{Collection, Splits, Survey};
+#[cfg(feature = "images")]
+pub use copies::{Copies, Twin};
 pub use dataset::{Dataset, Images};
 pub use error::{Error, ErrorKind, Result};
 pub use fatwood_fetch::{Cached, Fetcher, Progress, Source};

@@ -17,6 +17,13 @@ pub enum Split {
     Test,
 }
 
+impl Split {
+    /// Each split with each that is held out from it.
+    #[cfg(feature = "images")]
+    pub(crate) const PAIRS: [(Self, Self); 3] =
+        [(Self::Train, Self::Val), (Self::Train, Self::Test), (Self::Val, Self::Test)];
+}
+
 impl FromStr for Split {
     type Err = Error;
 

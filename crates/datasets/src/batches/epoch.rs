@@ -1,5 +1,6 @@
 //! One pass over a collection, a few batches ahead of its reader.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -26,6 +27,7 @@ pub struct Batch {
     labels: Vec<u32>,
     indices: Vec<usize>,
     whole_len: usize,
+    mixed: Option<(f32, Vec<usize>)>,
     spares: Sender<Vec<f32>>,
 }
 
@@ -43,6 +45,12 @@ impl Batch {
     /// Which sample of the collection each input is.
     pub fn indices(&self) -> &[usize] {
         &self.indices
+    }
+
+    /// After [mixup or CutMix](crate::Augment::mixup): the share of each input that is its own sample's, and for each
+    /// input the sample that the rest is from. The targets are to be mixed alike.
+    pub fn mixed(&self) -> Option<(f32, &[usize])> {
+        self.mixed.as_ref().map(|(share, partners)| (*share, &partners[..]))
     }
 
     /// The number of inputs.
@@ -86,24 +94,32 @@ pub struct Epoch {
     maker: Option<JoinHandle<()>>,
 }
 
+/// One rank's part of a batch.
+pub(super) struct Part {
+    /// The batch's, in its epoch.
+    pub(super) number: usize,
+    /// The samples of all ranks.
+    pub(super) whole: Vec<usize>,
+    pub(super) own: Range<usize>,
+}
+
 impl Epoch {
-    /// `plan` has the samples of each batch, and how many all ranks have.
-    pub(super) fn start(
-        preparer: Arc<Preparer>,
-        epoch: usize,
-        plan: Vec<(Vec<usize>, usize)>,
-    ) -> Result<Self> {
+    pub(super) fn start(preparer: Arc<Preparer>, epoch: usize, plan: Vec<Part>) -> Result<Self> {
         let ((sender, ready), stop, left) =
             (sync_channel(AHEAD), Arc::new(AtomicBool::new(false)), plan.len());
         let stopped = Arc::clone(&stop);
         let make_all = move || {
             let (spares, spare) = channel();
-            for (indices, whole_len) in plan {
+            let mut others = Vec::new();
+            for part in plan {
+                let indices = part.whole[part.own.clone()].to_vec();
                 let labels = indices.iter().map(|&index| preparer.collection.labels()[index]).collect();
                 let shape = [&[indices.len()], &preparer.shape[..]].concat();
                 let (values, spares) = (spare.try_recv().unwrap_or_default(), spares.clone());
-                let mut batch = Batch { values, shape, labels, indices, whole_len, spares };
-                let outcome = fill(&preparer, epoch, &mut batch, &stopped);
+                let whole_len = part.whole.len();
+                let mut batch = Batch { values, shape, labels, indices, whole_len, mixed: None, spares };
+                let outcome = fill(&preparer, epoch, &batch.indices, &mut batch.values, &stopped)
+                    .and_then(|()| mix(&preparer, epoch, &part, &mut batch, &mut others, &stopped));
                 if stopped.load(Relaxed) || sender.send(outcome.map(|()| batch)).is_err() {
                     return;
                 }
@@ -115,12 +131,42 @@ impl Epoch {
     }
 }
 
-fn fill(preparer: &Preparer, epoch: usize, batch: &mut Batch, stop: &AtomicBool) -> Result<()> {
-    let Batch { values, indices, shape, .. } = batch;
+/// Mixes each input with the one at its place in the reversed whole batch. `others` is room for those.
+fn mix(
+    preparer: &Preparer,
+    epoch: usize,
+    part: &Part,
+    batch: &mut Batch,
+    others: &mut Vec<f32>,
+    stop: &AtomicBool,
+) -> Result<()> {
+    let Some(mix) = preparer.mix(epoch, part.number) else { return Ok(()) };
+    let partners: Vec<_> = part.own.clone().map(|place| part.whole[part.whole.len() - 1 - place]).collect();
+    if batch.len() == batch.whole_len {
+        others.clear();
+        let inputs = batch.values.rchunks_exact(preparer.shape.iter().product());
+        inputs.for_each(|input| others.extend_from_slice(input));
+    } else {
+        // They are other ranks' samples.
+        fill(preparer, epoch, &partners, others, stop)?;
+    }
+    mix.apply(&mut batch.values, others);
+    batch.mixed = Some((mix.share(), partners));
+    Ok(())
+}
+
+fn fill(
+    preparer: &Preparer,
+    epoch: usize,
+    indices: &[usize],
+    values: &mut Vec<f32>,
+    stop: &AtomicBool,
+) -> Result<()> {
     let each: usize = preparer.shape.iter().product();
     let len = each.saturating_mul(indices.len());
     if values.len() < len {
         *values = bytemuck::try_zeroed_vec(len).map_err(|()| {
+            let shape = [&[indices.len()], &preparer.shape[..]].concat();
             Error::new(ErrorKind::Io, format_args!("not enough memory for a batch of shape {shape:?}"))
         })?;
     }
@@ -129,9 +175,9 @@ fn fill(preparer: &Preparer, epoch: usize, batch: &mut Batch, stop: &AtomicBool)
         if stop.load(Relaxed) { None } else { preparer.fill(epoch, index, values).err() }
     };
     let fault = if preparer.only_copies() && len <= 4 * VALUES_PER_TASK {
-        values.chunks_exact_mut(each).zip(&*indices).find_map(fault)
+        values.chunks_exact_mut(each).zip(indices).find_map(fault)
     } else {
-        let samples = values.par_chunks_exact_mut(each).zip(&*indices);
+        let samples = values.par_chunks_exact_mut(each).zip(indices);
         preparer.pool.install(|| samples.with_max_len((VALUES_PER_TASK / each).max(1)).find_map_first(fault))
     };
     fault.map_or(Ok(()), Err)

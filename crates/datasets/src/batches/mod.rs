@@ -1,7 +1,12 @@
 //! A collection as batches of network inputs, decoded ahead of their use.
 
+mod adjust;
 mod augment;
 mod epoch;
+mod erase;
+mod mix;
+#[cfg(test)]
+mod originals;
 mod prepare;
 pub(crate) mod random;
 
@@ -11,6 +16,7 @@ use std::sync::{Arc, OnceLock};
 use rand::seq::SliceRandom;
 
 pub use self::augment::Augment;
+use self::epoch::Part;
 pub use self::epoch::{Batch, Epoch};
 use self::prepare::Preparer;
 use self::random::{Purpose, generator};
@@ -158,17 +164,17 @@ impl Batches {
     /// If a setting is out of range or does not suit the samples.
     pub fn epoch_from(&self, epoch: usize, first: usize) -> Result<Epoch> {
         let preparer = self.preparer()?;
-        let part = |batch: &[usize]| {
+        let part = |(number, batch): (usize, &[usize])| {
             let ranks =
                 if batch.len() < self.size { self.ranks.min(batch.len() / 2).max(1) } else { self.ranks };
             let [start, end] =
                 [self.rank, self.rank + 1].map(|rank| (batch.len() * rank.min(ranks)).div_ceil(ranks));
-            (batch[start..end].to_vec(), batch.len())
+            Part { number, whole: batch.to_vec(), own: start..end }
         };
         Epoch::start(
             preparer,
             epoch,
-            self.order(epoch).chunks(self.size).take(self.len()).skip(first).map(part).collect(),
+            self.order(epoch).chunks(self.size).take(self.len()).enumerate().skip(first).map(part).collect(),
         )
     }
 

@@ -8,6 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use rand::RngExt;
 use rayon::ThreadPool;
 
+use super::erase::erase;
+use super::mix::Mix;
 use super::random::{Purpose, generator};
 use super::{Augment, Batches};
 use crate::collection::{row, workers};
@@ -40,13 +42,15 @@ impl Preparer {
             (None, Some(images)) => images.shape()[1..].to_vec(),
             (None, None) => return Err(Error::invalid_argument("pictures in files need a preprocessing")),
         };
-        if !(augment.least_area > 0.0 && augment.least_area <= 1.0) {
-            let cause =
-                format_args!("a crop keeps above 0 and up to 1 of the area, not {}", augment.least_area);
-            return Err(Error::invalid_argument(cause));
-        }
+        augment.check()?;
         if shape.contains(&0) || (shape.len() < 2 && augment != Augment::none()) {
             return Err(Error::invalid_argument(format_args!("samples of shape {shape:?} are not pictures")));
+        }
+        let is_picture = matches!(shape[..], [_, _] | [1 | 3, _, _]);
+        if augment.adjusts() && (!is_picture || matches!(collection.arrays(), Some(Images::F32(_)))) {
+            return Err(Error::invalid_argument(
+                "TrivialAugment, rotation and colour jitter need pictures of bytes, in grey or RGB, which these arrays are not",
+            ));
         }
         let room = if collection.arrays().is_some() { 0 } else { settings.cache };
         let kept = vec![OnceLock::new(); if room > 0 { collection.len() } else { 0 }];
@@ -65,9 +69,14 @@ impl Preparer {
             if let Some(random) = crop {
                 frame = Cow::Owned(self.augment.cut(&frame, preprocess, random).map_err(Error::picture)?);
             }
+            self.adjust(epoch, index, &mut frame);
             preprocess.normalize_into(&frame, values).map_err(Error::picture)?;
         } else {
-            self.copy(index, values);
+            if self.augment.adjusts() {
+                self.copy_adjusted(epoch, index, values)?;
+            } else {
+                self.copy(index, values);
+            }
             if let (Some(random), Some(&size)) = (crop, self.shape.last_chunk()) {
                 self.augment.shift(values, size, random);
             }
@@ -75,12 +84,41 @@ impl Preparer {
         if flip {
             values.chunks_exact_mut(self.shape[self.shape.len() - 1]).for_each(<[f32]>::reverse);
         }
+        let Some(&size @ [height, width]) = self.shape.last_chunk() else { return Ok(()) };
+        if self.augment.vertical_flip && generator(Purpose::VerticalFlip, self.seed, epoch, index).random() {
+            values.chunks_exact_mut(height * width).for_each(<[f32]>::reverse);
+            values.chunks_exact_mut(width).for_each(<[f32]>::reverse);
+        }
+        if self.augment.erase > 0.0 {
+            erase(values, size, self.augment.erase, &mut generator(Purpose::Erase, self.seed, epoch, index));
+        }
+        Ok(())
+    }
+
+    /// How the batch of this `number` in `epoch` is mixed, if it is.
+    pub(super) fn mix(&self, epoch: usize, number: usize) -> Option<Mix> {
+        let random = &mut generator(Purpose::Mix, self.seed, epoch, number);
+        Mix::draw(&self.augment, *self.shape.last_chunk()?, random)
+    }
+
+    fn adjust(&self, epoch: usize, index: usize, frame: &mut Cow<'_, Frame>) {
+        for adjustment in self.augment.adjustments(|purpose| generator(purpose, self.seed, epoch, index)) {
+            frame.to_mut().adjust(adjustment);
+        }
+    }
+
+    /// [`copy`](Self::copy) by way of a picture. A grey one stays grey.
+    fn copy_adjusted(&self, epoch: usize, index: usize, values: &mut [f32]) -> Result<()> {
+        let mut frame = Cow::Owned(self.collection.frame(index)?);
+        self.adjust(epoch, index, &mut frame);
+        let planes = frame.view().permuted_axes([2, 0, 1]);
+        values.iter_mut().zip(planes).for_each(|(value, &byte)| *value = f32::from(byte) / 255.0);
         Ok(())
     }
 
     /// Whether a sample costs no more than moving its values.
     pub(super) fn only_copies(&self) -> bool {
-        self.preprocess.is_none()
+        self.preprocess.is_none() && !self.augment.adjusts()
     }
 
     fn copy(&self, index: usize, values: &mut [f32]) {

@@ -8,6 +8,13 @@ pub(crate) enum Purpose {
     HoldOut = 1,
     Order = 2,
     Augment = 3,
+    Trivial = 4,
+    Rotation = 5,
+    Jitter = 6,
+    VerticalFlip = 7,
+    Erase = 8,
+    Mix = 9,
+    Search = 10,
 }
 
 pub(crate) fn generator(purpose: Purpose, seed: u64, epoch: usize, index: usize) -> ChaCha8Rng {

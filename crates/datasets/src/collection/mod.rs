@@ -4,6 +4,7 @@ mod classes;
 mod doubts;
 mod fingerprint;
 mod gather;
+mod groups;
 mod holdout;
 mod label_sets;
 mod overlap;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 use ndarray::{ArrayD, Axis};
 
 pub(crate) use self::doubts::note_doubts;
+pub(crate) use self::groups::{Grouping, Pattern, shared_groups};
 pub(crate) use self::overlap::note_overlap;
 #[cfg(feature = "parquet")]
 pub(crate) use self::packed::Packer;
@@ -44,6 +46,7 @@ pub struct Collection {
     labels: Arc<[u32]>,
     /// They overrule `labels`.
     sets: Option<label_sets::LabelSets>,
+    groups: Option<groups::Groups>,
     classes: Arc<[String]>,
     /// Whether `classes` came with the data, and are not just the labels written out.
     named: bool,
@@ -105,6 +108,7 @@ impl Collection {
             samples,
             labels: labels.into(),
             sets: None,
+            groups: None,
             classes,
             named,
             account: Arc::default(),

@@ -31,9 +31,7 @@ pub(crate) fn note_overlap(splits: &[(Split, &Collection)], reading: &Reading) {
     let groups = refine(groups, |file| checksum(file, PROBE_BYTES));
     let groups = refine(groups, |file| checksum(file, u64::MAX));
 
-    for (earlier, later) in
-        [(Split::Train, Split::Val), (Split::Train, Split::Test), (Split::Val, Split::Test)]
-    {
+    for (earlier, later) in Split::PAIRS {
         let mut pairs = Vec::new();
         for group in groups.iter().filter(|group| group[0].0 == earlier) {
             pairs.extend(

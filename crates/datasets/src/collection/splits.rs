@@ -18,6 +18,16 @@ pub struct Splits {
 }
 
 impl Splits {
+    /// Those that it has, in order.
+    pub(crate) fn all(&self) -> impl Iterator<Item = (Split, &Collection)> {
+        let all = [
+            (Split::Train, Some(&self.train)),
+            (Split::Val, self.val.as_ref()),
+            (Split::Test, self.test.as_ref()),
+        ];
+        all.into_iter().filter_map(|(split, own)| Some((split, own?)))
+    }
+
     pub(crate) fn new(
         mut train: Collection,
         val: Option<Collection>,

@@ -55,7 +55,7 @@ impl Survey {
         }
     }
 
-    fn joined(mut self, later: Self) -> Self {
+    pub(crate) fn joined(mut self, later: Self) -> Self {
         later.sizes.into_iter().for_each(|(size, count)| *self.sizes.entry(size).or_default() += count);
         self.unreadable.extend(later.unreadable);
         self.faulty.extend(later.faulty);

@@ -78,6 +78,12 @@ pub(super) fn key(name: &str) -> String {
     if name.chars().count() == 1 { name } else { name.to_lowercase() }
 }
 
+/// The same for a group, whose name is often a number, and may be typed in full-width digits.
+#[cfg(feature = "images")]
+pub(super) fn group_key(name: &str) -> String {
+    key(&unicode_normalization::UnicodeNormalization::nfkc(name).collect::<String>())
+}
+
 fn check_measurements(classes: &[String], origin: &Path, reading: &Reading) -> Result<()> {
     let numbers: Vec<f64> = classes.iter().filter_map(|name| name.replace(',', ".").parse().ok()).collect();
     if numbers.len() * 2 <= classes.len() || numbers.iter().all(|number| number.fract() == 0.0) {

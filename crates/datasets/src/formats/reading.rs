@@ -5,6 +5,8 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use crate::account::census::{self, Files};
+#[cfg(feature = "images")]
+use crate::collection::Grouping;
 use crate::{Account, Error, Reason, Result, Unit};
 
 /// The caller's options, and the account so far.
@@ -17,6 +19,8 @@ pub(crate) struct Reading {
     /// What parts the labels in a cell.
     #[cfg(feature = "images")]
     pub(super) separator: std::cell::OnceCell<char>,
+    #[cfg(feature = "images")]
+    pub(crate) grouping: Option<Grouping>,
     account: RefCell<Account>,
     excuses: RefCell<Vec<(PathBuf, Reason)>>,
 }
@@ -32,11 +36,22 @@ impl Reading {
         Self { multi_label, ..self }
     }
 
+    #[cfg(feature = "images")]
+    pub(crate) fn grouped_by(self, grouping: Option<Grouping>) -> Self {
+        Self { grouping, ..self }
+    }
+
+    #[cfg(feature = "images")]
+    pub(super) fn group_column(&self) -> Option<&str> {
+        let Some(Grouping::Column(name)) = &self.grouping else { return None };
+        Some(name)
+    }
+
     /// The same options, with an account that nobody reads.
     pub(super) fn apart(&self) -> Self {
         let apart = Self::new(false, self.label_column.clone());
         #[cfg(feature = "images")]
-        let apart = apart.multi_label(self.multi_label);
+        let apart = apart.multi_label(self.multi_label).grouped_by(self.grouping.clone());
         apart
     }
 

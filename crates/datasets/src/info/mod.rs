@@ -1,5 +1,6 @@
 //! What a dataset holds, for a person to look over.
 
+mod json;
 mod sheet;
 
 use std::cmp::Reverse;
@@ -9,7 +10,7 @@ use std::path::Path;
 
 use fatwood_video_io::{Channels, write_frame};
 
-use crate::{Account, Collection, Error, Frame, Result, Split, Survey};
+use crate::{Account, Collection, Copies, Error, Frame, Result, Split, Survey};
 
 /// How many sizes are listed one by one.
 const SIZES: usize = 3;
@@ -22,6 +23,8 @@ pub struct Info {
     pub splits: BTreeMap<Option<Split>, (Collection, Survey)>,
     /// What was left out, and what was guessed.
     pub account: Account,
+    /// The copies and near copies, within and between the splits.
+    pub copies: Copies,
 }
 
 impl Info {
@@ -59,20 +62,24 @@ impl Info {
 
 impl fmt::Display for Info {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |split: &Option<Split>| split.map_or("all".into(), |split| split.to_string());
         let mut rows = self.counts();
         let totals = self.splits.values().map(|(collection, _)| collection.items().count()).collect();
         rows.push(("(total)", totals));
         // Counts come first, so that they line up whatever the names' widths.
-        self.splits.keys().try_for_each(|split| write!(f, "{:>8}", name(split)))?;
+        self.splits.keys().try_for_each(|split| write!(f, "{:>8}", name_of(*split)))?;
         writeln!(f, "  class")?;
         for (class, counts) in rows {
             counts.iter().try_for_each(|count| write!(f, "{count:>8}"))?;
             writeln!(f, "  {}", class.replace(char::is_control, " "))?;
         }
         writeln!(f)?;
-        for (split, (_, survey)) in &self.splits {
-            writeln!(f, "{}: {}", name(split), describe(survey))?;
+        for (split, (samples, survey)) in &self.splits {
+            let groups = Some(samples.groups().len()).filter(|&count| count > 0);
+            let groups = groups.map(|count| format!("; groups: {count}")).unwrap_or_default();
+            writeln!(f, "{}: {}{groups}", name_of(*split), describe(survey))?;
+        }
+        if self.copies.items() > 0 {
+            writeln!(f, "{}", self.copies)?;
         }
         for skipped in self.account.skipped().iter().filter(|skipped| skipped.may_be_samples()) {
             writeln!(f, "skipped: {}", skipped.summary())?;
@@ -81,6 +88,10 @@ impl fmt::Display for Info {
         write!(f, "unreadable: {}", faults.len())?;
         faults.iter().try_for_each(|fault| write!(f, "\n  {fault}"))
     }
+}
+
+fn name_of(split: Option<Split>) -> String {
+    split.map_or("all".into(), |split| split.to_string())
 }
 
 fn describe(survey: &Survey) -> String {

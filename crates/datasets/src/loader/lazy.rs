@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Loader, Opened};
-use crate::collection::{note_doubts, note_overlap};
+use crate::collection::{Grouping, Pattern, note_doubts, note_overlap, shared_groups};
 use crate::formats::Content;
-use crate::{Collection, Error, Info, Result, Split, Splits};
+use crate::{Collection, Copies, Error, Info, Result, Split, Splits};
 
 const DEFAULT_FRAMES_PER_CLIP: usize = 8;
 const MAX_FRAMES_PER_CLIP: usize = 1024;
@@ -28,6 +28,29 @@ impl Loader {
         self
     }
 
+    /// The column of a list of files, or of Parquet, that names each sample's [group](Collection::group), such as its
+    /// patient or its video. It is named as a [`label_column`](Self::label_column) is, and replaces a pattern.
+    pub fn group_column(mut self, column: impl Into<String>) -> Self {
+        self.grouping = Some(Ok(Grouping::Column(column.into())));
+        self
+    }
+
+    /// A regular expression that finds each sample's [group](Collection::group) in its file's name. It replaces a column.
+    ///
+    /// The group is what its parentheses capture, or else all that it matches: `^([^_]+)_` takes `p7` from `p7_left.jpg`.
+    /// One with a `/` in it is matched against the path below the dataset's folder.
+    pub fn group_pattern(mut self, pattern: impl AsRef<str>) -> Self {
+        self.grouping = Some(Pattern::new(pattern.as_ref()).map(Grouping::Pattern));
+        self
+    }
+
+    /// Whether copies are looked for, as they are by default. [`info`](Self::info) finds all that [`Splits::copies`]
+    /// does. [`open`](Self::open) decodes nothing, and notes the files that have the same bytes in two splits.
+    pub fn compare_samples(mut self, compare: bool) -> Self {
+        self.skip_comparing = !compare;
+        self
+    }
+
     /// Opens every split that the data has, with one list of classes. No picture is decoded yet.
     ///
     /// Data without splits is all `train`.
@@ -41,10 +64,8 @@ impl Loader {
         let held_out = |split| opened.data.has(split)?.then(|| self.collect(&opened, split)).transpose();
         let train = self.collect(&opened, Split::Train)?;
         let splits = Splits::new(train, held_out(Split::Val)?, held_out(Split::Test)?, &opened.reading);
-        if let Ok(Splits { train, val, test }) = &splits {
-            let all = [(Split::Train, Some(train)), (Split::Val, val.as_ref()), (Split::Test, test.as_ref())];
-            let all: Vec<_> = all.into_iter().filter_map(|(split, own)| Some((split, own?))).collect();
-            note_overlap(&all, &opened.reading);
+        if let Some(splits) = splits.as_ref().ok().filter(|_| !self.skip_comparing) {
+            note_overlap(&splits.all().collect::<Vec<_>>(), &opened.reading);
         }
         // The account may say why `train` lacks a class.
         let account = Arc::new(opened.close());
@@ -67,7 +88,7 @@ impl Loader {
         Ok(collection)
     }
 
-    /// Reads every sample of every split once, and says what is there and what is unreadable.
+    /// Reads every sample of every split once, and says what is there, what is unreadable and what has copies.
     ///
     /// # Errors
     ///
@@ -84,14 +105,19 @@ impl Loader {
             splits.insert(None, self.collect(&opened, Split::Train)?);
         }
         let named: Vec<_> = splits.iter().filter_map(|(split, own)| Some(((*split)?, own))).collect();
-        note_overlap(&named, &opened.reading);
+        shared_groups(&named).into_iter().for_each(|line| opened.reading.note(line));
+        let parts: Vec<_> = splits.iter().map(|(split, own)| (*split, own)).collect();
+        let (copies, surveys) = match self.skip_comparing {
+            true => (Copies::default(), splits.values().map(Collection::survey).collect()),
+            false => Copies::find(&parts, 0, |_, _| Ok::<_, Error>(()))?,
+        };
+        copies.warnings().into_iter().for_each(|line| opened.reading.note(line));
         let account = opened.close();
-        let surveyed = |(split, mut collection): (_, Collection)| {
+        let surveyed = |((split, mut collection), survey): ((_, Collection), _)| {
             collection.account = account.clone().into();
-            let survey = collection.survey();
             (split, (collection, survey))
         };
-        Ok(Info { splits: splits.into_iter().map(surveyed).collect(), account })
+        Ok(Info { splits: splits.into_iter().zip(surveys).map(surveyed).collect(), account, copies })
     }
 
     fn collect(&self, opened: &Opened, split: Split) -> Result<Collection> {
@@ -104,6 +130,7 @@ impl Loader {
             Content::Pictures(pictures) => self.sampled(pictures)?,
         };
         let all = if self.multi_label { all.into_multi_label()? } else { all };
+        let all = all.grouped(opened.path.as_deref(), split, &opened.reading)?;
         if split == Split::Train {
             note_doubts(&all, opened.data.has(split)?, &opened.reading);
         }

@@ -37,6 +37,11 @@ pub struct Loader {
     frames_per_clip: Option<usize>,
     #[cfg(feature = "images")]
     multi_label: bool,
+    /// A faulty pattern is reported when data is opened.
+    #[cfg(feature = "images")]
+    grouping: Option<Result<crate::collection::Grouping>>,
+    #[cfg(feature = "images")]
+    skip_comparing: bool,
     fetcher: Fetcher,
 }
 
@@ -129,6 +134,11 @@ impl Loader {
         Ok(dataset)
     }
 
+    /// Whether this means one of the [named](crate::names) datasets, and not a path.
+    pub fn is_name(name_or_path: impl AsRef<Path>) -> bool {
+        name_or_path.as_ref().to_str().and_then(catalogue::find).is_some()
+    }
+
     /// Whether the data has samples of its own for `split`. Downloads nothing and reads no images.
     ///
     /// It is false for data without splits, where [`load`](Self::load) gives the same samples for each.
@@ -178,7 +188,7 @@ impl Loader {
     fn find(&self, name_or_path: &Path) -> Result<Opened<'_>> {
         let reading = Reading::new(self.skip_bad, self.label_column.clone());
         #[cfg(feature = "images")]
-        let reading = reading.multi_label(self.multi_label);
+        let reading = reading.multi_label(self.multi_label).grouped_by(self.grouping.clone().transpose()?);
         let reading = Rc::new(reading);
         if let Some(entry) = name_or_path.to_str().and_then(catalogue::find) {
             reading.require_no_column(name_or_path)?;

@@ -62,3 +62,60 @@ fn arrays_are_scaled_and_about_half_are_mirrored() {
     assert!(plain + mirrored == 200 && (75..125).contains(&mirrored), "{plain} and {mirrored}");
     assert!(!Augment::suited_to(&samples).flips());
 }
+
+fn everything() -> Augment {
+    let changes = Augment::none().flip(true).crop(0.5).vertical_flip(true).trivial(true).rotate(20.0);
+    changes.color_jitter(0.3, 0.3, 0.3, 0.1).erase(0.5).mixup(0.5).cutmix(1.0)
+}
+
+#[test]
+fn every_augmentation_is_the_same_on_any_threads_ranks_and_first_batch() {
+    let (_folder, batches) = photos();
+    let batches = batches.augment(everything());
+    let expected = values(&batches, 1, 0);
+    assert_ne!(values(&batches, 2, 0), expected);
+    assert_eq!(values(&batches.clone().threads(1).cache(0), 1, 1), expected[1..]);
+    let shares = [0, 1].map(|rank| values(&batches.clone().share(rank, 2), 1, 0));
+    assert_eq!([0, 1, 2].map(|batch| [&shares[0][batch][..], &shares[1][batch]].concat()), expected[..]);
+}
+
+#[test]
+fn a_mixed_batch_says_how_much_of_which_sample_it_holds() {
+    let levels = Array3::from_shape_fn((7, 10, 12), |(n, _, _)| n as f32);
+    let samples = Collection::from_dataset(Dataset::new(levels, Array1::zeros(7)).unwrap()).unwrap();
+    let batches = samples.batches(4).shuffle(true).augment(Augment::none().mixup(1.0).cutmix(1.0));
+    for batch in (0..8).flat_map(|epoch| batches.epoch(epoch).unwrap()).map(Result::unwrap) {
+        let (share, partners) = batch.mixed().unwrap();
+        assert!(partners.iter().eq(batch.indices().iter().rev()));
+        for ((input, &own), &other) in batch.images().outer_iter().zip(batch.indices()).zip(partners) {
+            assert!(
+                (input.mean().unwrap() - (share * own as f32 + (1.0 - share) * other as f32)).abs() < 1e-4
+            );
+        }
+    }
+    let turned = samples.batches(4).augment(Augment::none().rotate(5.0));
+    assert_refused(turned.check(), ErrorKind::InvalidArgument, &["pictures of bytes"]);
+    assert_refused(Augment::none().erase(f64::NAN).check(), ErrorKind::InvalidArgument, &["erasing"]);
+}
+
+#[test]
+fn arrays_of_bytes_are_flipped_and_adjusted_in_their_own_shape() {
+    let ramp = Array3::from_shape_fn((40, 2, 3), |(_, y, x)| (50 + 30 * y + 10 * x) as u8);
+    let samples = Collection::from_dataset(Dataset::new(ramp, Array1::zeros(40)).unwrap()).unwrap();
+    let seen = |augment| {
+        let bytes: Vec<_> = values(&samples.batches(40).augment(augment), 0, 0)[0]
+            .iter()
+            .map(|it| (it * 255.0).round() as u8)
+            .collect();
+        bytes.chunks(6).map(<[u8]>::to_vec).collect::<std::collections::BTreeSet<_>>()
+    };
+    assert_eq!(
+        seen(Augment::none().vertical_flip(true)),
+        [vec![50, 60, 70, 80, 90, 100], vec![80, 90, 100, 50, 60, 70]].into()
+    );
+    let lit = seen(Augment::none().color_jitter(0.5, 0.0, 0.0, 0.0));
+    assert!(
+        lit.len() > 20 && lit.iter().all(|row| row.is_sorted() && (25..=75).contains(&row[0])),
+        "{lit:?}"
+    );
+}

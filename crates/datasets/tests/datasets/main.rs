@@ -5,6 +5,8 @@ mod account;
 #[cfg(feature = "images")]
 mod batches;
 mod cifar;
+#[cfg(feature = "images")]
+mod copies;
 mod csv;
 mod idx;
 #[cfg(feature = "images")]

@@ -43,6 +43,10 @@ pub(super) struct List {
     /// Whether a heading or the caller says that this column holds the labels.
     pub(super) is_label_named: bool,
     pub(super) split: Option<usize>,
+    /// The column of groups, if the caller has named one; or why the table lacks it.
+    pub(super) group: Option<Result<usize>>,
+    /// The columns that could hold the labels.
+    others: Vec<usize>,
     /// The most cells that a row may have.
     pub(super) width: usize,
 }
@@ -128,8 +132,25 @@ impl List {
             label,
             is_label_named,
             split,
+            group: None,
+            others,
             width,
         }
+    }
+
+    /// With the column of this `name` for groups, which is then not taken for the labels.
+    pub(super) fn with_groups(mut self, table: &Table, name: Option<&str>) -> Self {
+        let header = self.headings.map(|at| &table.head[at]);
+        self.group = name.map(|name| table.column_called(name, header, self.width));
+        if let Some(group) = self.group_column().filter(|_| !self.is_label_named) {
+            self.others.retain(|&column| column != group);
+            self.label = only_column(&self.others, header).map_err(|error| error.at(table.path.display()));
+        }
+        self
+    }
+
+    pub(super) fn group_column(&self) -> Option<usize> {
+        self.group.as_ref()?.as_ref().ok().copied()
     }
 
     /// Whether any of the first rows has a label.

@@ -24,6 +24,8 @@ pub(super) struct Listing {
     classes: Vec<String>,
     /// If files may have several labels, the number beside each in `splits` is its place here.
     sets: Option<Vec<Vec<u32>>>,
+    /// The group of each file, if the caller has named a column for those; or why the table lacks it.
+    groups: Option<Result<HashMap<PathBuf, String>>>,
     /// The file of every row, whether it is a sample or not.
     pub(super) named: Vec<PathBuf>,
 }
@@ -35,6 +37,8 @@ struct Entry {
     label: String,
     /// As the row spells it.
     split: Option<String>,
+    /// Empty if it has none.
+    group: String,
 }
 
 /// Where the labels of a row are.
@@ -61,7 +65,13 @@ impl Listing {
     pub(super) fn new(list: &List, table: &Table, reading: &Reading) -> Result<Self> {
         let source = Labels::find(list, table, reading)?;
         let mut groups = group(entries(list, &source, table, reading)?);
-        let mut finder = Finder { table, reading, resolver: Resolver::default(), named: Vec::new() };
+        let mut finder = Finder {
+            table,
+            reading,
+            resolver: Resolver::default(),
+            named: Vec::new(),
+            groups: HashMap::new(),
+        };
         if list.split.is_some() {
             finder.skip_all(&groups.remove(&None).unwrap_or_default(), Reason::UnknownSplit, Split::Train);
         }
@@ -95,7 +105,8 @@ impl Listing {
             samples.into_iter().map(|(path, _)| path).zip(labels.by_ref()).collect()
         };
         let splits = found.into_iter().map(|(split, samples)| (split, samples.map(&mut number))).collect();
-        Ok(Self { path: table.path.clone(), splits, classes, sets, named: finder.named })
+        let groups = list.group.clone().map(|column| column.map(|_| finder.groups));
+        Ok(Self { path: table.path.clone(), splits, classes, sets, groups, named: finder.named })
     }
 
     pub(super) fn has(&self, split: Split) -> bool {
@@ -112,7 +123,15 @@ impl Listing {
             };
             return Err(Error::new(ErrorKind::NotFound, cause).at(self.path.display()));
         };
-        let files = Collection::of_files(samples.clone()?, self.classes.clone());
+        let samples = samples.clone()?;
+        let groups = match &self.groups {
+            Some(Ok(groups)) => {
+                Some(samples.iter().map(|(path, _)| groups.get(path).cloned().unwrap_or_default()).collect())
+            }
+            Some(Err(error)) if split == Split::Train => return Err(error.clone()),
+            _ => None,
+        };
+        let files = Collection::of_files(samples, self.classes.clone()).with_groups(groups);
         let Some(sets) = &self.sets else { return Ok(files) };
         let own = files.labels().iter().map(|&place| sets[place as usize].clone());
         files.with_label_sets(own).map_err(|error| error.at(self.path.display()))
@@ -172,8 +191,13 @@ fn entry(list: &List, labels: &Labels, table: &Table, row: &Row) -> Result<Entry
         Labels::Sets(_) => "",
     };
     let is_ragged = matches!(labels, Labels::Sets(_)) && list.headings.is_none();
-    // Spreadsheets and pandas write a whole number in a column of floats as `3.0`.
-    let label = label.strip_suffix(".0").filter(|rest| number(rest.as_bytes()).is_some()).unwrap_or(label);
+    let label = without_point(label);
+    let group = list.group_column().map_or(Ok(""), |column| table.text(row, column))?;
+    let group = if class_names::is_missing(group) {
+        String::new()
+    } else {
+        class_names::group_key(without_point(group))
+    };
     let cause = if file.is_empty() {
         "there is no file name".into()
     } else if file.contains('\n') || label.contains('\n') {
@@ -187,11 +211,16 @@ fn entry(list: &List, labels: &Labels, table: &Table, row: &Row) -> Result<Entry
     } else if table.is_json() && label.starts_with(['[', '{']) {
         format!("{file} has a list or an object for a label, not one class; --multi-label reads several")
     } else if let Labels::Sets(sets) = labels {
-        return Ok(Entry { label: sets.of(table, row, &file)?, file, split });
+        return Ok(Entry { label: sets.of(table, row, &file)?, file, split, group });
     } else {
-        return Ok(Entry { file, label: label.into(), split });
+        return Ok(Entry { file, label: label.into(), split, group });
     };
     Err(table.fault(row, cause))
+}
+
+/// Spreadsheets and pandas write a whole number in a column of floats as `3.0`.
+fn without_point(cell: &str) -> &str {
+    cell.strip_suffix(".0").filter(|rest| number(rest.as_bytes()).is_some()).unwrap_or(cell)
 }
 
 /// By split. Those of a further split, such as `test_ood` beside `test`, have none.
@@ -216,6 +245,7 @@ struct Finder<'a> {
     reading: &'a Reading,
     resolver: Resolver,
     named: Vec<PathBuf>,
+    groups: HashMap<PathBuf, String>,
 }
 
 impl Finder<'_> {
@@ -230,6 +260,11 @@ impl Finder<'_> {
             locator.existing(file, class).ok_or_else(|| locator.expected(file))
         };
         let paths: Vec<_> = listed.iter().map(place).collect();
+        for ((entry, _), Ok(path) | Err(path)) in entries.iter().zip(&paths) {
+            if !entry.group.is_empty() {
+                self.groups.entry(path.clone()).or_insert_with(|| entry.group.clone());
+            }
+        }
         self.named.extend(paths.iter().flatten().cloned());
         Ok(paths)
     }

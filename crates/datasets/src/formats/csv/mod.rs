@@ -217,7 +217,7 @@ enum Kind {
     Pixels(Pixels),
     /// It is read once, for all splits.
     #[cfg(feature = "images")]
-    List(List, std::cell::OnceCell<Result<Listing>>),
+    List(Box<List>, std::cell::OnceCell<Result<Listing>>),
 }
 
 impl Csv {
@@ -243,7 +243,9 @@ impl Csv {
         let pixels = || Pixels::find(table, asked).filter(|_| !table.is_json()).map(Kind::Pixels);
         #[cfg(feature = "images")]
         {
-            let list = |list| Kind::List(list, Default::default());
+            let list = |list: List| {
+                Kind::List(list.with_groups(table, reading.group_column()).into(), Default::default())
+            };
             // Many columns of 0 and 1 would pass for pixels.
             let of_flags = || List::by_header(table, asked).filter(|_| reading.is_multi_label());
             List::by_extensions(table, asked)

@@ -30,7 +30,8 @@ impl Sets {
         for at in 0..header.map_or(0, Row::len) {
             columns.push(Column::new(heading(at)?, at + 1));
         }
-        let is_candidate = |at: usize| at != list.file && Some(at) != list.split;
+        let is_candidate =
+            |at: usize| at != list.file && ![list.split, list.group_column()].contains(&Some(at));
         let mut places = HashMap::new();
         // The rows are counted, and their faults told, when they are listed.
         let apart = Reading::default();

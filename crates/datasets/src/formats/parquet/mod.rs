@@ -1,5 +1,6 @@
 //! Parquet as Hugging Face's `datasets` writes it: encoded images and labels, in shards for each split.
 
+mod groups;
 mod layout;
 mod sets;
 mod shard;
@@ -168,8 +169,9 @@ impl Data for Parquet {
         if self.path.is_dir() {
             in_file(&self.path, || named.values().try_for_each(|files| layout::require_all(files)))?;
         }
+        let groups = groups::read(self.files(wanted), split, &self.reading)?;
         if self.reading.is_multi_label() {
-            return self.read_sets(wanted).map(Content::Pictures);
+            return Ok(Content::Pictures(self.read_sets(wanted)?.with_groups(groups)));
         }
         let mut rows = Rows {
             packer: Packer::new()?,
@@ -191,7 +193,7 @@ impl Data for Parquet {
         };
         let good = (0..rows.is_good.len()).filter(|&row| rows.is_good[row]);
         let all = Collection::of_items(Store::Packed(rows.packer.finish()?), good, labels, classes);
-        Ok(Content::Pictures(all.checked()?))
+        Ok(Content::Pictures(all.checked()?.with_groups(groups)))
     }
 
     fn used(&self) -> Files {

@@ -72,6 +72,7 @@ fn add(shard: &Pictures, columns: &mut Vec<Column>, rows: &mut usize, reading: &
     };
     let is_candidate = |field: &&TypePtr| match leaf_of(field) {
         _ if field.name() == shard.image_field() => false,
+        _ if reading.group_column().is_some_and(|name| name.eq_ignore_ascii_case(field.name())) => false,
         // An embedding is a list of floats too.
         Some(leaf)
             if field.is_group() && matches!(leaf.get_physical_type(), Physical::FLOAT | Physical::DOUBLE) =>
