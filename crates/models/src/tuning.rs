@@ -101,14 +101,30 @@ impl Classifier {
     ///
     /// A vision transformer's positions are resampled. Any other weight that depends on the size, as in `mlp` and
     /// `convnet`, is an error, and so is an ONNX file for another size.
-    pub fn with_image_size(mut self, side: usize) -> Result<Self, Error> {
+    pub fn with_image_size(self, side: usize) -> Result<Self, Error> {
+        self.reshaped(|preprocess| preprocess.with_size([side; 2]), |card| card.resized(side))
+    }
+
+    /// Shows the network whole pictures, squashed to this height and width. Otherwise it is as
+    /// [`Classifier::with_image_size`].
+    pub fn with_image_squashed(self, size: [usize; 2]) -> Result<Self, Error> {
+        self.reshaped(|preprocess| preprocess.squashed_to(size), |card| card.squashed(size))
+    }
+
+    /// An ONNX model has a preprocessing to change, and any other a configuration.
+    #[cfg_attr(not(feature = "onnx"), allow(unused_variables))]
+    fn reshaped(
+        mut self,
+        preprocess: impl FnOnce(&Preprocess) -> fatwood_video_io::Result<Preprocess>,
+        card: impl FnOnce(&Card) -> Result<Card, Error>,
+    ) -> Result<Self, Error> {
         #[cfg(feature = "onnx")]
         if let Engine::Onnx(imported) = &self.engine {
-            self.preprocess = self.preprocess.with_size([side; 2])?;
+            self.preprocess = preprocess(&self.preprocess)?;
             self.engine = Engine::Onnx(imported.resized(self.preprocess.shape())?);
             return Ok(self);
         }
-        let card = self.card()?.resized(side)?;
+        let card = card(self.card()?)?;
         self.preprocess = card.preprocess()?;
         self.engine = Engine::Native(self.network()?.with_input_shape(&self.preprocess.shape())?.into());
         Ok(self.with_card(card))

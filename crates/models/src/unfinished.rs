@@ -39,6 +39,7 @@ struct Settings {
     weights_prefix: Option<String>,
     preprocess: Option<PreprocessChanges>,
     image_size: Option<usize>,
+    image_width: Option<usize>,
     #[serde(default)]
     multi_label: bool,
     seed: u64,
@@ -128,7 +129,11 @@ impl<'a> Unfinished<'a> {
         let base = model_commit.as_ref().map_or(base, |commit| format!("{id}@{commit}").into());
         let model =
             opening.base(base)?.preprocess(settings.preprocess.clone().unwrap_or_default()).build()?;
-        let model = settings.image_size.into_iter().try_fold(model, Classifier::with_image_size)?;
+        let model = match (settings.image_size, settings.image_width) {
+            (Some(height), Some(width)) => model.with_image_squashed([height, width])?,
+            (Some(side), None) => model.with_image_size(side)?,
+            (None, _) => model,
+        };
         let mut model = model.with_new_head(classes, settings.seed)?;
         model.preprocess = preprocess;
         Ok(model)
@@ -196,8 +201,7 @@ fn saved_weights(folder: &Path) -> Result<Option<(Weights, Option<usize>)>, Erro
     if !path.exists() {
         return Ok(None);
     }
-    let file = Weights::open(path)?;
-    let is_averaged = file.iter().any(|(key, _)| key.starts_with("average."));
-    let prefix = if is_averaged { "average." } else { "model." };
-    Ok(Some((file.rename(|key| key.strip_prefix(prefix).map(String::from))?, None)))
+    // If the run averages its weights, these are the average.
+    let model = Weights::open(path)?.rename(|key| key.strip_prefix("model.").map(String::from))?;
+    Ok(Some((model, None)))
 }

@@ -163,6 +163,21 @@ impl Card {
         Ok(card)
     }
 
+    /// The same, for whole pictures that are squashed to `size`. All of the libraries can say that for any size.
+    pub(crate) fn squashed(&self, size @ [height, width]: [usize; 2]) -> Result<Self, Error> {
+        let [channels, ..] = self.preprocess()?.shape();
+        let mut card = self.clone();
+        let config = &mut card.config.object;
+        match &mut card.processor {
+            Some(processor) => {
+                transformers::processor::squash(config, &mut processor.object, size)?;
+                transformers::resize(config, size)?;
+            }
+            None => timm::squash(config, [channels, height, width]),
+        }
+        Ok(card)
+    }
+
     /// The same, for our weights with outputs of these names and this meaning. None are a backbone's.
     pub(crate) fn labelled(&self, labels: &[String], problem: Problem) -> Result<Self, Error> {
         let [_, height, width] = self.preprocess()?.shape();

@@ -14,7 +14,7 @@ use self::arguments::Arguments;
 pub(super) use self::families::STOCHASTIC_DEPTH;
 use self::wrapper::Wrapper;
 pub(super) use self::wrapper::is_wrapped;
-pub(super) use self::writing::{arguments_in, describe, relabel, resize};
+pub(super) use self::writing::{arguments_in, describe, relabel, resize, squash};
 use super::keys::{Keys, Name};
 use super::{MAX_CLASSES, Recipe, TensorNames, imagenet, not_native, unsupported, wrong};
 use crate::{Architecture, Error, ErrorKind, Preprocess};

@@ -68,11 +68,24 @@ pub(in crate::pretrained) fn resize(config: &mut Map<String, Value>, shape: [usi
     {
         arguments.insert("img_size".into(), shape[1..].into());
     }
+    set(config, "input_size", json!(shape));
+}
+
+/// For whole pictures that are squashed to `shape`.
+pub(in crate::pretrained) fn squash(config: &mut Map<String, Value>, shape: [usize; 3]) {
+    resize(config, shape);
+    forget(config, "crop_mode crop_pct");
+    set(config, "crop_mode", "squash".into());
+    set(config, "crop_pct", 1.0.into());
+}
+
+/// Sets a key of the `PretrainedCfg`, which older files have at their top.
+fn set(config: &mut Map<String, Value>, key: &str, value: Value) {
     let settings = match config.get_mut("pretrained_cfg") {
         Some(Value::Object(inner)) => inner,
         _ => config,
     };
-    settings.insert("input_size".into(), json!(shape));
+    settings.insert(key.into(), value);
 }
 
 /// For our weights, with these classes.

@@ -246,6 +246,25 @@ pub(in crate::pretrained) fn scale(
     Ok(())
 }
 
+/// Makes `processor` squash whole pictures to this height and width.
+pub(in crate::pretrained) fn squash(
+    config: &Object,
+    processor: &mut Object,
+    [height, width]: [usize; 2],
+) -> Result<(), Error> {
+    let (class, mut settings) = with_defaults(config, processor)?;
+    processor.retain(|key, _| !["crop_size", "crop_pct", "do_pad", "pad_size"].contains(&key.as_str()));
+    // That class makes squares alone.
+    if class.name == CONVNEXT.name {
+        processor.remove("feature_extractor_type");
+        processor.insert("image_processor_type".into(), format!("{}ImageProcessor", VIT.name).into());
+        processor.extend(settings.remove_entry("resample"));
+    }
+    processor.insert("size".into(), json!({"height": height, "width": width}));
+    processor.insert("do_center_crop".into(), false.into());
+    Ok(())
+}
+
 /// Removes the keys of which a run's `processor` may hold values that its training did not follow.
 pub(in crate::pretrained) fn forget_unfollowed(config: &Object, processor: &mut Object) {
     let unfollowed = ["default_to_square", "do_pad", "auto_map", "data_format", "input_data_format"];
