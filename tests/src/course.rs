@@ -45,8 +45,10 @@ fn weights(run: &Path) -> Vec<u8> {
 
 #[test]
 fn a_stopped_run_is_the_model_that_finishing_it_gives() {
-    let changes: [fn(&mut Training); 5] = [
+    let changes: [fn(&mut Training); 7] = [
         |_| (),
+        |t| (t.ema, t.image_width) = (Some(0.9), Some(32)),
+        |t| (t.model, t.freeze, t.image_width) = (crate::fixture("vit"), Freeze::Backbone, Some(32)),
         |t| t.freeze = Freeze::Backbone,
         |t| t.model = "convnet".into(),
         |t| (t.model, t.freeze) = ("convnet".into(), Freeze::Backbone),
@@ -151,6 +153,25 @@ fn a_finished_model_stays_at_hand_while_it_gets_more_epochs() {
     assert_eq!([scores(&run, &picture), scores(&run.join("replaced"), &picture)], [&before[..]; 2]);
     assert_eq!(Training::resuming(&run).unwrap().run().unwrap().epochs.len(), 4);
     assert!(!run.join("replaced").exists());
+}
+
+#[test]
+fn an_average_is_what_a_checkpoint_gives_and_goes_on_with_more_epochs() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut training = tuning(folder.path());
+    (training.lr, training.validation, training.ema) = (Some(0.01), Some(0.0), Some(0.9));
+    let picture = training.data.join("red/0.png");
+    let [stopped, finished] = ["run", "finished"].map(|name| folder.path().join(name));
+    stop(&training, 1, 0);
+    (training.epochs, training.out) = (Some(1), Some(finished.clone()));
+    training.run().unwrap();
+    assert_eq!(scores(&stopped, &picture), scores(&finished, &picture));
+
+    resuming(&stopped, |t| t.finish = true).run().unwrap();
+    resuming(&finished, |t| t.epochs = Some(2)).run().unwrap();
+    stop(&resuming(&stopped, |t| t.epochs = Some(2)), 0, 2);
+    Training::resuming(&stopped).unwrap().run().unwrap();
+    assert!(weights(&stopped) == weights(&finished));
 }
 
 #[test]

@@ -25,6 +25,7 @@ mod saving;
 mod scores;
 #[cfg(feature = "serve")]
 mod serving;
+mod splits;
 mod stored;
 mod tuning;
 mod vit;

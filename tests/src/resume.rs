@@ -24,11 +24,13 @@ fn stop_after(training: &Training, mut count: usize) -> bool {
 
 #[test]
 fn a_run_that_is_stopped_at_every_step_ends_with_the_same_files() {
-    let changes: [fn(&mut Training); 4] = [
+    let changes: [fn(&mut Training); 6] = [
         |_| (),
         |t| (t.accumulate, t.lr, t.threads) = (2, Some(0.3), Some(2)),
         |t| t.freeze = Freeze::Backbone,
         |t| (t.freeze, t.augment) = (Freeze::Backbone, Some(Augmentation::Crop)),
+        |t| (t.ema, t.mixup, t.cutmix, t.trivial_augment) = (Some(0.9), Some(0.4), Some(1.0), true),
+        |t| (t.freeze, t.ema, t.accumulate) = (Freeze::Backbone, Some(0.9), 2),
     ];
     for change in changes {
         let folder = tempfile::tempdir().unwrap();

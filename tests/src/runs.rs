@@ -48,6 +48,7 @@ fn the_convnet_learns_fashion_mnist() {
     let mut training = Training::new("convnet", folder.path().join("data.npz"));
     (training.out, training.batch_size, training.epochs) =
         (Some(folder.path().join("run")), Some(32), Some(2));
+    training.copies = Some(fatwood::runs::Twins::Ignore);
     let accuracy = training.run().unwrap().kept.train.accuracy;
     assert!(accuracy > 0.75, "{accuracy}");
 }

@@ -54,7 +54,7 @@ fn the_real_resnet18_learns_colours_and_labels_new_pictures() {
     let run = training.run().unwrap();
     assert_eq!(
         files(&run.folder),
-        ["config.json", "metrics.jsonl", "model.safetensors", "report.html", "run.json"]
+        ["config.json", "held-out.txt", "metrics.jsonl", "model.safetensors", "report.html", "run.json"]
     );
     assert_eq!((run.kept.train.samples, run.kept.validation.unwrap().samples), (24, 6));
 
@@ -107,8 +107,8 @@ fn the_best_epoch_is_kept_and_patience_ends_the_run() {
     let scored = Scoring::new(&run.folder, at("split")).run().unwrap();
     assert!((scored.score.loss - best.loss).abs() < 1e-5 && best.loss < last.validation.unwrap().loss - 1e-3);
     let report = fs::read_to_string(run.report).unwrap();
-    assert_eq!(report.matches("<img src=\"data:image/jpeg").count(), scored.mistakes.len());
-    assert!(report.contains(&scored.mistakes[0].name));
+    let is_shown = |name: &String| report.contains(&format!("alt=\"{name}\""));
+    assert!(!scored.mistakes.is_empty() && scored.mistakes.iter().all(|mistake| is_shown(&mistake.name)));
 }
 
 #[test]

@@ -88,7 +88,7 @@ pub(crate) fn from_packages() -> Result {
         }
     }
     let cli = folder.join(format!("fatwood-cli-{VERSION}"));
-    let args = "run --quiet --no-default-features -- data info fashion-mnist";
+    let args = "run --quiet --no-default-features -- data info fashion-mnist --copies ignore";
     expect(cargo_in(&cli, args)?, "6000    1000  Ankle boot")?;
     fs::remove_dir_all(&folder).map_err(at(&folder))
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use fatwood::datasets::{Layout, Loader, Source, Split};
 
+use crate::splitting::GroupArgs;
 use crate::{output, terminal};
 
 /// The formats in which a contact sheet can be written.
@@ -18,7 +19,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         options: LoaderArgs,
     },
-    /// Count each class, list the sizes, and name the files that cannot be read
+    /// Count each class, list the sizes, and name copies and the files that cannot be read
     Info {
         /// A dataset's name, class folders, or CSV, Parquet, CIFAR, IDX or .npz files
         #[arg(value_name = "NAME_OR_PATH")]
@@ -26,6 +27,11 @@ pub(crate) enum Command {
         /// Also draw ten samples of each class in this .png or .jpg file
         #[arg(long, value_name = "FILE")]
         sheet: Option<PathBuf>,
+        /// Print one JSON object, with every group of copies
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        groups: GroupArgs,
         #[command(flatten)]
         rows: RowArgs,
         #[command(flatten)]
@@ -118,12 +124,13 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
                 writeln!(stdout(), "{}", path.display())?;
             }
         }
-        Command::Info { data, sheet, rows, options } => {
+        Command::Info { data, sheet, json, groups, rows, options } => {
             let _reserved =
                 sheet.as_ref().map(|sheet| output::prepare(sheet, &SHEETS, &[&data])).transpose()?;
-            let info = rows.apply(options.loader()).info(data)?;
+            let info = groups.apply(rows.apply(options.loader())).info(data)?;
+            let text = if json { info.to_json() } else { info.to_string() };
             // A closed pipe ends the command quietly, so it must not come between it and the sheet.
-            let printed = writeln!(stdout(), "{info}");
+            let printed = writeln!(stdout(), "{text}");
             if let Some(path) = sheet {
                 info.write_contact_sheet(path)?;
             }

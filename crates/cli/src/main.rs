@@ -1,6 +1,7 @@
 //! The `fatwood` command. Each subcommand parses its flags, makes one library call and prints: results to standard
 //! output, and everything else to standard error.
 
+mod augment;
 mod cache;
 mod compute;
 mod data;
@@ -25,6 +26,7 @@ mod scores;
 #[cfg(feature = "serve")]
 mod serve;
 mod signals;
+mod splitting;
 mod terminal;
 mod train;
 mod video;

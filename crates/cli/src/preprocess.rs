@@ -55,7 +55,7 @@ impl Flags {
     }
 }
 
-fn parse_size(text: &str) -> Result<[usize; 2], &'static str> {
+pub(crate) fn parse_size(text: &str) -> Result<[usize; 2], &'static str> {
     let (height, width) = text.split_once(['x', 'X']).unwrap_or((text, text));
     let sides = height.parse().ok().zip(width.parse().ok());
     sides.map(Into::into).ok_or("expected a side, or height x width, such as 224 or 224x320")

@@ -43,6 +43,7 @@ impl Display {
     fn pass(&mut self, &Pass { task, done, total, .. }: &Pass) {
         let name = match task {
             Task::Check => "checking files",
+            Task::Copies => "looking for copies",
             Task::Features => "computing features",
             Task::Validation => "validating",
             _ => "scoring",

@@ -64,6 +64,10 @@ pub(crate) struct Args {
     #[command(flatten)]
     samples: SampleArgs,
     #[command(flatten)]
+    splitting: crate::splitting::SplitArgs,
+    #[command(flatten)]
+    augment: crate::augment::AugmentArgs,
+    #[command(flatten)]
     preprocess: crate::preprocess::Flags,
     #[command(flatten)]
     learning: LearningArgs,
@@ -78,9 +82,9 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Samples")]
 struct SampleArgs {
-    /// Bring pictures to squares of this side [default: the model's or the arrays']
-    #[arg(long, value_name = "N")]
-    image_size: Option<usize>,
+    /// Bring pictures to squares of this side, or squash them to height x width [default: the model's or the arrays']
+    #[arg(long, value_name = "N|HxW", value_parser = crate::preprocess::parse_size)]
+    image_size: Option<[usize; 2]>,
     /// Frames that stand for a video clip [default: 8]
     #[arg(long, value_name = "N")]
     frames: Option<usize>,
@@ -113,7 +117,7 @@ struct LearningArgs {
     /// The learning rate, or the schedule's peak [default: by the model and the optimizer]
     #[arg(long)]
     lr: Option<f64>,
-    /// The last layer's rate is so many times --lr [default: 1; 10 for a pretrained model without --lr]
+    /// The last layer's rate is so many times --lr [default: 1; 3 to 10 for a pretrained model without --lr]
     #[arg(long, value_name = "FACTOR")]
     head_lr_factor: Option<f64>,
     /// constant, annealing, step, cosine, warm-restarts, cyclic or one-cycle [default: one-cycle; with --lr, constant]
@@ -173,7 +177,13 @@ impl Args {
         };
         overrule!(training, self; model, data, out, init, weights_prefix, freeze, epochs, seed);
         training.preprocess = self.preprocess.changes().or(training.preprocess);
-        overrule!(training, self.samples; image_size, frames, augment, batch_size, validation, validate_every, patience);
+        if let Some([height, width]) = self.samples.image_size {
+            training.image_size = Some(height);
+            training.image_width = (width != height).then_some(width);
+        }
+        self.splitting.overrule(&mut training);
+        self.augment.overrule(&mut training);
+        overrule!(training, self.samples; frames, augment, batch_size, validation, validate_every, patience);
         overrule!(training, self.learning; optimizer, lr, head_lr_factor, schedule, period, warmup, momentum);
         overrule!(training, self.learning; weight_decay, label_smoothing, drop_path, class_weights, clip_norm, accumulate);
         if let (Some(file), Some(out)) = (&self.config, &training.out) {

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use fatwood_datasets::{Collection, Images, Loader, Splits};
+use fatwood_datasets::{Collection, Copies, Images, Loader, Splits};
+use fatwood_files::printable;
 
-use crate::Training;
 use crate::error::{Error, ErrorKind};
+use crate::event::Watcher;
+use crate::holdout::{HeldOut, find_copies, open_validation};
+use crate::record::Record;
+use crate::{Training, Twins};
 
 pub(crate) struct Data {
     pub train: Collection,
@@ -15,26 +19,29 @@ pub(crate) struct Data {
     pub tuning: bool,
     /// The share that was to be held out, had the data no validation split.
     pub share: f64,
+    /// What was held out, if a share was.
+    pub held_out: Option<HeldOut>,
     pub fingerprints: BTreeMap<String, String>,
 }
 
 impl Data {
-    /// Data without class names gets `numbered` classes, if that is given.
-    pub(crate) fn open(settings: &Training, numbered: Option<usize>) -> Result<Self, Error> {
+    /// Data without class names gets `numbered` classes, if that is given. A run that is resumed is divided as its
+    /// `saved` record says.
+    pub(crate) fn open(
+        settings: &Training,
+        numbered: Option<usize>,
+        saved: Option<&Record>,
+        watcher: &mut Watcher,
+    ) -> Result<Self, Error> {
         let at = |error| ErrorKind::Data.at(&settings.data, error);
-        let loader = loader_with(&settings.loader, settings.label_column.as_deref(), settings.skip_bad)
-            .multi_label(settings.multi_label)
-            .frames_per_clip(settings.frames);
-        let Splits { mut train, mut val, mut test, .. } = loader.open(&settings.data)?;
-        if train.is_empty() {
-            return Err(ErrorKind::Data.at(&settings.data, "the data is empty: it has no samples"));
-        }
+        let mut splits = open_splits(settings)?;
+        let Splits { train, val, test, .. } = &mut splits;
         let mut fingerprints = BTreeMap::new();
         let numbers =
             numbered.filter(|_| !train.has_class_names()).map(|count| (0..count).map(|n| n.to_string()));
         let numbers: Option<Vec<_>> = numbers.map(Iterator::collect);
         for (name, split) in
-            [("training", Some(&mut train)), ("validation", val.as_mut()), ("test", test.as_mut())]
+            [("training", Some(&mut *train)), ("validation", val.as_mut()), ("test", test.as_mut())]
         {
             let Some(split) = split else { continue };
             fingerprints.insert(name.into(), split.fingerprint());
@@ -42,13 +49,30 @@ impl Data {
                 *split = split.with_classes(numbers).map_err(at)?;
             }
         }
-        crate::tasks::of(&train).check(settings, &train)?;
+        crate::tasks::of(train).check(settings, train)?;
 
-        let tuning = !is_floats(&train) && (settings.architecture().is_none() || train.arrays().is_none());
+        let tuning = !is_floats(train) && (settings.architecture().is_none() || train.arrays().is_none());
         let share = settings.validation_share(tuning, train.items().count());
-        if val.is_none() && share > 0.0 {
-            let (rest, held) = train.hold_out(share, settings.seed).map_err(at)?;
-            (train, val) = (rest, Some(held).filter(|held| !held.is_empty()));
+        let holds_out = val.is_none() && share > 0.0;
+        let stored = saved.and_then(|saved| saved.held_out.as_ref()?.of(train));
+        splits.shared_groups().iter().for_each(|line| log::warn!("{}", printable(line)));
+        let copies = match saved {
+            Some(_) => Copies::default(),
+            None => find_copies(&splits, settings, holds_out, watcher)?,
+        };
+
+        let Splits { mut train, mut val, test, .. } = splits;
+        let mut held_out = None;
+        if holds_out {
+            let held = stored
+                .map_or_else(|| train.choose_held_out(share, settings.seed, &copies), Ok)
+                .map_err(at)?;
+            let (rest, own) = train.divide(&held)?;
+            train = rest;
+            val = Some(own).filter(|own| !own.is_empty());
+            held_out = Some(HeldOut::new(&held));
+        } else if val.is_none() && (settings.group_column.is_some() || settings.group_pattern.is_some()) {
+            log::warn!("the groups change nothing, as no share is held out; give one with --validation");
         }
         let data = Self {
             train,
@@ -56,6 +80,7 @@ impl Data {
             test,
             tuning,
             share,
+            held_out,
             fingerprints,
         };
         data.check(settings)?;
@@ -83,6 +108,52 @@ impl Data {
         }
         Ok(())
     }
+}
+
+/// The splits of the data, with those of `val_data` to validate on.
+fn open_splits(settings: &Training) -> Result<Splits, Error> {
+    let plain = loader_with(&settings.loader, None, settings.skip_bad)
+        .multi_label(settings.multi_label)
+        .frames_per_clip(settings.frames)
+        .compare_samples(settings.twins() != Some(Twins::Together));
+    let loaders = loaders_for(settings, plain);
+    let mut splits = loaders[0].open(&settings.data)?;
+    if splits.train.is_empty() {
+        return Err(ErrorKind::Data.at(&settings.data, "the data is empty: it has no samples"));
+    }
+    if let Some(path) = &settings.val_data
+        && splits.val.replace(open_validation(path, &loaders, &splits.train)?).is_some()
+    {
+        log::warn!("the val split of {} is left out, for {}", settings.data.display(), path.display());
+    }
+    Ok(splits)
+}
+
+/// `plain` with the columns and the pattern that a run names, and then with fewer, for other data that lacks them.
+pub(crate) fn loaders_for(settings: &Training, plain: Loader) -> Vec<Loader> {
+    let mut loaders = vec![plain];
+    if let Some(column) = &settings.label_column {
+        loaders.insert(0, loaders[0].clone().label_column(column));
+    }
+    if let Some(column) = &settings.group_column {
+        loaders.insert(0, loaders[0].clone().group_column(column));
+    }
+    if let Some(pattern) = &settings.group_pattern {
+        loaders.insert(0, loaders[0].clone().group_pattern(pattern));
+    }
+    loaders
+}
+
+/// What `open` gives with the first of `loaders` that names no column which the data lacks, or else with the last.
+pub(crate) fn with_first_fit<T>(
+    loaders: &[Loader],
+    open: impl Fn(&Loader) -> fatwood_datasets::Result<T>,
+) -> fatwood_datasets::Result<T> {
+    let (last, earlier) = loaders.split_last().expect("there is a loader");
+    let fits = |outcome: &fatwood_datasets::Result<T>| {
+        !outcome.as_ref().is_err_and(|error| error.kind() == fatwood_datasets::ErrorKind::InvalidArgument)
+    };
+    earlier.iter().map(&open).find(fits).unwrap_or_else(|| open(last))
 }
 
 /// `loader` with those options that are given. The others stay as the caller set them.

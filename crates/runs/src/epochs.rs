@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use fatwood_nn::Network;
-use fatwood_trainer::Step;
+use fatwood_trainer::{Ema, Step};
 
 use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
@@ -37,7 +37,10 @@ impl Epochs<'_> {
             check_finite(self.trainer.model(), number)?;
 
             let due = number.is_multiple_of(settings.validate_every) || Some(number) == journal.last_epoch();
-            let (backbone, head) = (self.backbone.as_deref_mut(), self.trainer.model_mut());
+            // Each rank has averaged running statistics of its own.
+            journal.average.iter_mut().for_each(|average| settings.ranks.share_model(average));
+            let backbone = self.backbone.as_deref_mut();
+            let head = journal.average.as_mut().unwrap_or(self.trainer.model_mut());
             let scored = self
                 .validation
                 .filter(|_| due)
@@ -62,13 +65,22 @@ impl Epochs<'_> {
             }
             told?;
         }
+        if let Some(average) = journal.average.take() {
+            self.trainer.model_mut().copy_from(&average)?;
+        }
         Ok(best)
     }
 
     /// Trains to the end of the epoch.
     fn train(&mut self, journal: &mut Journal, watcher: &mut Watcher) -> Result<Score, Error> {
         let (mut told, mut halted) = (Ok(()), Ok(()));
-        let mut after = |step: &Step, trainer: &Loop| {
+        let mut after = |step: &Step, trainer: &mut Loop| {
+            if let (Some(average), Some(decay), true) =
+                (&mut journal.average, journal.record.settings.ema, step.updated)
+            {
+                let updates = trainer.updates();
+                Ema::new(decay).warmup(true).update(average, trainer.model_mut(), updates)?;
+            }
             journal.log(Line::step(step))?;
             if told.is_ok() {
                 told = watcher.tell(Event::Step(step));

@@ -47,6 +47,8 @@ pub enum Task {
     Validation,
     /// Scoring a finished model.
     Test,
+    /// Looking for copies and near copies.
+    Copies,
 }
 
 /// The size of a run that is about to train.

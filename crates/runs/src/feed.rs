@@ -296,7 +296,13 @@ impl Lender<'_> {
         self.batch = None;
         self.batch = self.epoch.next().transpose()?;
         let Some(batch) = &self.batch else { return Ok(None) };
-        let targets = self.feed.task.targets(&self.feed.samples, batch.indices());
+        let Feed { samples, task, .. } = self.feed;
+        let targets = match batch.mixed() {
+            None => task.targets(samples, batch.indices()),
+            Some((share, partners)) => (tasks::dense(samples, batch.indices()) * share
+                + tasks::dense(samples, partners) * (1.0 - share))
+                .into(),
+        };
         Ok(Some((inputs(batch, self.backbone.as_deref_mut())?.into(), targets)))
     }
 }

@@ -21,9 +21,11 @@ pub(crate) const CHECKPOINT: &str = "checkpoint.safetensors";
 pub(crate) const MODEL: &str = "model.safetensors";
 pub(crate) const REPORT: &str = "report.html";
 pub(crate) const CONFIG: &str = "config.json";
+/// The samples that the run validates on.
+const HELD_OUT: &str = "held-out.txt";
 /// The whole model, if it came from an ONNX file.
 pub(crate) const TUNED: &str = "model.tuned.onnx";
-pub(crate) const FILES: [&str; 9] = [
+pub(crate) const FILES: [&str; 10] = [
     CHECKPOINT,
     MODEL,
     REPORT,
@@ -31,6 +33,7 @@ pub(crate) const FILES: [&str; 9] = [
     TUNED,
     "preprocessor_config.json",
     "processor_config.json",
+    HELD_OUT,
     METRICS,
     RECORD,
 ];
@@ -86,7 +89,14 @@ impl Folder {
         folder.rewind(0)?;
         let json = serde_json::to_string_pretty(record).expect("a record is plain values");
         write(&folder.file(RECORD), &(json + "\n"))?;
+        folder.list_held_out(record)?;
         Ok(folder)
+    }
+
+    /// Writes the list of the validation samples, unless there are none or it is there.
+    pub(crate) fn list_held_out(&self, record: &Record) -> Result<(), Error> {
+        let path = self.file(HELD_OUT);
+        if record.listing.is_empty() || path.exists() { Ok(()) } else { write(&path, &record.listing) }
     }
 
     fn lock(path: &Path) -> Result<Self, Error> {

@@ -17,6 +17,9 @@ use crate::{calibration, replaced};
 
 /// The checkpoint's note of how long `metrics.jsonl` was.
 const LOGGED: &str = "metrics_bytes";
+/// With averaged weights, those are a checkpoint's model. The ones that learn have this after their keys, so that no
+/// reader takes them for a second model.
+const LEARNING: &str = ":learning";
 /// An epoch's end gets a checkpoint once the run has gone on for so many times what the last one took.
 const WORK_PER_CHECKPOINT: u32 = 20;
 
@@ -32,6 +35,8 @@ pub(crate) struct Journal {
     reopens: bool,
     /// The number of whole epochs, if the weights that were restored are some steps further.
     restored_within: Option<usize>,
+    /// The averaged weights, if the run keeps those.
+    pub average: Option<Network>,
     folder: Option<Folder>,
     /// The folder of the run that this one goes on with.
     resumed: Option<PathBuf>,
@@ -59,6 +64,7 @@ impl Journal {
             record.settings.model = saved.settings.model;
             record.settings.init = saved.settings.init;
             record.settings.data = saved.settings.data;
+            record.settings.val_data = saved.settings.val_data;
         }
         let (started, saved) = (resumed.is_some(), (Instant::now(), Duration::ZERO));
         Ok(Self {
@@ -68,6 +74,7 @@ impl Journal {
             early_end: None,
             reopens: false,
             restored_within: None,
+            average: None,
             folder: reopened,
             resumed,
             started,
@@ -176,6 +183,7 @@ impl Journal {
             trainer.restore(&file).map_err(damaged)?;
         }
         self.folder.iter_mut().try_for_each(|folder| folder.rewind(logged))?;
+        self.folder.iter().try_for_each(|folder| folder.list_held_out(&self.record))?;
         self.history = History::read(&folder.join(METRICS), logged)?;
         if self.history.epochs.len() != trainer.progress().epoch {
             return Err(ErrorKind::Folder.at(&folder.join(METRICS), "does not belong to the checkpoint"));
@@ -184,6 +192,22 @@ impl Journal {
         let progress = trainer.progress();
         self.restored_within = (progress.batch > 0).then_some(progress.epoch);
         self.early_end = self.course.early_end(progress.epoch + usize::from(progress.batch > 0));
+        Ok(())
+    }
+
+    /// After a [restore](Self::restore), starts the average from the weights in hand. If those were a checkpoint's
+    /// average, the trainer gets its own back.
+    pub(crate) fn restore_average(&mut self, trainer: &mut Loop) -> Result<(), Error> {
+        if self.record.settings.ema.is_none_or(|decay| decay == 0.0) {
+            return Ok(());
+        }
+        self.average = Some(Network::clone(trainer.model()));
+        let unfinished = self.resumed.as_ref().filter(|folder| !folder.join(MODEL).exists());
+        if let Some(path) = unfinished.map(|folder| folder.join(CHECKPOINT)).filter(|path| path.exists()) {
+            let file = Weights::open(path)
+                .and_then(|file| file.rename(|key| key.strip_suffix(LEARNING).map(String::from)));
+            trainer.model_mut().load(&file.map_err(damaged)?).map_err(damaged)?;
+        }
         Ok(())
     }
 
@@ -206,10 +230,16 @@ impl Journal {
         if !self.writes() {
             return Ok(());
         }
-        let (began, best, folder) = (Instant::now(), self.best(), self.folder()?);
-        let (weights, state) = (trainer.model().tensors()?, trainer.state()?);
-        let weights = weights.into_iter().map(|(key, tensor)| (format!("model.{key}"), tensor));
-        let notes = [(LOGGED, folder.logged()?.to_string())];
+        let began = Instant::now();
+        let best = self.best();
+        let notes = [(LOGGED, self.folder()?.logged()?.to_string())];
+        let folder = self.folder.as_ref().expect("it was just started");
+        let state = trainer.state()?;
+        let model = self.average.as_ref().unwrap_or(trainer.model()).tensors()?;
+        let learning = self.average.as_ref().map(|_| trainer.model().tensors()).transpose()?;
+        let model = model.into_iter().map(|(key, tensor)| (format!("model.{key}"), tensor));
+        let weights =
+            model.chain(learning.into_iter().flatten().map(|(key, tensor)| (key + LEARNING, tensor)));
         fatwood_weights::save_with_metadata(folder.file(CHECKPOINT), weights.chain(state.tensors()), notes)
             .map_err(damaged)?;
         folder.keep_best(&[best]);
@@ -217,14 +247,16 @@ impl Journal {
         Ok(())
     }
 
-    /// Saves the weights of the epoch that was just logged, which is the best so far.
+    /// Saves the weights of the epoch that was just logged, which is the best so far. An average stands in for `network`.
     pub(crate) fn save_best(&mut self, network: &Network) -> Result<(), Error> {
         if !self.writes() {
             return Ok(());
         }
-        let (epoch, pinned, folder) = (self.history.epochs.len(), self.pinned, self.folder()?);
-        network.save(folder.best(epoch)).map_err(damaged)?;
-        folder.keep_best(&[Some(epoch), pinned]);
+        let epoch = self.history.epochs.len();
+        let path = self.folder()?.best(epoch);
+        self.average.as_ref().unwrap_or(network).save(path).map_err(damaged)?;
+        let kept = [Some(epoch), self.pinned];
+        self.folder()?.keep_best(&kept);
         Ok(())
     }
 

@@ -11,7 +11,9 @@ mod evaluation;
 mod event;
 mod export;
 mod feed;
+mod filters;
 mod folder;
+mod holdout;
 mod imported;
 mod journal;
 mod matching;
@@ -40,4 +42,6 @@ pub use output::is_run_file;
 pub use recipe::Recipe;
 pub use run::Outcome;
 pub use scoring::{Scoring, load_network, load_network_as};
-pub use settings::{Augmentation, ClassWeights, Freeze, OptimizerKind, ScheduleKind, Training};
+pub use settings::{
+    Augmentation, ClassWeights, ColorJitter, Freeze, OptimizerKind, ScheduleKind, Training, Twins,
+};

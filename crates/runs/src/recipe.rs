@@ -5,7 +5,7 @@ use std::fmt;
 use fatwood_files::printable;
 
 use crate::journal::Journal;
-use crate::{Augmentation, Freeze, ScheduleKind, Training};
+use crate::{Freeze, ScheduleKind, Training};
 
 /// The most classes that are named.
 const NAMED: usize = 12;
@@ -33,6 +33,7 @@ impl Recipe {
         let settings = &record.settings;
         let pretrained = record.first_weights.is_some();
         let tunes_all = tuning && settings.freeze == Freeze::None;
+        let was_full = tunes_all && pretrained && !settings.is_first_edition();
         let parts = [
             (asked.schedule.is_none(), "the schedule (--schedule one-cycle)"),
             (
@@ -43,6 +44,8 @@ impl Recipe {
                 asked.head_lr_factor.is_none() && tunes_all && pretrained,
                 "the head's faster rate (--head-lr-factor 10)",
             ),
+            (asked.ema.is_none() && was_full, "averaged weights (--ema 0.99)"),
+            (asked.erase.is_none() && asked.augment.is_none() && was_full, "erasing (--erase 0.25)"),
         ];
         Self {
             settings: settings.clone(),
@@ -76,10 +79,8 @@ impl Recipe {
             [1, height, width] | [height, width] => format!("{height}x{width} pixels, grey"),
             _ => format!("arrays of {:?}", self.input_shape),
         };
-        match self.settings.augment.filter(|&kind| kind != Augmentation::None) {
-            Some(kind) => format!("{size}; augmented by {kind}"),
-            None => size,
-        }
+        let changes = self.settings.augmentation_names();
+        if changes.is_empty() { size } else { format!("{size}; augmented by {}", changes.join(", ")) }
     }
 
     fn classes(&self) -> String {
@@ -101,13 +102,16 @@ impl Recipe {
     }
 
     fn epochs(&self) -> String {
-        let Training { epochs, batch_size, label_smoothing, patience, .. } = self.settings;
+        let Training { epochs, batch_size, label_smoothing, patience, ema, .. } = self.settings;
         let mut text =
             format!("{}, in batches of {}", epochs.unwrap_or_default(), batch_size.unwrap_or_default());
         text.extend(self.finishes.then_some("; to be finished early"));
         text.extend(patience.map(|epochs| format!("; patience {epochs}")));
         text.extend(
             label_smoothing.filter(|&share| share > 0.0).map(|share| format!("; label smoothing {share}")),
+        );
+        text.extend(
+            ema.filter(|&decay| decay > 0.0).map(|decay| format!("; weights averaged with decay {decay}")),
         );
         text
     }

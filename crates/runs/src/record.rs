@@ -9,6 +9,8 @@ use serde_json::{Map, Value};
 
 use crate::Training;
 use crate::error::{Error, ErrorKind};
+use crate::holdout::HeldOut;
+use crate::settings::FIRST_EDITION;
 
 /// Goes up when a reader of the folder would have to change. `fatwood_models` checks it too.
 pub(crate) const FORMAT: u64 = 1;
@@ -34,6 +36,11 @@ pub(crate) struct Record {
     /// For a model that takes pictures. Any other takes bytes divided by 255.
     pub preprocess: Option<Preprocess>,
     pub classes: Vec<String>,
+    /// The share of the training data that the run validates on. Version 0.1.0 drew it anew from the seed.
+    pub held_out: Option<HeldOut>,
+    /// The names of the samples that the run validates on, for a file of their own.
+    #[serde(skip)]
+    pub listing: String,
 }
 
 impl Record {
@@ -41,7 +48,11 @@ impl Record {
         let damaged = |error| ErrorKind::Folder.because(error);
         let config = read_config(path).map_err(damaged)?;
         match config.get("format").map_err(damaged)? {
-            ..=FORMAT => config.parse().map_err(damaged),
+            ..=FORMAT => {
+                let mut record: Self = config.parse().map_err(damaged)?;
+                record.settings.edition.get_or_insert(FIRST_EDITION);
+                Ok(record)
+            }
             newer => Err(ErrorKind::Folder.at(
                 path,
                 format!(
@@ -56,7 +67,10 @@ impl Record {
         let mut settings = self.settings;
         let Some(origin) = self.started_in.map(PathBuf::from) else { return settings };
         let model = settings.architecture().is_none().then_some(&mut settings.model);
-        for path in [model, Some(&mut settings.data), settings.init.as_mut()].into_iter().flatten() {
+        for path in [model, Some(&mut settings.data), settings.val_data.as_mut(), settings.init.as_mut()]
+            .into_iter()
+            .flatten()
+        {
             let there = origin.join(&*path);
             if !path.exists() && there.exists() {
                 *path = there;
@@ -76,10 +90,16 @@ impl Record {
     pub(crate) fn check_ranks(&self) -> Result<(), Error> {
         let ranks = &self.settings.ranks;
         ranks.agree("the data or the frozen weights", format_args!("{:?}", self.fingerprints))?;
+        ranks.agree(
+            "the held-out samples",
+            format_args!("{:08x}", crc32fast::hash(format!("{:?}", self.held_out).as_bytes())),
+        )?;
         ranks.agree("the classes", format_args!("{:?}", self.classes))?;
         ranks.agree("the preprocessing", format_args!("{:?}", self.preprocess))?;
-        let mut settings =
-            self.settings().into_iter().filter(|(key, _)| !["model", "data", "init"].contains(&&**key));
+        let mut settings = self
+            .settings()
+            .into_iter()
+            .filter(|(key, _)| !["model", "data", "val_data", "init"].contains(&&**key));
         Ok(settings.try_for_each(|(key, value)| ranks.agree(&key, value))?)
     }
 
@@ -101,6 +121,7 @@ impl Record {
         let may_move = |key: &str| match key {
             "model" => same_start && saved.settings.init.is_none() && self.settings.init.is_none(),
             "init" => same_start,
+            "val_data" => saved.settings.val_data.is_some() && self.settings.val_data.is_some(),
             _ => key == "data",
         };
         let changed = before.iter().filter(|&(key, value)| !may_move(key) && now[key] != *value);
@@ -110,6 +131,9 @@ impl Record {
             let (data, model) = (self.settings.data.display(), self.settings.model.display());
             faults.extend(match parts.next().map(String::as_str) {
                 Some("backbone") => Some(format!("the first weights of {model} were others")),
+                Some("validation") if self.settings.val_data.is_some() => {
+                    Some("the validation data was not what it is now".into())
+                }
                 Some(split) => Some(format!("the {split} data was not what {data} holds now")),
                 None => {
                     (!self.has_classes_of(saved)).then(|| format!("the classes were not those of {data}"))

@@ -53,11 +53,11 @@ impl Training {
     pub fn run_with(&self, mut on_event: impl FnMut(Event<'_>) -> ControlFlow<()>) -> Result<Outcome, Error> {
         self.check()?;
         let reopened = Folder::reopen(self)?;
+        let mut watcher = Watcher { on_event: &mut on_event, ranks: &self.ranks };
         let (course, known) = Course::new(self)?;
-        let (setup, record) = Setup::new(&known)?;
+        let (setup, record) = Setup::new(&known, &mut watcher)?;
         let mut journal = Journal::new(record, reopened, course)?;
         journal.course.redirect(&mut journal.record.settings, self, setup.data.validation.is_some())?;
-        let mut watcher = Watcher { on_event: &mut on_event, ranks: &self.ranks };
         let trained = (!journal.read_finished()?).then(|| {
             watcher.tell(Event::Recipe(&Recipe::new(&journal, self, setup.data.tuning)))?;
             train(setup, &mut journal, &mut watcher)
@@ -84,6 +84,7 @@ fn train(mut setup: Setup, journal: &mut Journal, watcher: &mut Watcher) -> Resu
 
     let mut trainer = settings.trainer(learner, &data.train)?;
     journal.restore(&mut trainer)?;
+    journal.restore_average(&mut trainer)?;
     watcher.tell(Event::Start(&plan(journal, &feeds, trainer.progress().step)))?;
     journal.begin(&trainer)?;
     let (train, validation) = (&feeds.train, feeds.validation.as_ref());

@@ -2,7 +2,7 @@
 
 use fatwood_datasets::{Collection, Loader, Split};
 
-use crate::data::loader_with;
+use crate::data::{loader_with, loaders_for, with_first_fit};
 use crate::error::Error;
 use crate::record::Record;
 use crate::{Scoring, Training};
@@ -17,16 +17,11 @@ pub(crate) fn select(
     let loader = loader_with(&scoring.loader, scoring.label_column.as_deref(), scoring.skip_bad)
         .multi_label(multi_label)
         .frames_per_clip(frames.unwrap_or(Training::default().frames));
-    let column = record.and_then(|record| record.settings.label_column.as_deref());
-    if let Some(column) = column.filter(|_| scoring.label_column.is_none()) {
-        // Other data need not have the run's column, or any.
-        let loader = loader.clone().label_column(column);
-        match (Selection { scoring, record, loader }).samples() {
-            Err(error) if error.kind() == fatwood_datasets::ErrorKind::InvalidArgument => {}
-            outcome => return outcome.map_err(Error::from),
-        }
-    }
-    Ok(Selection { scoring, record, loader }.samples()?)
+    // Other data need not have the run's columns, or any. That of groups only must not be taken for the labels.
+    let run = record.map(|record| record.settings.clone()).unwrap_or_default();
+    let label_column = run.label_column.clone().filter(|_| scoring.label_column.is_none());
+    let loaders = loaders_for(&Training { label_column, group_pattern: None, ..run }, loader);
+    Ok(with_first_fit(&loaders, |loader| Selection { scoring, record, loader: loader.clone() }.samples())?)
 }
 
 struct Selection<'a> {
@@ -102,6 +97,10 @@ impl Selection<'_> {
         if self.scoring.frames.is_some_and(|asked| asked != frames) {
             all = loader.open_split(&self.scoring.data, Split::Train)?;
         }
-        Ok(Some(all.hold_out(share, seed)?.1))
+        let (_, held) = match record.held_out.as_ref().and_then(|held| held.of(&all)) {
+            Some(held) => all.divide(&held)?,
+            None => all.hold_out(share, seed)?,
+        };
+        Ok(Some(held))
     }
 }

@@ -10,11 +10,13 @@ use crate::data::{Data, is_floats, sample_shape};
 use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
 use crate::feed::Feed;
+use crate::filters::has_long_filters;
 use crate::folder::RECORD;
+use crate::holdout::listing;
 use crate::record::{FORMAT, Record};
 use crate::settings::Situation;
 use crate::subject::{Start, Subject};
-use crate::{Augmentation, Freeze, Training, calibration};
+use crate::{Freeze, Training, calibration};
 
 pub(crate) struct Setup {
     pub subject: Subject,
@@ -34,16 +36,26 @@ pub(crate) struct Feeds {
 
 impl Setup {
     /// Opens the model and the data, and settles every setting.
-    pub(crate) fn new(asked: &Training) -> Result<(Self, Record), Error> {
+    pub(crate) fn new(asked: &Training, watcher: &mut Watcher) -> Result<(Self, Record), Error> {
         let device = asked.open_device()?;
-        let pinned = pinned(asked)?;
+        let saved = saved_record(asked)?;
+        let edition = asked.edition.or(saved.as_ref().and_then(|saved| saved.settings.edition));
+        let asked = &Training { edition, ..asked.clone() };
+        let pinned = pinned(asked, saved.as_ref());
         let start = Start::open(&pinned)?;
         let first_weights = start.fingerprint()?;
-        let mut data = Data::open(asked, start.classes())?;
-        let (mut subject, source) = start.fit(asked, &data.train, resumes_first_version(asked))?;
+        let mut data = Data::open(asked, start.classes(), saved.as_ref(), watcher)?;
+        let (mut subject, source) = start.fit(asked, &data.train)?;
         let glyphs = !Augment::suited_to(&data.train).flips();
-        let mut settings =
-            asked.resolved(Situation { source, tuning: data.tuning, samples: data.train.len(), glyphs });
+        let long_filters =
+            asked.gets_full_recipe(source, data.tuning) && has_long_filters(subject.network()?)?;
+        let mut settings = asked.resolved(Situation {
+            source,
+            tuning: data.tuning,
+            samples: data.train.len(),
+            glyphs,
+            long_filters,
+        });
         settings.validation =
             if data.fingerprints.contains_key("validation") { asked.validation } else { Some(data.share) };
 
@@ -80,6 +92,8 @@ impl Setup {
             floats: is_floats(&data.train),
             preprocess: subject.preprocess().cloned(),
             classes: data.train.classes().into(),
+            held_out: data.held_out.clone(),
+            listing: data.validation.as_ref().map(listing).unwrap_or_default(),
         };
         if parts.is_none() {
             check_last_batch(subject.network()?, &record, data.train.len())?;
@@ -94,11 +108,7 @@ impl Setup {
             let batches = samples.batches(settings.batch_size.unwrap_or_default());
             batches.shuffle(settings.shuffle).seed(settings.seed).threads(threads)
         };
-        let augment = match settings.augment {
-            None | Some(Augmentation::None) => Augment::none(),
-            Some(Augmentation::Flip) => Augment::none().flip(true),
-            Some(kind) => Augment::suited_to(train).flip(kind == Augmentation::CropFlip),
-        };
+        let augment = settings.augmentation();
         let batches = self.preprocess.iter().cloned().fold(cut(train), Batches::preprocess).augment(augment);
         let held_out = |samples| Feed::held_out(samples, self.preprocess.as_ref(), threads, &settings.ranks);
         let (validation, test) = (validation.as_ref().map(held_out), test.as_ref().map(held_out));
@@ -118,18 +128,22 @@ impl Setup {
     }
 }
 
+/// That of the run which is resumed, if one is.
+fn saved_record(asked: &Training) -> Result<Option<Record>, Error> {
+    let path = asked.out.as_ref().map(|out| out.join(RECORD)).filter(|path| asked.resume && path.exists());
+    path.map(|path| Record::read(&path)).transpose()
+}
+
 /// The settings with which to open the model. An `hf:` model that a run is resumed with stays at that run's commit.
-fn pinned(asked: &Training) -> Result<Training, Error> {
+fn pinned(asked: &Training, saved: Option<&Record>) -> Training {
     let mut settings = asked.clone();
-    let record = asked.out.as_ref().map(|out| out.join(RECORD)).filter(|path| asked.resume && path.exists());
-    let (Some(name), Some(record)) = (hf_name(asked), record) else { return Ok(settings) };
-    let saved = Record::read(&record)?;
+    let (Some(name), Some(saved)) = (hf_name(asked), saved) else { return settings };
     settings.hub = settings.hub.update(false);
-    if let Some(commit) = saved.model_commit.filter(|_| saved.settings.model == asked.model) {
+    if let Some(commit) = saved.model_commit.as_ref().filter(|_| saved.settings.model == asked.model) {
         let id = name.split_once('@').map_or(name, |(id, _)| id);
         settings.model = format!("{id}@{commit}").into();
     }
-    Ok(settings)
+    settings
 }
 
 /// Refuses settings that need a validation which the run will not have.
@@ -141,11 +155,6 @@ fn check_scores(settings: &Training, data: &Data) -> Result<(), Error> {
             .because(format!("{job} needs samples to validate on; give a validation share"))),
         None => Ok(()),
     }
-}
-
-fn resumes_first_version(asked: &Training) -> bool {
-    let out = asked.out.as_ref().filter(|_| asked.resume);
-    out.is_some_and(|out| Record::read(&out.join(RECORD)).is_ok_and(|saved| saved.fatwood.is_none()))
 }
 
 fn cached_commit(settings: &Training) -> Option<String> {

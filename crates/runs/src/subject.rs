@@ -55,7 +55,7 @@ impl Start {
         if model.network().is_ok() {
             return Ok(Self::Pretrained(model.into()));
         }
-        let model = settings.image_size.into_iter().try_fold(model, Classifier::with_image_size)?;
+        let model = sized(model, settings)?;
         Ok(Self::Imported(model.into_trainable()?.into()))
     }
 
@@ -86,14 +86,9 @@ impl Start {
 
     /// The model with its first weights, and a head for the classes of `train`.
     ///
-    /// Version 0.1.0 gave a checkpoint the preprocessing and the rates of random weights, and so must a run that
-    /// `is_of_first_version`.
-    pub(crate) fn fit(
-        self,
-        settings: &Training,
-        train: &Collection,
-        is_of_first_version: bool,
-    ) -> Result<(Subject, Source), Error> {
+    /// Version 0.1.0 gave a checkpoint the preprocessing and the rates of random weights, and so must a run with
+    /// its defaults.
+    pub(crate) fn fit(self, settings: &Training, train: &Collection) -> Result<(Subject, Source), Error> {
         if settings.image_size.is_some() && is_floats(train) {
             return Err(
                 ErrorKind::Data.at(&settings.data, "floats are used as they are, so they take no image size")
@@ -117,7 +112,7 @@ impl Start {
                 (subject, source)
             }
             Self::Pretrained(model) => {
-                let model = settings.image_size.into_iter().try_fold(*model, Classifier::with_image_size)?;
+                let model = sized(*model, settings)?;
                 if problem == Problem::SingleLabel && model.problem() != problem {
                     log::warn!(
                         "{} does not pick one class for each picture, but this run will",
@@ -137,7 +132,7 @@ impl Start {
                 (Subject::Pictures(model.into()), source)
             }
             Self::Fresh(architecture, init) => {
-                let trained = init.as_deref().filter(|_| !is_of_first_version);
+                let trained = init.as_deref().filter(|_| !settings.is_first_edition());
                 let mut subject = fresh(architecture, trained, settings, train)?;
                 // On arrays, these two start from a file to go on as they began.
                 let is_small = takes_arrays && ["mlp", "convnet"].contains(&architecture.name());
@@ -174,6 +169,15 @@ impl Start {
     }
 }
 
+/// `model` at the size that the settings give, if they give one.
+fn sized(model: Classifier, settings: &Training) -> Result<Classifier, Error> {
+    Ok(match (settings.image_size, settings.image_width) {
+        (Some(height), Some(width)) => model.with_image_squashed([height, width])?,
+        (Some(side), None) => model.with_image_size(side)?,
+        (None, _) => model,
+    })
+}
+
 /// A model of a built-in architecture, or else of the `own` one.
 pub(crate) fn opening(model: &Path, own: Option<Architecture>, hub: &Hub) -> Open {
     own.into_iter().fold(fatwood_models::open(model).hub(hub.clone()), Open::own_architecture)
@@ -189,11 +193,9 @@ fn fresh(
     let preprocess = match stored {
         _ if is_floats(train) => None,
         None => Some(Ok(for_files(architecture, init, settings)?)),
-        Some(&[height, width]) => {
-            Some(plain(1, settings.image_size.map_or([height, width], |side| [side; 2])))
-        }
+        Some(&[height, width]) => Some(plain(1, settings.image_sides().unwrap_or([height, width]))),
         Some(&[channels @ (1 | 3), height, width]) => {
-            Some(plain(channels, settings.image_size.map_or([height, width], |side| [side; 2])))
+            Some(plain(channels, settings.image_sides().unwrap_or([height, width])))
         }
         Some(_) => None,
     };
@@ -231,6 +233,10 @@ fn for_files(
         (None, side) => Preprocess::builder(Resize::ShortSide(side.unwrap_or(architecture.image_size())))
             .normalize(&Preprocess::IMAGENET_MEAN, &Preprocess::IMAGENET_STD)
             .build(),
+    };
+    let usual = match settings.image_sides().filter(|_| settings.image_width.is_some()) {
+        Some(size) => usual.and_then(|usual| usual.squashed_to(size)),
+        None => usual,
     };
     let usual = usual.map_err(|error| ErrorKind::Setting.because(error))?;
     let changes = settings.preprocess.clone().unwrap_or_default();

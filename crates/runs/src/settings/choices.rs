@@ -126,6 +126,16 @@ choice! {
     }
 }
 
+choice! {
+    /// What a [`Training`](crate::Training) does about samples that are copies or near copies of each other.
+    Twins {
+        /// warns of those that cross splits or classes, and holds none out without the others.
+        Together = "together",
+        /// does not look for any, and so decodes every picture once less.
+        Ignore = "ignore",
+    }
+}
+
 /// How much each class counts in the loss; parsed from `balanced`, or from numbers between commas.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", expecting = "\"balanced\" or a list of numbers")]

@@ -1,5 +1,6 @@
 //! What a run is asked to do.
 
+mod augment;
 mod choices;
 mod defaults;
 mod file;
@@ -16,8 +17,9 @@ use fatwood_trainer::Ranks;
 use fatwood_video_io::read_config;
 use serde::{Deserialize, Serialize};
 
-pub use self::choices::{Augmentation, ClassWeights, Freeze, OptimizerKind, ScheduleKind};
-pub(crate) use self::defaults::{Situation, Source};
+pub use self::augment::ColorJitter;
+pub use self::choices::{Augmentation, ClassWeights, Freeze, OptimizerKind, ScheduleKind, Twins};
+pub(crate) use self::defaults::{FIRST_EDITION, Situation, Source};
 pub(crate) use self::trainer::Loop;
 use crate::Measure;
 use crate::error::{Error, ErrorKind};
@@ -40,6 +42,15 @@ pub struct Training {
     /// A dataset's name or path. A test split is scored once, at the end, and chooses nothing.
     #[serde(serialize_with = "lossy")]
     pub data: PathBuf,
+    /// Data to validate on, in place of any that `data` has or would give: its validation split, or else all of it.
+    #[serde(serialize_with = "lossy_if_any")]
+    pub val_data: Option<PathBuf>,
+    /// The column that names each sample's group, as [`Loader::group_column`] takes it. A group is held out whole.
+    pub group_column: Option<String>,
+    /// Finds each sample's group in its file's name, as [`Loader::group_pattern`] does.
+    pub group_pattern: Option<String>,
+    /// By default copies and near copies stay together.
+    pub copies: Option<Twins>,
     /// The column of a table that holds the labels, as [`Loader::label_column`] takes it.
     pub label_column: Option<String>,
     /// Whether a sample has any number of labels, as [`Loader::multi_label`] reads them. Each label then has a sigmoid
@@ -59,10 +70,33 @@ pub struct Training {
     pub freeze: Freeze,
     /// The side of the square that pictures are brought to. By default it is the pretrained model's or the arrays'.
     pub image_size: Option<usize>,
+    /// With this, `image_size` is the height, and whole pictures are squashed to both.
+    pub image_width: Option<usize>,
     /// How many frames stand for a video clip. 8 by default.
     pub frames: usize,
     /// By default a tuning run with no frozen part crops, and flips unless the classes are digits or letters.
     pub augment: Option<Augmentation>,
+    /// The least share of a picture that a random crop keeps. By default 0.6 if `augment` crops, or 0.75 where `ema` has a
+    /// default and `augment` is left open.
+    pub crop_area: Option<f64>,
+    /// Whether half of the pictures are mirrored top to bottom.
+    pub vertical_flip: bool,
+    /// The most degrees by which a picture is [turned](fatwood_datasets::Augment::rotate).
+    pub rotation: Option<f64>,
+    /// How much brightness, contrast, saturation and hue vary.
+    pub color_jitter: Option<ColorJitter>,
+    /// Whether to apply [TrivialAugment](fatwood_datasets::Augment::trivial).
+    pub trivial_augment: bool,
+    /// The probability that a rectangle of a picture is [erased](fatwood_datasets::Augment::erase). By default 0, or 0.25
+    /// where `ema` has a default and `augment` is left open.
+    pub erase: Option<f64>,
+    /// The alpha of [mixup](fatwood_datasets::Augment::mixup).
+    pub mixup: Option<f64>,
+    /// The alpha of [CutMix](fatwood_datasets::Augment::cutmix).
+    pub cutmix: Option<f64>,
+    /// The decay of a [moving average](fatwood_trainer::Ema) of the weights, with its warm-up. The average is then what
+    /// is validated and kept. By default 0.99 if all layers of a pretrained model learn and `lr` is left open; 0 is none.
+    pub ema: Option<f64>,
     /// The share of each class to validate on, if the data has no validation split; 0 turns validation off. By default
     /// a tuning run holds out a fifth, up to about 5,000 samples, and any other run nothing.
     pub validation: Option<f64>,
@@ -78,7 +112,7 @@ pub struct Training {
     pub optimizer: OptimizerKind,
     /// The learning rate, or the schedule's peak. The default depends on the model and the optimizer.
     pub lr: Option<f64>,
-    /// How many times faster the last layer learns. By default 1, or 10 where `lr` is left to a pretrained model's default.
+    /// How many times faster the last layer learns. By default 1, or 3 to 10 where `lr` is left to a pretrained model's default.
     pub head_lr_factor: Option<f64>,
     /// By default one cycle or, if `lr` is set, constant.
     pub schedule: Option<ScheduleKind>,
@@ -114,6 +148,9 @@ pub struct Training {
     /// What the factors of matrix products are rounded to. `f32` by default.
     #[serde(with = "choices::by_name")]
     pub precision: Precision,
+    /// Which defaults fill in the rest: 1 for those of version 0.1.0, and 2 for today's. A run records it, so that it
+    /// resumes and repeats as it began.
+    pub edition: Option<u32>,
 
     /// An [architecture of your own](Architecture::new), which `model` names or was saved from. No file holds its layers,
     /// so a resumed run needs it again.
@@ -167,6 +204,10 @@ impl Default for Training {
         Self {
             model: PathBuf::new(),
             data: PathBuf::new(),
+            val_data: None,
+            group_column: None,
+            group_pattern: None,
+            copies: None,
             label_column: None,
             multi_label: false,
             skip_bad: false,
@@ -175,8 +216,18 @@ impl Default for Training {
             preprocess: None,
             freeze: Freeze::None,
             image_size: None,
+            image_width: None,
             frames: 8,
             augment: None,
+            crop_area: None,
+            vertical_flip: false,
+            rotation: None,
+            color_jitter: None,
+            trivial_augment: false,
+            erase: None,
+            mixup: None,
+            cutmix: None,
+            ema: None,
             validation: None,
             validate_every: 1,
             patience: None,
@@ -201,6 +252,7 @@ impl Default for Training {
             shuffle: true,
             seed: 0,
             precision: Precision::F32,
+            edition: None,
             ranks: Ranks::default(),
             own_architecture: None,
             out: None,
@@ -243,8 +295,12 @@ impl Training {
         config.parse().map_err(|error| ErrorKind::Setting.because(error))
     }
 
+    pub(crate) fn threads(&self) -> usize {
+        self.threads.unwrap_or_else(|| self.ranks.threads())
+    }
+
     pub(crate) fn open_device(&self) -> Result<Device, Error> {
-        let cpu = Cpu::with_threads(self.threads.unwrap_or_else(|| self.ranks.threads()));
+        let cpu = Cpu::with_threads(self.threads());
         let cpu = cpu.with_precision(self.precision).map_err(|error| ErrorKind::Setting.because(error))?;
         Device::for_rank(self.device, cpu, &self.ranks).map_err(|error| ErrorKind::Setting.because(error))
     }
