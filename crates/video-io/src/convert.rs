@@ -77,7 +77,7 @@ impl ConvertOptions {
 /// [tone-mapped](ReadOptions::tone_map), except into an array.
 ///
 /// # Errors
-/// As [`Reader::read`] and [`Writer`], or if the output is the input. No output is left.
+/// As [`Reader::read`] and [`Writer`](crate::Writer), or if the output is the input. No output is left.
 pub fn convert(input: impl AsRef<Path>, output: impl AsRef<Path>, options: &ConvertOptions) -> Result<usize> {
     let output = output.as_ref();
     let mut reader = open_to_copy(input.as_ref(), output, &options.read)?;

@@ -156,6 +156,10 @@ pub(super) fn write(
     target: usize,
     output: &mut Output,
 ) -> Result<()> {
+    // To make room for an encoder's lead-in, AVI would hold the first picture for a frame longer.
+    if output.format().name() == "avi" && packet.dts().is_some_and(|stamp| stamp < 0) {
+        return Ok(());
+    }
     packet.rescale_ts(time_base, output.stream(target).expect("added at the start").time_base());
     packet.set_stream(target);
     packet.set_position(-1);

@@ -115,6 +115,8 @@ fn thinning_keeps_the_speed_and_the_sound() {
         assert_near(&[reader.info().fps.unwrap(), reader.info().duration.unwrap()], &[fps, 3.0], 1e-3);
         assert_near(&tone(&folder, "b.mp4").unwrap(), &[1.5, 2.0], 0.01);
     }
+    let avi = copy(&folder, "a.mov", "b.avi", Cut::new().every(10), WriteOptions::new().codec("mpeg4"));
+    assert_near(avi.times(), &[0.0, 0.5, 1.0, 1.5, 2.0, 2.5], 1e-6);
     let mut faster =
         copy(&folder, "a.mov", "b.mp4", Cut::new().start(0.1).rate(40.0).count(5), WriteOptions::new());
     assert_eq!(numbers(&faster.read(..).unwrap()), [2, 2, 3, 3, 4]);
