@@ -1,10 +1,10 @@
 //! A Kalman filter of constant velocity for a box. Its centre's and its size's coordinates are independent.
 
 // Standard deviations, as shares of the box's size.
-const MEASUREMENT: f32 = 0.05;
 const JITTER: f32 = 0.02;
 /// For the centre, then for the size.
-const ACCELERATION: [f32; 2] = [0.012, 0.002];
+const MEASUREMENT: [f32; 2] = [0.045, 0.08];
+const ACCELERATION: [f32; 2] = [0.007, 0.002];
 const FIRST_VELOCITY: [f32; 2] = [0.35, 0.02];
 
 /// The degrees of freedom of the errors' t-distribution: a partly hidden object's box is far off.
@@ -42,7 +42,7 @@ impl Filter {
         let axis = |index: usize| Axis {
             value: values[index],
             velocity: 0.0,
-            variance: (MEASUREMENT * scales[index]).powi(2),
+            variance: (MEASUREMENT[index / 2] * scales[index]).powi(2),
             covariance: 0.0,
             velocity_variance: (FIRST_VELOCITY[index / 2] * scales[index]).powi(2),
         };
@@ -84,10 +84,10 @@ impl Filter {
         self.errors(corners).iter().map(|(error, variance)| error * error / variance).sum()
     }
 
-    /// The negative log-likelihood of a box, from 0 for one that is just where a filter without doubt expects it.
+    /// The negative log-likelihood of a box, up to a constant.
     pub(super) fn surprise(&self, corners: [f32; 4]) -> f32 {
         let surprise = |((error, variance), scale): ((f32, f32), f32)| {
-            let spread = variance / (MEASUREMENT * scale).powi(2);
+            let spread = variance / (MEASUREMENT[0] * scale).powi(2);
             0.5 * ((FREEDOM + 1.0) * (error * error / variance / FREEDOM).ln_1p() + spread.ln())
         };
         self.errors(corners).into_iter().zip(self.scales()).map(surprise).sum()
@@ -99,7 +99,7 @@ impl Filter {
         let scales = self.scales();
         std::array::from_fn(|index| {
             let axis = &self.axes[index];
-            (values[index] - axis.value, axis.variance + (MEASUREMENT * scales[index]).powi(2))
+            (values[index] - axis.value, axis.variance + (MEASUREMENT[index / 2] * scales[index]).powi(2))
         })
     }
 
