@@ -6,6 +6,7 @@ mod distributed;
 #[cfg(feature = "gemm")]
 mod gemm;
 mod hub;
+mod motion;
 mod onnx;
 mod peak;
 mod steps;
@@ -29,6 +30,8 @@ fn main() -> Result<()> {
         ["read", file, threads] => hub::read(file, threads.parse()?)?,
         ["download", url, sha256, folder] => hub::download(url, sha256, folder)?,
         ["video", row, clip, picks, runs, out] => video::row(row, clip, picks, runs.parse()?, out)?,
+        ["flow", pair, quality, out] => motion::flow(pair, quality, out)?,
+        ["ids", boxes, threshold, out] => return motion::ids(boxes, threshold.parse()?, out),
         ["data", row, path, threads] => data::row(row, path, threads.parse()?)?,
         ["onnx", file, batch, threads] => return onnx::serve(file, batch.parse()?, threads.parse()?),
         ["ranks", model, file, batch] => return distributed::step(model.parse()?, file, batch.parse()?),
