@@ -1,13 +1,16 @@
 #![doc = include_str!("../README.md")]
 
 mod adjust;
+mod bounds;
 mod decode;
 mod draw;
 mod encode;
 mod error;
 mod format;
 mod frame;
+mod framing;
 mod list;
+mod marks;
 mod memory;
 mod orientation;
 mod preprocess;
@@ -15,12 +18,15 @@ mod resize;
 mod settings;
 
 pub use adjust::Adjustment;
+pub use bounds::{Bounds, suppress};
 pub use decode::{Decoder, Pixels, libheif_version, quiet_decoder_panics};
 pub use draw::{distinct_colour, draw_dot};
 pub use error::{Error, ErrorKind, Result};
 pub use format::Format;
 pub use frame::{Frame, MAX_PIXELS};
+pub use framing::{Fitted, Framing, Sizing};
 pub use list::{EXTENSIONS, is_image_path, list_frames};
+pub use marks::{Mark, draw_boxes};
 pub use ndarray;
 pub use preprocess::Preprocess;
 pub use resize::Filter;

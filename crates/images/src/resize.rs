@@ -90,18 +90,26 @@ pub(crate) fn resize_and_crop(
     // itself the resizer goes down first, which is kept for strips too tall to widen.
     let reach = rows.reach(height);
     let pixels = if reach.len().saturating_mul(crop[1]) > MAX_PIXELS {
-        resample(frame.bytes(), width, rows, columns, filter)?
+        resample(frame.bytes(), width, rows, columns, filter.algorithm())?
     } else {
         let band = &frame.bytes()[reach.start * width * 3..reach.end * width * 3];
-        let across = resample(band, width, Span::whole(reach.len()), columns, filter)?;
+        let across = resample(band, width, Span::whole(reach.len()), columns, filter.algorithm())?;
         let top = reach.start as f64;
         let rows = Span { start: rows.start - top, end: rows.end - top, ..rows };
-        resample(&across, crop[1], rows, Span::whole(crop[1]), filter)?
+        resample(&across, crop[1], rows, Span::whole(crop[1]), filter.algorithm())?
     };
     Frame::from_pixels(crop, pixels)
 }
 
-fn resample(source: &[u8], width: usize, rows: Span, columns: Span, filter: Filter) -> Result<Vec<u8>> {
+/// Bilinear between the four nearest pixels, with no antialiasing.
+pub(crate) fn interpolate(frame: &Frame, size: [usize; 2]) -> Result<Frame> {
+    let rows = Span { pixels: size[0], ..Span::whole(frame.height()) };
+    let columns = Span { pixels: size[1], ..Span::whole(frame.width()) };
+    let algorithm = ResizeAlg::Interpolation(FilterType::Bilinear);
+    Frame::from_pixels(size, resample(frame.bytes(), frame.width(), rows, columns, algorithm)?)
+}
+
+fn resample(source: &[u8], width: usize, rows: Span, columns: Span, algorithm: ResizeAlg) -> Result<Vec<u8>> {
     // No side is longer than `MAX_PIXELS`, so each fits in 32 bits.
     let height = source.len() / (width * 3);
     let source =
@@ -109,7 +117,7 @@ fn resample(source: &[u8], width: usize, rows: Span, columns: Span, filter: Filt
     let mut pixels = memory::picture([rows.pixels, columns.pixels], 3)?;
     let mut target = TypedImage::from_buffer(columns.pixels as u32, rows.pixels as u32, &mut pixels)
         .map_err(Error::input)?;
-    let options = ResizeOptions::new().resize_alg(filter.algorithm());
+    let options = ResizeOptions::new().resize_alg(algorithm);
     let options = options.crop(columns.start, rows.start, columns.len(), rows.len());
     Resizer::new().resize_typed(&source, &mut target, &options).map_err(Error::input)?;
     Ok(pixels)

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Filter, Preprocess, Result};
 
 /// The longest side that a picture may be resized or cropped to, before the aspect ratio.
-const MAX_SIDE: usize = 4096;
+pub(crate) const MAX_SIDE: usize = 4096;
 
 /// The size that a [`Preprocess`] gives a picture before it crops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

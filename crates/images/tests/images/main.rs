@@ -1,6 +1,7 @@
 //! The crate through its public interface, on files that the tests make and on torchvision's results.
 
 mod adjust;
+mod boxes;
 mod jpeg;
 mod limits;
 mod orientation;
