@@ -123,6 +123,12 @@ impl Scope {
         Ok(graph.add(ops::MatMul, &inputs)?)
     }
 
+    /// `softmax(q · kᵀ / √depth) · v` for each of so many `heads`, from N,T,3·D to N,T,D. The last axis has each token's
+    /// query, key and value.
+    pub fn attention(&mut self, qkv: ValueId, heads: usize) -> Result<ValueId, Error> {
+        self.node(ops::Attention { heads }, &[qkv])
+    }
+
     /// The sum over `axes`, which stay with a length of 1 (`keepdim=True`).
     pub fn sum(&mut self, x: ValueId, axes: &[usize]) -> Result<ValueId, Error> {
         self.node(ops::Sum { axes: axes.into() }, &[x])

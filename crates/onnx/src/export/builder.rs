@@ -32,8 +32,15 @@ impl Builder {
         Ok(Self { graph: GraphProto::default(), unused })
     }
 
-    pub(super) fn input(&mut self, name: &str, sample: &[usize]) -> Result<(), Error> {
-        self.graph.input.push(self.port(name, sample)?);
+    /// The `free` axes count from the batch, and have any length.
+    pub(super) fn input(&mut self, name: &str, sample: &[usize], free: Vec<usize>) -> Result<(), Error> {
+        let mut port = self.port(name, sample)?;
+        if let Some(shape) = port.r#type.as_mut().and_then(|it| it.tensor_type.as_mut()?.shape.as_mut()) {
+            for axis in free {
+                shape.dim[axis] = Dimension { dim_param: Some(format!("{name}_{axis}")), dim_value: None };
+            }
+        }
+        self.graph.input.push(port);
         Ok(())
     }
 

@@ -33,18 +33,27 @@ const MAX_BYTES: u64 = i32::MAX as u64;
 pub struct Export<'a> {
     network: &'a Network,
     metadata: BTreeMap<String, String>,
+    other_shape: Option<Vec<usize>>,
 }
 
 impl<'a> Export<'a> {
     /// An export of `network`, with no metadata.
     pub fn new(network: &'a Network) -> Self {
-        Self { network, metadata: BTreeMap::new() }
+        Self { network, metadata: BTreeMap::new(), other_shape: None }
     }
 
     /// Stores `value` under `key` in the file's `metadata_props`.
     pub fn metadata(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.metadata.insert(key.into(), value.into());
         self
+    }
+
+    /// Lets the first input have any length along each axis where this `sample` differs from the network's own.
+    ///
+    /// The layers must record the same for both, but for the shapes that they ask for. They are compared at these two
+    /// alone, so choose sizes that stay apart after every stride.
+    pub fn also_for(self, sample: &[usize]) -> Self {
+        Self { other_shape: Some(sample.into()), ..self }
     }
 
     /// Writes the file, which appears only when it is complete. It may hold up to 2 GiB.
@@ -60,7 +69,7 @@ impl<'a> Export<'a> {
             metadata_props: entries(self.metadata.iter().map(|(key, value)| (&key[..], &value[..]))),
             producer_name: Some("fatwood".into()),
             producer_version: Some(env!("CARGO_PKG_VERSION").into()),
-            graph: Some(walk::translate(self.network)?),
+            graph: Some(walk::translate(self.network, self.other_shape.as_deref())?),
         })
     }
 }

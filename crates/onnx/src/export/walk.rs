@@ -11,12 +11,13 @@ use super::operators::{self, Site};
 use super::shapes::Shapes;
 use crate::error::{Error, ErrorKind};
 
-pub(super) fn translate(network: &Network) -> Result<GraphProto, Error> {
-    let shapes = Shapes::new(network).map_err(|error| Error::new(ErrorKind::Unsupported, error))?;
+pub(super) fn translate(network: &Network, other_shape: Option<&[usize]>) -> Result<GraphProto, Error> {
+    let shapes =
+        Shapes::new(network, other_shape).map_err(|error| Error::new(ErrorKind::Unsupported, error))?;
     let graph = shapes.graph();
     let mut walk = Walk { file: Builder::new(network)?, shapes: &shapes, names: HashMap::new() };
     for port in graph.inputs() {
-        walk.file.input(&port.name, &shapes.example(port.value)[1..])?;
+        walk.file.input(&port.name, &shapes.example(port.value)[1..], shapes.free_axes(port.value))?;
     }
     for (index, node) in graph.nodes().iter().enumerate() {
         let refuse = |fault| unsupported(&node.source.name, fault);
