@@ -3,6 +3,7 @@
 mod classifier;
 mod configs;
 mod course;
+mod detectors;
 mod families;
 mod frozen;
 #[cfg(feature = "gpu")]

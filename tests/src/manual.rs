@@ -8,6 +8,8 @@ mod models {}
 #[cfg(feature = "gpu")]
 #[doc = include_str!("../../docs/gpu.md")]
 mod gpu {}
+#[doc = include_str!("../../docs/detection.md")]
+mod detection {}
 #[doc = include_str!("../../docs/trainer.md")]
 mod trainer {}
 #[doc = include_str!("../../docs/networks.md")]

@@ -26,6 +26,6 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let Some(model) = args.run.xor(args.model) else { bail!("name the model once: as RUN, or with --model") };
     let _reserved = output::prepare(&args.out, &["onnx"], &[&model])?;
-    args.adjustments.open(&model).build()?.export(&args.out)?;
+    args.adjustments.open(&model).predictor()?.export(&args.out)?;
     Ok(writeln!(stdout(), "{}", printable(args.out.display()))?)
 }

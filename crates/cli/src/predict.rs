@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal, Write, stdout};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use fatwood::files::NewFile;
 use fatwood::models::{AnswerFormat, AnswerOptions, Answers, Tally};
 use indicatif::ProgressBar;
@@ -27,6 +27,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     results: ResultArgs,
     #[command(flatten)]
+    boxes: BoxArgs,
+    #[command(flatten)]
     adjustments: ModelArgs,
 }
 
@@ -42,10 +44,10 @@ struct ResultArgs {
     /// Write to this file, in the format that its name says: .csv, .jsonl or .txt
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Show so many classes [default: 5; in CSV 1]
+    /// Show so many classes [default: 5; in CSV 1], or at most so many boxes [default: 300]
     #[arg(long, value_name = "N")]
     top: Option<NonZeroUsize>,
-    /// Say "unsure" below this probability; of several labels, give those that reach it
+    /// Say "unsure" below this probability; of several labels, give those that reach it, and of boxes those above it
     #[arg(long, value_name = "P", allow_negative_numbers = true)]
     threshold: Option<f32>,
     /// Give each input that failed a row too, with its error
@@ -65,9 +67,29 @@ struct ResultArgs {
     sort_into: Option<PathBuf>,
 }
 
+#[derive(clap::Args)]
+#[command(next_help_heading = "Boxes, from a detector")]
+struct BoxArgs {
+    /// Also draw them: to a picture, to a video, or into a folder for several inputs
+    #[arg(long, value_name = "OUT")]
+    draw: Option<PathBuf>,
+    /// Give each object an id that holds through a video or a folder of frames
+    #[arg(long)]
+    track: bool,
+    /// Give MOTChallenge's text format; implies --track
+    #[arg(long, conflicts_with_all = ["json", "csv", "failed_rows"])]
+    mot: bool,
+    /// Of two boxes of a class whose intersection over union is larger, keep the likelier [default: the model's]
+    #[arg(long, value_name = "SHARE", allow_negative_numbers = true)]
+    iou: Option<f32>,
+}
+
 impl ResultArgs {
-    fn options(&self) -> AnswerOptions {
+    fn options(&self, boxes: &BoxArgs) -> AnswerOptions {
         let mut options = AnswerOptions::default();
+        options.draw = boxes.draw.clone();
+        options.track = boxes.track || boxes.mot;
+        options.iou = boxes.iou;
         options.top = self.top;
         options.threshold = self.threshold;
         options.failed_rows = self.failed_rows;
@@ -91,12 +113,15 @@ impl ResultArgs {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let format = args.results.format();
+    let format = if args.boxes.mot { AnswerFormat::Mot } else { args.results.format() };
     let out = args.results.out.as_deref().filter(|&out| out != "-");
     let read = [args.inputs.named(), vec![&args.model]].concat();
     let _reserved = out.map(|out| output::prepare(out, format.extensions(), &read)).transpose()?;
-    let classifier = args.adjustments.open(&args.model).build()?.with_device(args.compute.open()?);
-    let answers = classifier.answer_all(&args.inputs.inputs(), &args.results.options())?;
+    let draw = args.boxes.draw.as_deref();
+    ensure!(draw != Some("-".as_ref()), "--draw needs the name of a file or a folder");
+    let _kept_apart = draw.map(|draw| output::reserve(draw, &read)).transpose()?;
+    let model = args.adjustments.open(&args.model).predictor()?.with_device(args.compute.open()?);
+    let answers = model.answer_all(&args.inputs.inputs(), &args.results.options(&args.boxes))?;
 
     let mut tally = Tally::default();
     let mut printed = Ok(());
@@ -105,15 +130,17 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         write(answers, &mut file, format, true, &mut tally).map_err(output::about(out))?;
         if tally.labelled > 0 || args.results.failed_rows {
             file.commit().map_err(output::about(out))?;
-            let unsure = args.results.threshold.map(|_| format!(", {} of them unsure", tally.unsure));
+            let may_be_unsure = args.results.threshold.is_some() && tally.boxes.is_none();
+            let unsure = may_be_unsure.then(|| format!(", {} of them unsure", tally.unsure));
             let name = fatwood::files::printable(out.display());
-            terminal::note(format_args!("{name}: {} labelled{}", tally.labelled, unsure.unwrap_or_default()));
+            let more = unsure.or(tally.boxes.map(|boxes| format!(", with {boxes} boxes in all")));
+            terminal::note(format_args!("{name}: {} labelled{}", tally.labelled, more.unwrap_or_default()));
         }
     } else {
         printed = write(answers, stdout(), format, !stdout().is_terminal(), &mut tally);
     }
     if args.profile {
-        terminal::profile(classifier.profile());
+        terminal::profile(model.profile());
     }
     match (tally.labelled, tally.failed) {
         (_, 0) => Ok(printed?),

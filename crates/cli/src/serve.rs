@@ -86,11 +86,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// An ONNX file that is no classifier of pictures still has its arrays.
+/// An ONNX file that is no model of pictures still has its arrays.
 fn open(args: &Args) -> anyhow::Result<Builder> {
     let model = args.adjustments.open(&args.model);
-    match model.build() {
-        Ok(classifier) => Ok(Service::builder(classifier.with_device(args.compute.open()?))),
+    match model.predictor() {
+        Ok(model) => Ok(Service::builder(model.with_device(args.compute.open()?))),
         #[cfg(feature = "onnx")]
         Err(error) if error.kind() == fatwood::models::ErrorKind::Config && !args.adjustments.any() => {
             let Ok(runner) = model.runner(true) else { return Err(error.into()) };

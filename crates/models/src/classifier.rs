@@ -139,13 +139,7 @@ impl Classifier {
     /// Renames the classes from a text file with one name on each line. Empty lines do not count.
     pub fn with_labels_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let wrong = |fault: String| Error::new(ErrorKind::Config, fault).at(path.display());
-        let bytes = fatwood_files::read(path, MAX_LABELS_BYTES).map_err(|error| wrong(error.to_string()))?;
-        let (text, _, false) = encoding_rs::UTF_8.decode(&bytes) else {
-            return Err(wrong("is not UTF-8 text".into()));
-        };
-        let names = text.split(['\n', '\r']).map(str::trim).filter(|name| !name.is_empty());
-        self.with_labels(names).map_err(|error| error.at(path.display()))
+        self.with_labels(read_labels(path)?).map_err(|error| error.at(path.display()))
     }
 
     /// The network, to save or inspect. An ONNX model has none until it is [made trainable](Classifier::into_trainable).
@@ -266,4 +260,15 @@ impl Classifier {
         }
         Ok(rows)
     }
+}
+
+/// The lines of a text file that are not empty.
+pub(crate) fn read_labels(path: &Path) -> Result<Vec<String>, Error> {
+    let wrong = |fault: String| Error::new(ErrorKind::Config, fault).at(path.display());
+    let bytes = fatwood_files::read(path, MAX_LABELS_BYTES).map_err(|error| wrong(error.to_string()))?;
+    let (text, _, false) = encoding_rs::UTF_8.decode(&bytes) else {
+        return Err(wrong("is not UTF-8 text".into()));
+    };
+    let names = text.split(['\n', '\r']).map(str::trim).filter(|name| !name.is_empty());
+    Ok(names.map(String::from).collect())
 }

@@ -1,4 +1,4 @@
-//! What computes a classifier's outputs: a network of our own, or an ONNX graph.
+//! What computes a model's outputs: a network of our own, or an ONNX graph.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ impl Classifier {
 }
 
 impl Engine {
-    fn per_thread(&self) -> Vec<Self> {
+    pub(crate) fn per_thread(&self) -> Vec<Self> {
         match self {
             _ if self.device().is_gpu() => vec![self.clone()],
             Self::Native(network) | Self::Alone(network) => {

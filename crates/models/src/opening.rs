@@ -7,7 +7,8 @@ use fatwood_nn::Network;
 
 use crate::unfinished::Unfinished;
 use crate::{
-    Architecture, Checkpoint, Classifier, Embedder, Error, ErrorKind, PreprocessChanges, onnx, pretrained,
+    Architecture, Checkpoint, Classifier, Embedder, Error, ErrorKind, Predictor, PreprocessChanges, onnx,
+    pretrained,
 };
 
 /// The extensions of files that hold weights and nothing else.
@@ -85,13 +86,18 @@ impl Open {
 
     /// The model as a classifier of pictures.
     pub fn build(&self) -> Result<Classifier, Error> {
+        self.predictor()?.try_into()
+    }
+
+    /// The model, whether it is a classifier or a [detector](crate::Detector).
+    pub fn predictor(&self) -> Result<Predictor, Error> {
         let model = match self.checkpoint()? {
             Some(checkpoint) => {
-                checkpoint.classifier(self.changes.apply(Some(&checkpoint.preprocess()?))?)?
+                checkpoint.classifier(self.changes.apply(Some(&checkpoint.preprocess()?))?)?.into()
             }
             None => self.configured()?,
         };
-        self.labels.iter().try_fold(model, Classifier::with_labels_file)
+        self.labels.iter().try_fold(model, Predictor::with_labels_file)
     }
 
     /// The model's network alone. Unlike [`Open::build`], this also opens an unfinished run on floats.
@@ -124,7 +130,7 @@ impl Open {
         Ok(match self.onnx_file(true).filter(|_| self.weights.is_none()) {
             Some(file) if may_fall_back => Graph::open(file)?.into(),
             Some(file) => Graph::open_without_fallback(file)?.into(),
-            None => self.build()?.into(),
+            None => self.predictor()?.into(),
         })
     }
 
@@ -175,17 +181,20 @@ impl Open {
     }
 
     /// A model that is no checkpoint.
-    fn configured(&self) -> Result<Classifier, Error> {
+    fn configured(&self) -> Result<Predictor, Error> {
         let is_changed = self.changes != PreprocessChanges::default();
         if let Some(file) = self.onnx_file(is_changed) {
             return onnx::open(&file, &self.changes);
         }
         let model = match Unfinished::find(&self.model)? {
-            Some(run) => run.classifier(self)?,
+            Some(run) => run.classifier(self)?.into(),
             None => {
                 pretrained::open(&self.model, self.own, &self.hub).map_err(|error| self.advised(error))?
             }
         };
+        if let Predictor::Detector(detector) = model {
+            return detector.changed(&self.changes).map(Predictor::from);
+        }
         if is_changed {
             let fault = "--resize and its like are for an ONNX file or --weights, and this model has its own preprocessing";
             return Err(Error::new(ErrorKind::Config, fault).at(self.model.display()));

@@ -18,21 +18,20 @@ const BATCH_VALUES: usize = 1 << 24;
 /// The most decoding threads. Each may hold a whole photo.
 const MAX_DECODERS: usize = 8;
 
-/// The pictures of some [`Inputs`](crate::Inputs), each with the `T` that a network made of it.
+/// The pictures of some [`Inputs`](crate::Inputs), each with the `T` that a network made of it. It gets
+/// them as a `P`.
 #[derive(Debug)]
-pub(crate) struct Pictures<T> {
+pub(crate) struct Pictures<T, P = Array3<f32>> {
     /// Deals the files out to the decoders, in turn.
     dealer: Option<JoinHandle<()>>,
     dealt: Arc<AtomicUsize>,
     /// The decoders that have work left. The front one has the next picture.
-    decoders: VecDeque<(Receiver<Message>, JoinHandle<()>)>,
+    decoders: VecDeque<(Receiver<Message<P>>, JoinHandle<()>)>,
     /// The files whose pictures have all been taken.
     pub done: usize,
     /// All files, unless their names are still coming.
     pub total: Option<usize>,
     ready: VecDeque<Result<(Place, T), Failure>>,
-    /// Of one picture.
-    shape: [usize; 3],
     batch: usize,
 }
 
@@ -48,24 +47,51 @@ pub(crate) struct Place {
 pub(crate) struct Span {
     pub start: f64,
     pub end: f64,
+    /// The number of the first frame among them.
+    pub first_frame: usize,
     pub is_first: bool,
     pub is_last: bool,
 }
 
 /// A picture that is ready for the network or, as `None`, the end of a file.
-type Message = Option<Result<(Place, Array3<f32>), Failure>>;
+type Message<P> = Option<Result<(Place, P), Failure>>;
 
 impl<T> Pictures<T> {
     /// Starts to decode `files` on at most so many `threads`.
     pub(crate) fn new(files: Listing, sampling: Sampling, preprocess: &Preprocess, threads: usize) -> Self {
-        let shape = preprocess.shape();
-        let batch = (BATCH_VALUES / shape.iter().product::<usize>()).clamp(1, BATCH);
+        let batch = (BATCH_VALUES / preprocess.shape().iter().product::<usize>()).clamp(1, BATCH);
+        let preprocess = preprocess.clone();
+        Self::preparing(files, sampling, batch, threads, move |_, frame| Ok(preprocess.apply(&frame)?))
+    }
+
+    /// The next picture's result, in order. `run` makes one for each sample of a batch.
+    pub(crate) fn next(
+        &mut self,
+        run: impl FnOnce(ArrayView4<'_, f32>) -> Result<Vec<T>, Error>,
+    ) -> Option<Result<(Place, T), Failure>> {
+        self.next_of(|inputs| {
+            let mut batch = batch::zeros(inputs.len(), inputs[0].dim().into())?;
+            batch.outer_iter_mut().zip(&inputs).for_each(|(mut place, input)| place.assign(input));
+            run(batch.view())
+        })
+    }
+}
+
+impl<T, P: Send + 'static> Pictures<T, P> {
+    /// [`Pictures::new`] for batches of so many, of whatever the decoding threads `prepare`.
+    pub(crate) fn preparing(
+        files: Listing,
+        sampling: Sampling,
+        batch: usize,
+        threads: usize,
+        prepare: impl Fn(&Place, Frame) -> Result<P, Error> + Clone + Send + 'static,
+    ) -> Self {
         let total = files.size_hint().1;
         let count = total.unwrap_or(threads).min(threads).clamp(1, MAX_DECODERS);
         let start = |_| {
             let (hand, share) = sync_channel(2 * BATCH);
             let (sender, receiver) = sync_channel(2 * batch);
-            let decoder = Decoder { preprocess: preprocess.clone(), sampling, sender };
+            let decoder = Decoder { prepare: prepare.clone(), sampling, sender };
             (hand, (receiver, thread::spawn(move || _ = decoder.run(share))))
         };
         let (hands, decoders): (Vec<_>, _) = (0..count).map(start).unzip();
@@ -74,27 +100,28 @@ impl<T> Pictures<T> {
         let dealer = thread::spawn(move || {
             _ = { files }.try_for_each(|file| hands[counter.fetch_add(1, SeqCst) % count].send(file).ok());
         });
-        Self { dealer: Some(dealer), dealt, decoders, done: 0, total, ready: VecDeque::new(), shape, batch }
+        Self { dealer: Some(dealer), dealt, decoders, done: 0, total, ready: VecDeque::new(), batch }
     }
 
-    /// The next picture's result, in order. `run` makes one for each sample of a batch.
-    pub(crate) fn next(
+    /// The next picture's result, in order. `run` makes one for each of a batch, which is never empty.
+    pub(crate) fn next_of(
         &mut self,
-        run: impl FnOnce(ArrayView4<'_, f32>) -> Result<Vec<T>, Error>,
+        run: impl FnOnce(Vec<P>) -> Result<Vec<T>, Error>,
     ) -> Option<Result<(Place, T), Failure>> {
         if self.ready.is_empty() {
             // Whoever sends names may be waiting for the answers so far.
             let is_listed = self.total.is_some();
-            let pictures: Vec<_> =
-                (0..self.batch).map_while(|at| self.decoded(at == 0 || is_listed)).collect();
-            let inputs: Vec<_> = pictures.iter().flatten().map(|(_, input)| input).collect();
-            let results = batch::zeros(inputs.len(), self.shape).and_then(|mut batch| {
-                batch.outer_iter_mut().zip(&inputs).for_each(|(mut place, input)| place.assign(input));
-                if inputs.is_empty() { Ok(Vec::new()) } else { run(batch.view()) }
-            });
+            let pictures = (0..self.batch).map_while(|at| self.decoded(at == 0 || is_listed));
+            let mut inputs = Vec::new();
+            let mut set_aside = |(place, input)| {
+                inputs.push(input);
+                place
+            };
+            let places: Vec<_> = pictures.map(|picture| picture.map(&mut set_aside)).collect();
+            let results = if inputs.is_empty() { Ok(Vec::new()) } else { run(inputs) };
             let mut results = results.map(Vec::into_iter);
-            self.ready.extend(pictures.into_iter().map(|picture| {
-                let (place, _) = picture?;
+            self.ready.extend(places.into_iter().map(|place| {
+                let place = place?;
                 match &mut results {
                     Ok(results) => Ok((place, results.next().expect("each input has a result"))),
                     Err(error) => {
@@ -110,7 +137,7 @@ impl<T> Pictures<T> {
         self.ready.pop_front()
     }
 
-    fn decoded(&mut self, waits_for_names: bool) -> Message {
+    fn decoded(&mut self, waits_for_names: bool) -> Message<P> {
         let join =
             |thread: JoinHandle<()>| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         while waits_for_names || self.done < self.dealt.load(SeqCst) {
@@ -132,13 +159,13 @@ impl<T> Pictures<T> {
 }
 
 /// One decoding thread.
-struct Decoder {
-    preprocess: Preprocess,
+struct Decoder<P, F> {
+    prepare: F,
     sampling: Sampling,
-    sender: SyncSender<Message>,
+    sender: SyncSender<Message<P>>,
 }
 
-impl Decoder {
+impl<P, F: Fn(&Place, Frame) -> Result<P, Error>> Decoder<P, F> {
     /// Sends the pictures of each file, until nobody listens.
     fn run(&self, files: Receiver<Listed>) -> Option<()> {
         for file in files {
@@ -160,7 +187,7 @@ impl Decoder {
             None if origin.frame.is_none() && is_video_file(path)? => return self.send_frames(origin),
             None => Frame::open(path).map_err(|error| advised(error.into(), origin))?,
         };
-        self.send(Place { origin: origin.clone(), span: None }, &frame).map(drop)
+        self.send(Place { origin: origin.clone(), span: None }, frame).map(drop)
     }
 
     fn send_frames(&self, video: &Origin) -> Result<(), Error> {
@@ -182,11 +209,12 @@ impl Decoder {
             let span = Span {
                 start: times[firsts[at]],
                 end: times[next.unwrap_or(frames)],
+                first_frame: firsts[at],
                 is_first: at == 0,
                 is_last: next.is_none(),
             };
             let origin = Origin { frame: Some(index), seconds: Some(seconds), ..video.clone() };
-            if !self.send(Place { origin, span: Some(span) }, &frame)? {
+            if !self.send(Place { origin, span: Some(span) }, frame)? {
                 break;
             }
         }
@@ -194,11 +222,8 @@ impl Decoder {
     }
 
     /// Whether anyone listens.
-    fn send(&self, place: Place, frame: &Frame) -> Result<bool, Error> {
-        let input = self
-            .preprocess
-            .apply(frame)
-            .map_err(|error| Error::from(error).at(place.origin.path.display()))?;
+    fn send(&self, place: Place, frame: Frame) -> Result<bool, Error> {
+        let input = (self.prepare)(&place, frame).map_err(|error| error.at(place.origin.path.display()))?;
         Ok(self.sender.send(Some(Ok((place, input)))).is_ok())
     }
 }

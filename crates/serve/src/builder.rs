@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fatwood_images::{Decoder, MAX_PIXELS};
-use fatwood_models::{Classifier, Runner};
+use fatwood_models::{Predictor, Runner};
 
 use crate::body::Intake;
 use crate::metrics::Metrics;
@@ -27,14 +27,14 @@ pub struct Builder {
 
 #[derive(Debug)]
 enum Source {
-    Pictures(Box<Classifier>),
+    Pictures(Box<Predictor>),
     Arrays(Runner),
 }
 
 impl Service {
-    /// Starts a service with every route. It computes on as many threads as `model` does.
-    pub fn builder(model: Classifier) -> Builder {
-        Builder::new(Source::Pictures(model.into()))
+    /// Starts a service with every route, for a classifier or a detector. It computes on as many threads as `model` does.
+    pub fn builder(model: impl Into<Predictor>) -> Builder {
+        Builder::new(Source::Pictures(Box::new(model.into())))
     }
 
     /// Starts a service for any graph, such as a segmenter or a text model, which answers under `/v2` alone.
@@ -99,7 +99,7 @@ impl Builder {
     pub fn build(self) -> Result<Service, Error> {
         self.check().map_err(|fault| Error::new(ErrorKind::Settings, fault))?;
         let model = Arc::new(match self.source {
-            Source::Pictures(classifier) => Model::for_pictures(self.name, *classifier, self.max_batch)?,
+            Source::Pictures(model) => Model::for_pictures(self.name, *model, self.max_batch)?,
             Source::Arrays(runner) => Model::for_arrays(self.name, runner),
         });
         let metrics = Arc::new(Metrics::new());

@@ -1,12 +1,12 @@
-//! The model behind the routes. Nothing here knows its task: the classifier says what an answer holds.
+//! The model behind the routes. Nothing here knows its task: the predictor says what an answer holds.
 
 use std::sync::OnceLock;
 
 use axum::Json;
 use axum::response::IntoResponse;
-use fatwood_images::Frame;
-use fatwood_models::{AnswerOptions, Classifier, Embedder, Port, Preprocess, Runner};
-use ndarray::Array4;
+use fatwood_images::{Fitted, Frame};
+use fatwood_models::{AnswerOptions, Classifier, Embedder, Port, Predictor, Preprocess, Question, Runner};
+use ndarray::{Array3, Array4};
 use serde::Serialize;
 
 use crate::protocol::{Inference, Signature};
@@ -27,7 +27,7 @@ pub(crate) enum Work {
 pub(crate) struct Picture {
     pub name: String,
     /// Resized and cropped. As bytes it takes a quarter of the memory while it waits.
-    pub fitted: Frame,
+    pub fitted: Fitted,
 }
 
 /// Where a batch is computed.
@@ -62,7 +62,7 @@ pub(crate) struct Model {
     /// Whether the samples under `/v2` are independent, so that requests can be joined and cut.
     keeps_samples_apart: bool,
     runners: Lanes<Runner>,
-    classifiers: Option<Lanes<Classifier>>,
+    predictors: Option<Lanes<Predictor>>,
     /// A copy of most of the weights, which is therefore made only when it is needed.
     embedders: OnceLock<Result<Lanes<Embedder>, String>>,
 }
@@ -80,26 +80,26 @@ impl Model {
             sizes: Sizes::UpTo(1),
             keeps_samples_apart: false,
             runners: Lanes { shared: runner, own: Vec::new() },
-            classifiers: None,
+            predictors: None,
             embedders: OnceLock::new(),
         }
     }
 
-    pub(crate) fn for_pictures(
-        name: String,
-        classifier: Classifier,
-        max_batch: usize,
-    ) -> Result<Self, Error> {
-        warm_up(&classifier).map_err(|error| Error::new(ErrorKind::Model, error))?;
-        let mut model = Self::for_arrays(name, classifier.clone().into());
+    pub(crate) fn for_pictures(name: String, predictor: Predictor, max_batch: usize) -> Result<Self, Error> {
+        warm_up(&predictor).map_err(|error| Error::new(ErrorKind::Model, error))?;
+        let mut model = Self::for_arrays(name, predictor.clone().into());
         let Signature { inputs, outputs, .. } = &mut model.signature;
         let batch = |port: &Port| port.shape.as_ref().and_then(|shape| shape.first().copied());
-        let values: usize = classifier.preprocess().shape().iter().product();
+        // Pictures of several shapes cannot share a batch.
+        let values = predictor.input_shape().map_or(BATCH_VALUES, |shape| shape.iter().product());
+        if predictor.input_shape().is_none() {
+            inputs[0].shape.iter_mut().flatten().skip(2).for_each(|len| *len = None);
+        }
         model.sizes = match batch(&inputs[0]).flatten() {
             Some(size) => Sizes::Fixed(size),
             None => Sizes::UpTo((BATCH_VALUES / values).clamp(1, max_batch)),
         };
-        // A classifier's first output has a row for each picture. The others must declare that.
+        // The first output has a row for each picture. The others must declare that.
         model.keeps_samples_apart = inputs.len() == 1
             && outputs[1..].iter().all(|port| batch(port).is_some() && batch(port) == batch(&inputs[0]));
         if model.keeps_samples_apart {
@@ -107,10 +107,10 @@ impl Model {
                 inputs.iter_mut().chain(outputs).filter_map(|port| port.shape.as_mut()?.first_mut());
             batches.for_each(|len| *len = None);
         }
-        let own = classifier.per_thread();
+        let own = predictor.per_thread();
         model.runners.own = own.iter().cloned().map(Runner::from).collect();
-        let is_file = classifier.network().is_err();
-        model.classifiers = Some(Lanes { shared: classifier, own });
+        let is_file = Classifier::try_from(predictor.clone()).is_ok_and(|model| model.network().is_err());
+        model.predictors = Some(Lanes { shared: predictor, own });
         if is_file {
             // Its features come from reading the file again, which by the first request may hold another model.
             _ = model.embedders();
@@ -124,18 +124,18 @@ impl Model {
     }
 
     pub(crate) fn decoders(&self) -> usize {
-        self.classifiers.as_ref().map_or(1, |lanes| lanes.shared.threads())
+        self.predictors.as_ref().map_or(1, |lanes| lanes.shared.threads())
     }
 
-    pub(crate) fn classifier(&self, lane: Lane) -> Result<&Classifier, Refusal> {
+    pub(crate) fn predictor(&self, lane: Lane) -> Result<&Predictor, Refusal> {
         let fault = "this model takes no pictures, but only arrays under /v2";
-        Ok(self.classifiers.as_ref().ok_or_else(|| Refusal::missing(fault))?.get(lane))
+        Ok(self.predictors.as_ref().ok_or_else(|| Refusal::missing(fault))?.get(lane))
     }
 
     fn embedders(&self) -> Result<&Lanes<Embedder>, Refusal> {
-        let classifier = self.classifier(Lane::Shared)?;
+        let predictor = self.predictor(Lane::Shared)?;
         let make = || {
-            let shared = Embedder::new(classifier.clone()).map_err(|error| error.to_string())?;
+            let shared = embedder(predictor).map_err(|error| error.to_string())?;
             Ok(Lanes { own: shared.per_thread(), shared })
         };
         let embedders = self.embedders.get_or_init(make).as_ref();
@@ -190,12 +190,11 @@ impl Model {
         pictures: &[&Picture],
         options: &[&AnswerOptions],
     ) -> Result<Vec<Answer>, Refusal> {
-        let classifier = self.classifier(lane)?;
-        let inputs = normalized(classifier.preprocess(), pictures)?;
-        let predictions = classifier.label_batch(inputs.view()).map_err(Refusal::internal)?;
-        let answer =
-            |index: usize| classifier.answer(&pictures[index].name, &predictions[index], options[index]);
-        Ok((0..pictures.len()).map(|index| Ok(Json(answer(index)).into_response())).collect())
+        let pairs = pictures.iter().zip(options);
+        let questions: Vec<_> =
+            pairs.map(|(picture, options)| Question::new(&picture.name, &picture.fitted, options)).collect();
+        let answers = self.predictor(lane)?.answer_batch(&questions).map_err(Refusal::internal)?;
+        Ok(answers.into_iter().map(|answer| Ok(Json(answer).into_response())).collect())
     }
 
     fn embed(&self, lane: Lane, pictures: &[&Picture]) -> Result<Vec<Answer>, Refusal> {
@@ -232,17 +231,25 @@ fn blank(preprocess: &Preprocess, count: usize) -> Array4<f32> {
 fn normalized(preprocess: &Preprocess, pictures: &[&Picture]) -> Result<Array4<f32>, Refusal> {
     let mut inputs = blank(preprocess, pictures.len());
     for (picture, mut values) in pictures.iter().zip(inputs.outer_iter_mut()) {
-        preprocess
-            .normalize_into(&picture.fitted, values.as_slice_mut().expect("a new array is contiguous"))?;
+        preprocess.normalize_into(
+            picture.fitted.frame(),
+            values.as_slice_mut().expect("a new array is contiguous"),
+        )?;
     }
     Ok(inputs)
 }
 
 /// The first pass packs the weights, and finds those that are not finite.
-fn warm_up(classifier: &Classifier) -> Result<(), fatwood_models::Error> {
-    let inputs = blank(classifier.preprocess(), 1);
-    match AnswerOptions::default().check(classifier) {
-        Ok(()) => classifier.label_batch(inputs.view()).map(drop),
-        Err(_) => Embedder::new(classifier.clone())?.embed_batch(inputs.view()).map(drop),
+fn warm_up(predictor: &Predictor) -> Result<(), fatwood_models::Error> {
+    let options = AnswerOptions::default();
+    if predictor.check(&options).is_err() {
+        let embedder = embedder(predictor)?;
+        return embedder.embed_batch(blank(embedder.preprocess(), 1).view()).map(drop);
     }
+    let picture = predictor.fit(&Frame::from_array(Array3::zeros([3, 4, 3]))?)?;
+    predictor.answer_batch(&[Question::new("", &picture, &options)]).map(drop)
+}
+
+fn embedder(predictor: &Predictor) -> Result<Embedder, fatwood_models::Error> {
+    Embedder::new(predictor.clone().try_into()?)
 }

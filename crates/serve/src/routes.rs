@@ -94,12 +94,12 @@ impl Service {
         work: impl FnOnce(Picture) -> Work + Send + 'static,
     ) -> Answer {
         let Received { headers, bytes, room } = request;
-        let preprocess = self.0.model.classifier(Lane::Shared)?.preprocess().clone();
+        let model = self.0.model.predictor(Lane::Shared)?.clone();
         let decoder = self.0.decoder.clone();
         let decode = move |room: &mut Room| {
             let Upload { name, bytes } = Upload::of(&headers, room.inflate(&headers, bytes)?)?;
             let frame = decoder.decode(&bytes)?;
-            Ok(work(Picture { name, fitted: preprocess.fit(&frame)? }))
+            Ok(work(Picture { name, fitted: model.fit(&frame)? }))
         };
         self.0.pipeline.answer(room, decode).await
     }
@@ -140,6 +140,7 @@ async fn count(State(service): State<Service>, request: Request, next: Next) -> 
 struct PredictQuery {
     top: Option<NonZeroUsize>,
     threshold: Option<f32>,
+    iou: Option<f32>,
 }
 
 #[derive(Deserialize)]
@@ -154,12 +155,13 @@ async fn predict(
     request: Received,
 ) -> Answer {
     let Query(query) = query.map_err(|error| Refusal::bad(error.body_text()))?;
-    let classifier = service.0.model.classifier(Lane::Shared)?;
+    let model = service.0.model.predictor(Lane::Shared)?;
     let mut options = AnswerOptions::default();
-    options.check(classifier).map_err(Refusal::missing)?;
+    model.check(&options).map_err(Refusal::missing)?;
     options.top = query.top;
     options.threshold = query.threshold;
-    options.check(classifier).map_err(Refusal::bad)?;
+    options.iou = query.iou;
+    model.check(&options).map_err(Refusal::bad)?;
     service.answer_picture(request, |picture| Work::Predict(picture, options)).await
 }
 

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+use fatwood::models::Detector;
 use serde_json::{Value, json};
 
 use super::*;
@@ -148,4 +149,35 @@ fn the_page_shows_a_dropped_pictures_classes_as_text() {
     let fetched: Vec<_> =
         urls.filter(|url| url.starts_with("http")).map(|url| url.strip_prefix(&page)).collect();
     assert_eq!(fetched, ["", "predict", "predict", "predict"].map(Some));
+}
+
+#[test]
+fn the_page_draws_the_boxes_that_predict_gives() {
+    let folder = tempfile::tempdir().unwrap();
+    let photo = folder.path().join("photo.png");
+    let model =
+        Detector::open(fixture("detectors/detr")).unwrap().with_labels(["<b>", "bee", "cat"]).unwrap();
+    picture(64, 64).save(&photo).unwrap();
+    let found = model.detect_file(&photo).unwrap();
+    let (_server, address) = listen(Service::builder(model));
+    let bytes = std::fs::read(&photo).unwrap();
+    let count = |line: &str| ask(address, line, &bytes).json()["boxes"].as_array().unwrap().len();
+    assert_eq!([count("POST /predict"), count("POST /predict?threshold=0.1&top=4")], [2, 4]);
+    let metadata = ask(address, "GET /v2/models/model", b"").json();
+    assert_eq!(metadata["inputs"][0]["shape"], json!([-1, 3, -1, -1]));
+
+    let mut browser = Browser::start(&folder.path().join("profile"));
+    browser.call("Page.navigate", json!({"url": format!("http://{address}/")}));
+    browser.wait_for("Drop or paste a picture");
+    wait_until(|| browser.evaluate("document.readyState") == "complete");
+    browser.drop_file(&photo);
+    browser.wait_for("photo.png: 2 found");
+    wait_until(|| browser.evaluate("document.images[0].hidden") == false);
+    let best = "document.querySelector('.box:last-child')";
+    assert_eq!(browser.evaluate(&format!("{best}.innerText")), format!("<b> {:.2}", found[0].prob));
+    let edges = browser.evaluate(&format!(
+        "const [box, image] = [{best}, document.images[0]].map(it => it.getBoundingClientRect());
+         [box.left - image.x, box.top - image.y, box.right - image.x, box.bottom - image.y]"
+    ));
+    crate::assert_close(&crate::floats(&edges), &<[f32; 4]>::from(found[0].bounds), 0.01, 1.0, "the box");
 }

@@ -1,6 +1,7 @@
 //! What holds for the output of every command.
 
 mod answers;
+mod boxes;
 mod clips;
 mod runs;
 #[cfg(feature = "serve")]

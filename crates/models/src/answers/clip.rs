@@ -157,6 +157,7 @@ mod tests {
             let span = Span {
                 start: at as f64,
                 end: at as f64 + 1.0,
+                first_frame: at,
                 is_first: at == 0,
                 is_last: at + 1 == frames.len(),
             };

@@ -73,7 +73,7 @@ impl Sorter {
 }
 
 /// `a.jpg`, then `a-2.jpg` and so on.
-fn numbered(path: &Path, number: usize) -> PathBuf {
+pub(super) fn numbered(path: &Path, number: usize) -> PathBuf {
     if number == 1 {
         return path.into();
     }

@@ -1,23 +1,26 @@
 //! Answers for many inputs.
 
+use std::fmt::Debug;
 use std::io::{self, Write};
 
-use super::clip::Clip;
-use super::sorting::Sorter;
-use super::writing::Writer;
+use super::writing::{Layout, Writer};
 use super::{Answer, AnswerFormat, AnswerOptions};
-use crate::pictures::{Pictures, Place};
-use crate::{Classifier, Error, Inputs, Prediction};
+use crate::{Error, Inputs, Predictor};
 
-/// The iterator of [`Classifier::answer_all`].
+/// The iterator of [`Predictor::answer_all`].
 #[derive(Debug)]
 pub struct Answers<'a> {
-    model: &'a Classifier,
-    options: AnswerOptions,
-    pictures: Pictures<Prediction>,
-    /// The video whose frames are coming, unless one of them has failed.
-    clip: Option<Clip>,
-    sorter: Option<Sorter>,
+    stream: Box<dyn Stream + 'a>,
+    failed_rows: bool,
+}
+
+/// The answers of one task.
+pub(super) trait Stream: Iterator<Item = Answer> + Debug + Send {
+    /// The files that have been read, and all of them if that is known.
+    fn files(&self) -> (usize, Option<usize>);
+
+    /// How they are written in `format`, or why they cannot be.
+    fn layout(&self, format: AnswerFormat) -> Result<Layout, &'static str>;
 }
 
 /// How far [`Answers::write_to`] has come.
@@ -28,6 +31,8 @@ pub struct Tally {
     pub labelled: usize,
     /// Those of them that stayed below the threshold.
     pub unsure: usize,
+    /// The boxes in them all, if they are a detector's.
+    pub boxes: Option<usize>,
     /// The inputs that failed.
     pub failed: usize,
     /// The files that have been read.
@@ -36,74 +41,51 @@ pub struct Tally {
     pub files: Option<usize>,
 }
 
-impl Classifier {
-    /// Answers for all of `inputs`, in order, in batches and in bounded memory. This is `fatwood predict`.
-    ///
-    /// An input that cannot be read gives an answer with an [error](Answer::error), and the rest are still labelled.
-    ///
-    /// ```no_run
-    /// use fatwood_models::{AnswerFormat, AnswerOptions, Classifier, Inputs};
-    ///
-    /// let model = Classifier::open("run")?;
-    /// let mut options = AnswerOptions::default();
-    /// options.threshold = Some(0.8);
-    /// let answers = model.answer_all(&Inputs::new(["photos"]), &options)?;
-    /// answers.write_to(std::io::stdout(), AnswerFormat::Csv, |_, _| ())?;
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    ///
-    /// # Errors
-    /// Those of [`AnswerOptions::check`], and if the folder to sort into cannot be written to.
+impl Predictor {
+    /// This is `fatwood predict`: a [classifier's](crate::Classifier::answer_all) or a
+    /// [detector's](crate::Detector::answer_all) answers for all of `inputs`.
     pub fn answer_all(&self, inputs: &Inputs, options: &AnswerOptions) -> Result<Answers<'_>, Error> {
-        options.check(self)?;
-        let sorter = options.sort_into.as_deref().map(Sorter::new).transpose()?;
-        let files =
-            if options.takes_clips_whole() { inputs.clone().videos(true).files() } else { inputs.files() };
-        let pictures = Pictures::new(files, inputs.sampling, self.preprocess(), self.threads());
-        Ok(Answers { model: self, options: options.clone(), pictures, clip: None, sorter })
+        match self {
+            Self::Classifier(model) => model.answer_all(inputs, options),
+            Self::Detector(model) => model.answer_all(inputs, options),
+        }
     }
 }
 
-impl Answers<'_> {
+impl<'a> Answers<'a> {
+    pub(super) fn new(stream: impl Stream + 'a, options: &AnswerOptions) -> Self {
+        Self { stream: Box::new(stream), failed_rows: options.failed_rows }
+    }
+
     /// Writes each answer as it comes. `watch` sees it first, a failure too, with the tally that includes it.
     ///
     /// # Errors
-    /// If `out` fails. An input that fails is only counted.
+    /// If `out` fails, or the `format` cannot hold these answers. An input that fails is only counted.
     pub fn write_to(
         mut self,
         out: impl Write,
         format: AnswerFormat,
         mut watch: impl FnMut(&Answer, &Tally),
     ) -> io::Result<Tally> {
-        let mut writer = Writer::new(out, format, self.model, &self.options);
-        let mut tally = Tally { files: self.pictures.total, ..Tally::default() };
+        let layout =
+            self.stream.layout(format).map_err(|fault| io::Error::new(io::ErrorKind::InvalidInput, fault));
+        let mut writer = Writer::new(out, format, layout?);
+        let mut tally = Tally { files: self.stream.files().1, ..Tally::default() };
         while let Some(answer) = self.next() {
             let has_failed = answer.error.is_some();
             tally.labelled += usize::from(!has_failed);
             tally.unsure += usize::from(!has_failed && answer.unsure);
+            if let Some(boxes) = &answer.boxes {
+                *tally.boxes.get_or_insert(0) += boxes.len();
+            }
             tally.failed += usize::from(has_failed);
-            tally.files_done = self.pictures.done;
+            tally.files_done = self.stream.files().0;
             watch(&answer, &tally);
-            if !has_failed || self.options.failed_rows {
+            if !has_failed || self.failed_rows {
                 writer.write(&answer)?;
             }
         }
         Ok(tally)
-    }
-
-    /// The answer for a picture, or for the clip whose last frame it is.
-    fn take(&mut self, Place { origin, span }: Place, prediction: Prediction) -> Option<Answer> {
-        let Some(span) = span.filter(|_| self.options.takes_clips_whole()) else {
-            let answer = self.model.answer(origin.path, &prediction, &self.options);
-            return Some(Answer { frame: origin.frame, time: origin.seconds, ..answer });
-        };
-        if span.is_first {
-            self.clip = Some(Clip::new(prediction.clone(), &self.options));
-        }
-        self.clip.as_mut()?.push(span, prediction.probabilities());
-        let (mean, frames, segments) = self.clip.take_if(|_| span.is_last)?.finish();
-        let answer = self.model.answer(origin.path, &mean, &self.options);
-        Some(Answer { frames: Some(frames), label: Some(answer.best().into()), segments, ..answer })
     }
 }
 
@@ -111,18 +93,6 @@ impl Iterator for Answers<'_> {
     type Item = Answer;
 
     fn next(&mut self) -> Option<Answer> {
-        loop {
-            let (place, prediction) = match self.pictures.next(|batch| self.model.label_batch(batch))? {
-                Ok(picture) => picture,
-                Err(failure) => {
-                    self.clip = None;
-                    return Some(failure.into());
-                }
-            };
-            if let Some(mut answer) = self.take(place, prediction) {
-                answer.error = self.sorter.as_mut().and_then(|sorter| sorter.file(&answer).err());
-                return Some(answer);
-            }
-        }
+        self.stream.next()
     }
 }

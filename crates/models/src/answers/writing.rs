@@ -5,21 +5,24 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use fatwood_files::{csv_row, printable};
+use fatwood_motion::write_mot;
 
 use super::{Answer, AnswerOptions, BETWEEN_LABELS, Segment};
-use crate::{Classifier, Problem};
+use crate::{Bounds, Classifier, Detection, Problem};
 
 /// The forms in which [`Answers`](crate::Answers) are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum AnswerFormat {
-    /// For people: each input, and its likeliest classes under it.
+    /// For people: each input, and its likeliest classes or its boxes under it.
     #[default]
     Table,
     /// A line of JSON for each answer.
     Json,
-    /// A header, and a [row](fatwood_files::csv_row) for each answer or for each of its segments.
+    /// A header, and a [row](fatwood_files::csv_row) for each answer or for each of its segments or boxes.
     Csv,
+    /// MOTChallenge's text: a [line](fatwood_motion::write_mot) for each [tracked](AnswerOptions::track) box of one clip.
+    Mot,
 }
 
 impl AnswerFormat {
@@ -29,6 +32,7 @@ impl AnswerFormat {
             Self::Table => &["txt", "log"],
             Self::Json => &["jsonl", "json", "ndjson", "txt"],
             Self::Csv => &["csv", "txt"],
+            Self::Mot => &["txt", "csv"],
         }
     }
 
@@ -40,43 +44,87 @@ impl AnswerFormat {
     }
 }
 
-/// A column's name, and its cell for an answer or for one of its segments.
-type Column = (String, Box<dyn Fn(&Answer, Option<&Segment>) -> Option<String>>);
+/// A column's name, and its cell for an answer's row with this number.
+type Column = (String, Box<dyn Fn(&Answer, usize) -> Option<String>>);
+
+/// What the formats need to know of a model and the options. It does not depend on the inputs.
+pub(super) struct Layout {
+    problem: Problem,
+    columns: Vec<Column>,
+}
 
 pub(super) struct Writer<W> {
     out: W,
     format: AnswerFormat,
-    problem: Problem,
-    columns: Vec<Column>,
+    layout: Layout,
     has_header: bool,
 }
 
 impl<W: Write> Writer<W> {
-    pub(super) fn new(out: W, format: AnswerFormat, model: &Classifier, options: &AnswerOptions) -> Self {
-        Self { out, format, problem: model.problem(), columns: columns(model, options), has_header: false }
+    pub(super) fn new(out: W, format: AnswerFormat, layout: Layout) -> Self {
+        Self { out, format, layout, has_header: false }
     }
 
     /// In one write, so that a reader never sees half an answer.
     pub(super) fn write(&mut self, answer: &Answer) -> io::Result<()> {
         let text = match self.format {
-            AnswerFormat::Table => table(answer, self.problem),
+            AnswerFormat::Table => table(answer, self.layout.problem),
             AnswerFormat::Json => serde_json::to_string(answer)? + "\n",
             AnswerFormat::Csv => self.csv(answer),
+            AnswerFormat::Mot => return self.out.write_all(&mot(answer)?),
         };
         self.out.write_all(text.as_bytes())
     }
 
     fn csv(&mut self, answer: &Answer) -> String {
+        let columns = &self.layout.columns;
         let mut text = String::new();
         if !std::mem::replace(&mut self.has_header, true) {
-            text += &csv_row(self.columns.iter().map(|(name, _)| name));
+            text += &csv_row(columns.iter().map(|(name, _)| name));
         }
-        let row =
-            |segment| csv_row(self.columns.iter().map(|(_, cell)| cell(answer, segment).unwrap_or_default()));
-        text.extend(
-            answer.segments.iter().map(Some).chain(answer.segments.is_empty().then_some(None)).map(row),
-        );
+        let rows = answer.segments.len().max(answer.boxes.as_ref().map_or(0, Vec::len)).max(1);
+        let row = |row| csv_row(columns.iter().map(|(_, cell)| cell(answer, row).unwrap_or_default()));
+        text.extend((0..rows).map(row));
         text
+    }
+}
+
+fn mot(answer: &Answer) -> io::Result<Vec<u8>> {
+    let mut lines = Vec::new();
+    for found in answer.boxes.iter().flatten() {
+        write_mot(&mut lines, answer.frame.unwrap_or(0), found.id.unwrap_or(0), &found.for_tracker())?;
+    }
+    Ok(lines)
+}
+
+impl Layout {
+    pub(super) fn of_labels(model: &Classifier, options: &AnswerOptions) -> Self {
+        Self::new(model.problem(), label_columns(model, options), options)
+    }
+
+    pub(super) fn of_boxes(options: &AnswerOptions) -> Self {
+        let mut columns = vec![
+            box_column("label", |found| Some(found.label.clone())),
+            box_column("prob", |found| Some(found.prob)),
+            column("time", |answer, _| answer.time),
+        ];
+        for (edge, name) in ["x0", "y0", "x1", "y1"].into_iter().enumerate() {
+            columns.push(box_column(name, move |found| Some(<[f32; 4]>::from(found.bounds)[edge])));
+        }
+        columns.extend(options.track.then(|| box_column("id", |found| found.id)));
+        Self::new(Problem::SingleLabel, columns, options)
+    }
+
+    fn new(problem: Problem, own: Vec<Column>, options: &AnswerOptions) -> Self {
+        let mut columns = vec![
+            column("input", |answer, _| Some(answer.input.display().to_string())),
+            column("frame", |answer, _| answer.frame),
+        ];
+        columns.extend(own);
+        if options.failed_rows {
+            columns.push(column("error", |answer, _| answer.error.as_ref().map(ToString::to_string)));
+        }
+        Self { problem, columns }
     }
 }
 
@@ -84,14 +132,15 @@ fn column<T: ToString>(
     name: &str,
     cell: impl Fn(&Answer, Option<&Segment>) -> Option<T> + 'static,
 ) -> Column {
-    (name.into(), Box::new(move |answer, segment| Some(cell(answer, segment)?.to_string())))
+    (name.into(), Box::new(move |answer, row| Some(cell(answer, answer.segments.get(row))?.to_string())))
 }
 
-/// They depend on the options and the model alone, and not on the inputs.
-fn columns(model: &Classifier, options: &AnswerOptions) -> Vec<Column> {
+fn box_column<T: ToString>(name: &str, cell: impl Fn(&Detection) -> Option<T> + 'static) -> Column {
+    (name.into(), Box::new(move |answer, row| Some(cell(answer.boxes.as_ref()?.get(row)?)?.to_string())))
+}
+
+fn label_columns(model: &Classifier, options: &AnswerOptions) -> Vec<Column> {
     let mut columns = vec![
-        column("input", |answer, _| Some(answer.input.display().to_string())),
-        column("frame", |answer, _| answer.frame),
         column("label", |answer, segment| Some(segment.map_or(answer.best(), |it| &it.label).to_owned())),
         column("prob", |answer, segment| segment.map(|it| it.prob).or(answer.top.first().map(|it| it.prob))),
     ];
@@ -113,9 +162,6 @@ fn columns(model: &Classifier, options: &AnswerOptions) -> Vec<Column> {
         columns.push(column(&format!("label_{rank}"), label));
         columns.push(column(&format!("prob_{rank}"), move |answer, _| Some(answer.top.get(rank - 1)?.prob)));
     }
-    if options.failed_rows {
-        columns.push(column("error", |answer, _| answer.error.as_ref().map(ToString::to_string)));
-    }
     columns
 }
 
@@ -131,6 +177,12 @@ fn table(answer: &Answer, problem: Problem) -> String {
     lines.extend(answer.segments.iter().map(|Segment { start, end, label, prob }| {
         format!("  from {start:.3} to {end:.3} s: {}  {label}", problem.format(*prob))
     }));
+    lines.extend(answer.boxes.iter().flatten().map(|Detection { label, prob, bounds, id, .. }| {
+        let Bounds { x0, y0, x1, y1 } = bounds;
+        let id = id.map(|id| format!(" #{id}")).unwrap_or_default();
+        format!("  {}  {label}{id}  [{x0:.0}, {y0:.0}, {x1:.0}, {y1:.0}]", problem.format(*prob))
+    }));
+    lines.extend(answer.boxes.iter().filter(|boxes| boxes.is_empty()).map(|_| "  nothing found".into()));
     lines.extend(answer.error.iter().map(|error| format!("  failed: {error}")));
     lines.into_iter().map(|line| format!("{}\n", printable(line))).collect()
 }

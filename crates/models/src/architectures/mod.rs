@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod convnext;
+mod detr;
 pub(crate) mod mobile;
 mod resnet;
 mod small;
@@ -13,6 +14,7 @@ use std::str::FromStr;
 
 use catalogue::ALL;
 pub(crate) use convnext::{ConvNext, ConvNextKeys};
+pub(crate) use detr::{Activation, Detr, Stack};
 use fatwood_nn::{Dropout, Network, Sequential, Weights};
 use mobile::Scaled;
 pub(crate) use resnet::{Block, Keys, ResNet};

@@ -65,6 +65,13 @@ impl Source {
     fn file(path: PathBuf, frame: Option<usize>) -> Self {
         Self { origin: Origin { path, frame, seconds: None }, bytes: None }
     }
+
+    /// A file that cannot be read is none.
+    pub(crate) fn is_video(&self) -> bool {
+        self.bytes.is_none()
+            && self.origin.frame.is_none()
+            && is_video_file(&self.origin.path).unwrap_or(false)
+    }
 }
 
 impl Failure {

@@ -5,12 +5,13 @@ use std::path::Path;
 use fatwood_nn::Device;
 use fatwood_onnx::Graph;
 use ndarray::{Array2, ArrayView4, Axis, s};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{FORMAT, Facts, KEY, names};
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind};
-use crate::{Classifier, Preprocess, PreprocessChanges, Problem, batch};
+use crate::{Classifier, Detector, Predictor, Preprocess, PreprocessChanges, Problem, batch};
 
 /// The most values in a batch whose size the graph fixes.
 const MAX_BATCH_VALUES: usize = 1 << 28;
@@ -24,9 +25,13 @@ pub(crate) struct Imported {
     batch: Option<usize>,
 }
 
-pub(crate) fn open(path: &Path, changes: &PreprocessChanges) -> Result<Classifier, Error> {
+pub(crate) fn open(path: &Path, changes: &PreprocessChanges) -> Result<Predictor, Error> {
     fatwood_files::open(path).map_err(|error| Error::new(ErrorKind::Files, error).at(path.display()))?;
-    with_changes(Graph::open(path)?, changes)
+    let graph = Graph::open(path)?;
+    match Detector::of_graph(&graph)? {
+        Some(detector) => detector.changed(changes).map(Predictor::from),
+        None => with_changes(graph, changes).map(Predictor::from),
+    }
 }
 
 fn with_changes(graph: Graph, changes: &PreprocessChanges) -> Result<Classifier, Error> {
@@ -84,7 +89,7 @@ impl Classifier {
 }
 
 impl Imported {
-    fn new(graph: Graph, shape @ [channels, height, width]: [usize; 3]) -> Result<Self, Error> {
+    pub(crate) fn new(graph: Graph, shape @ [channels, height, width]: [usize; 3]) -> Result<Self, Error> {
         let [input] = graph.inputs() else {
             return Err(misfit(&graph, format!("the graph has {} inputs, not one", graph.inputs().len())));
         };
@@ -160,17 +165,22 @@ impl Imported {
 }
 
 fn facts(graph: &Graph) -> Result<Facts, Error> {
-    let Some(text) = graph.metadata(KEY) else { return Ok(Facts::default()) };
-    let wrong = |error| misfit(graph, format!("the metadata `{KEY}` is wrong: {error}"));
+    Ok(stored(graph, KEY)?.unwrap_or_default())
+}
+
+/// What fatwood has stored in the file under `key`.
+pub(crate) fn stored<T: DeserializeOwned>(graph: &Graph, key: &str) -> Result<Option<T>, Error> {
+    let Some(text) = graph.metadata(key) else { return Ok(None) };
+    let wrong = |error| misfit(graph, format!("the metadata `{key}` is wrong: {error}"));
     let facts: Value = serde_json::from_str(text).map_err(wrong)?;
     if let Some(newer) = facts["format"].as_u64().filter(|&format| format > FORMAT) {
         let fault =
             format!("the metadata has the format {newer}, and this version of fatwood reads up to {FORMAT}");
         return Err(misfit(graph, fault));
     }
-    serde_json::from_value(facts).map_err(wrong)
+    serde_json::from_value(facts).map(Some).map_err(wrong)
 }
 
-fn misfit(graph: &Graph, fault: impl Into<String>) -> Error {
+pub(crate) fn misfit(graph: &Graph, fault: impl Into<String>) -> Error {
     Error::new(ErrorKind::Config, fault.into()).at(graph.path().display())
 }

@@ -5,7 +5,7 @@ mod check;
 #[cfg(feature = "onnx")]
 mod import;
 #[cfg(feature = "onnx")]
-mod names;
+pub(crate) mod names;
 #[cfg(feature = "onnx")]
 pub(crate) mod tuned;
 
@@ -18,14 +18,14 @@ use serde::{Deserialize, Serialize};
 #[cfg(feature = "onnx")]
 pub(crate) use self::{
     check::agrees,
-    import::{Imported, open},
+    import::{Imported, misfit, open, stored},
 };
 use crate::error::{Error, ErrorKind};
 use crate::{Classifier, Preprocess, Problem};
 
 /// The key of [`Facts`] in a file's metadata. The hub's Python exporter writes them too.
 const KEY: &str = "fatwood";
-const FORMAT: u64 = 1;
+pub(crate) const FORMAT: u64 = 1;
 /// The file of a saved folder that holds the whole model, if that came from ONNX. `fatwood_runs` names it too.
 pub(crate) const TUNED: &str = "model.tuned.onnx";
 
@@ -99,7 +99,7 @@ fn facts_text(preprocess: Option<&Preprocess>, labels: &[String], problem: Probl
 }
 
 /// A slip must not replace the weights that are being exported.
-fn check_name(path: &Path) -> Result<(), Error> {
+pub(crate) fn check_name(path: &Path) -> Result<(), Error> {
     let fault = "the name of an export must end in .onnx";
     if is_named_so(path) { Ok(()) } else { Err(Error::new(ErrorKind::Files, fault).at(path.display())) }
 }
@@ -109,7 +109,7 @@ pub(crate) fn is_named_so(path: &Path) -> bool {
 }
 
 #[cfg(not(feature = "onnx"))]
-pub(crate) fn open(path: &Path, _: &crate::PreprocessChanges) -> Result<Classifier, Error> {
+pub(crate) fn open(path: &Path, _: &crate::PreprocessChanges) -> Result<crate::Predictor, Error> {
     let fault = "running an ONNX file needs the feature `onnx`";
     Err(Error::new(ErrorKind::Unsupported, fault).at(path.display()))
 }

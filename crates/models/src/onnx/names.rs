@@ -18,7 +18,7 @@ pub(super) fn of(graph: &Graph, classes: usize) -> Option<Vec<String>> {
 }
 
 /// From `{0: 'ant', 1: 'bee'}`, the same in JSON, or a list.
-fn parse(text: &str) -> Option<Vec<String>> {
+pub(crate) fn parse(text: &str) -> Option<Vec<String>> {
     let name = |value: &Value| value.as_string().cloned().or_else(|| Some(value.as_integer()?.to_string()));
     // The parser recurses, and takes a time that doubles with each level.
     match is_flat(text).then(|| text.trim().parse().ok())?? {

@@ -49,20 +49,8 @@ impl Card {
         }
         let (recipe, findings) = card.reading()?;
         let documents = [Some(&mut card.config), card.processor.as_mut()].into_iter().flatten();
-        for (document, Findings { unknown, mut unread, .. }) in documents.zip(findings) {
-            if run.is_none() && !unknown.is_empty() {
-                let keys = listed(&unknown);
-                let fault =
-                    format!("it is not known what these keys change: {keys}; remove any that change nothing");
-                return Err(document.blame(Error::new(ErrorKind::Unsupported, fault)));
-            }
-            unread.extend(unknown);
-            if !unread.is_empty() {
-                log::warn!(
-                    "{}",
-                    document.blame(wrong(format!("these keys have no effect: {}", listed(&unread))))
-                );
-            }
+        for (document, found) in documents.zip(findings) {
+            name_unfollowed(document, found, run.is_some())?;
             document.path = None;
         }
         Ok((card, recipe))
@@ -226,7 +214,22 @@ impl Card {
     }
 }
 
-fn read<T>(
+/// Names the keys that a reading did not follow. Unknown ones are an error, unless the document `is_a_runs`.
+pub(super) fn name_unfollowed(document: &Document, found: Findings, is_a_runs: bool) -> Result<(), Error> {
+    let Findings { unknown, mut unread, .. } = found;
+    if !is_a_runs && !unknown.is_empty() {
+        let keys = listed(&unknown);
+        let fault = format!("it is not known what these keys change: {keys}; remove any that change nothing");
+        return Err(document.blame(Error::new(ErrorKind::Unsupported, fault)));
+    }
+    unread.extend(unknown);
+    if !unread.is_empty() {
+        log::warn!("{}", document.blame(wrong(format!("these keys have no effect: {}", listed(&unread)))));
+    }
+    Ok(())
+}
+
+pub(super) fn read<T>(
     document: &Document,
     found: &mut Findings,
     reader: impl FnOnce(&mut Keys) -> Result<T, Error>,
@@ -235,7 +238,7 @@ fn read<T>(
 }
 
 /// The other keys of [`PARTS`] are for text and sound, which no classifier of pictures takes.
-fn image_processor(files: &Files) -> Result<Document, Error> {
+pub(super) fn image_processor(files: &Files) -> Result<Document, Error> {
     let mut parts = files.optional_document(PARTS)?.unwrap_or_default();
     match parts.object.remove(PART) {
         None | Some(Value::Null) => files.document(PROCESSOR),

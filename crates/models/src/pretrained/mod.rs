@@ -1,4 +1,4 @@
-//! From a model's published files to a [`Classifier`].
+//! From a model's published files to a [`Predictor`].
 
 mod card;
 mod files;
@@ -19,7 +19,7 @@ pub(crate) use self::card::Card;
 use self::files::Files;
 use crate::architectures::with_head;
 use crate::error::{Error, ErrorKind};
-use crate::{Architecture, Classifier, Preprocess, Problem};
+use crate::{Architecture, Classifier, Predictor, Preprocess, Problem};
 
 /// The most classes that a configuration may claim.
 const MAX_CLASSES: usize = 1 << 20;
@@ -104,7 +104,7 @@ fn typed(value: f32) -> serde_json::Value {
 }
 
 /// `own` is the architecture that the model must have, if that is not a built-in one.
-pub(crate) fn open(model: &Path, own: Option<Architecture>, hub: &Hub) -> Result<Classifier, Error> {
+pub(crate) fn open(model: &Path, own: Option<Architecture>, hub: &Hub) -> Result<Predictor, Error> {
     let published =
         model.to_str().filter(|name| name.starts_with("hf:")).map(|name| hub.hf_model(name)).transpose()?;
     let (files, run) = match &published {
@@ -112,6 +112,12 @@ pub(crate) fn open(model: &Path, own: Option<Architecture>, hub: &Hub) -> Result
         _ if model.is_dir() => (Files::Folder(model), run::read(model)?),
         _ => return Err(no_model(model)),
     };
+    let config = files.document(card::CONFIG)?;
+    if config.object.get("model_type").is_some_and(|it| it == transformers::detr::MODEL_TYPE) {
+        let mut detector = transformers::detr::open(&files, &config)?;
+        detector.name = model.into();
+        return Ok(detector.into());
+    }
     let (card, recipe) = Card::read(&files, own, run.as_ref())?;
     let Recipe { layers, preprocess, classes, labels, problem, head, tensors, .. } = recipe;
     let weights = files.weights()?.rename(|key| tensors.key(key))?;
@@ -120,7 +126,7 @@ pub(crate) fn open(model: &Path, own: Option<Architecture>, hub: &Hub) -> Result
     let mut classifier =
         Classifier::new(network, preprocess, classes, labels).solving(problem).with_card(card);
     classifier.name = Some(model.into());
-    Ok(classifier)
+    Ok(classifier.into())
 }
 
 fn no_model(model: &Path) -> Error {

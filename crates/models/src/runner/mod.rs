@@ -44,7 +44,13 @@ impl From<Network> for Runner {
 
 impl From<Classifier> for Runner {
     fn from(classifier: Classifier) -> Self {
-        match classifier.engine {
+        classifier.engine.into()
+    }
+}
+
+impl From<Engine> for Runner {
+    fn from(engine: Engine) -> Self {
+        match engine {
             Engine::Native(network) => Self(Model::Native(network)),
             Engine::Alone(network) => Self(Model::Alone(network)),
             #[cfg(feature = "onnx")]

@@ -1,6 +1,7 @@
 //! transformers' `config.json`, and its image processors.
 
 mod convnext;
+pub(super) mod detr;
 mod mobile;
 pub(super) mod processor;
 mod resnet;
@@ -85,7 +86,7 @@ pub(super) fn family(config: &Map<String, Value>) -> Result<&'static Family, Err
     let model_type = config.get("model_type").unwrap_or(&Value::Null);
     FAMILIES.iter().find(|family| model_type == family.model_type).ok_or_else(|| {
         let native = FAMILIES.iter().map(|family| family.model_type).collect::<Vec<_>>().join(", ");
-        not_native(format_args!("the model_type {model_type}"), &format!("{native} and timm_wrapper"))
+        not_native(format_args!("the model_type {model_type}"), &format!("{native}, detr and timm_wrapper"))
     })
 }
 

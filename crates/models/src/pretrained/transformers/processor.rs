@@ -73,7 +73,7 @@ const CLASSES: [&Class; 5] = [&VIT, &BIT, &CONVNEXT, &MOBILENET_V2, &EFFICIENTNE
 /// From this size up, [`CONVNEXT`] stretches the whole picture instead of cropping it.
 const WARPED_FROM: usize = 384;
 /// Pillow's numbers.
-const FILTERS: [(u8, Filter); 4] =
+pub(super) const FILTERS: [(u8, Filter); 4] =
     [(0, Filter::Nearest), (1, Filter::Lanczos), (2, Filter::Bilinear), (3, Filter::Bicubic)];
 
 /// The class that reads `processor` beside the model's `config`, and its settings with that class's defaults.
@@ -110,15 +110,7 @@ fn class(config: &Object, processor: &Object) -> Result<&'static Class, Error> {
 impl Class {
     /// Reads the settings that [`with_defaults`] gives.
     pub(in crate::pretrained) fn preprocess(&self, keys: &mut Keys) -> Result<Preprocess, Error> {
-        // Pictures are RGB by now, and the rest says where and in what form Python gets the result.
-        keys.inert("_* image_processor_type feature_extractor_type processor_class do_convert_rgb");
-        keys.inert("device return_tensors disable_grouping image_seq_length");
-        // For a segmenter's labels.
-        keys.inert("do_reduce_labels");
-        keys.neutral(
-            json!({"auto_map": {}, "data_format": "channels_first", "input_data_format": "channels_last"}),
-        )?;
-
+        take_common_keys(keys)?;
         if !keys.or("do_resize", false)? {
             return Err(keys.unsupported("do_resize", "false, which leaves each picture its own size,"));
         }
@@ -153,6 +145,18 @@ impl Class {
             .build()
             .map_err(|error| wrong(format!("`rescale_factor`, `image_mean` and `image_std`: {error}")))
     }
+}
+
+/// Takes the keys that any processor may have, and that say nothing of its steps.
+pub(super) fn take_common_keys(keys: &mut Keys) -> Result<(), Error> {
+    // Pictures are RGB by now, and the rest says where and in what form Python gets the result.
+    keys.inert("_* image_processor_type feature_extractor_type processor_class do_convert_rgb");
+    keys.inert("device return_tensors disable_grouping image_seq_length");
+    // For a segmenter's labels.
+    keys.inert("do_reduce_labels");
+    keys.neutral(
+        json!({"auto_map": {}, "data_format": "channels_first", "input_data_format": "channels_last"}),
+    )
 }
 
 /// The steps of the base class.

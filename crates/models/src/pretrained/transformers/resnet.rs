@@ -19,8 +19,12 @@ pub(super) const RESNET: Family = Family {
     amend: |_, _| {},
 };
 
-/// Reads a `ResNetConfig`.
 fn layers(keys: &mut Keys, shape: Shape) -> Result<Sequential, Error> {
+    Ok(read(keys)?.layers(shape.classes))
+}
+
+/// Reads a `ResNetConfig`.
+pub(super) fn read(keys: &mut Keys) -> Result<ResNet, Error> {
     keys.only("hidden_act", &["relu"])?;
     let bottleneck = match keys.or("downsample_in_bottleneck", false)? {
         true => Block::EarlyStrideBottleneck,
@@ -38,6 +42,5 @@ fn layers(keys: &mut Keys, shape: Shape) -> Result<Sequential, Error> {
         widths.iter().copied().chain([stem]),
     )?;
     let stages = depths.into_iter().zip(widths).collect();
-    let network = ResNet { block: block.unwrap_or(bottleneck), keys: NAMES, stem, stages, halve_first };
-    Ok(network.layers(shape.classes))
+    Ok(ResNet { block: block.unwrap_or(bottleneck), keys: NAMES, stem, stages, halve_first })
 }
