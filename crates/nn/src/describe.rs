@@ -98,10 +98,10 @@ pub enum LayerKind {
         /// three.
         projections: Vec<String>,
     },
-    /// Makes each pixel a token, after a class token, and adds positions.
+    /// Makes each pixel a token, after any class token, and adds positions.
     #[non_exhaustive]
     Tokens {
-        /// The class token's whole key.
+        /// The class token's whole key, or nothing if there is none.
         class_token: String,
         /// The positions' whole key.
         positions: String,
@@ -171,9 +171,10 @@ fn kind(network: &Network, node: &Node, traced: &Traced) -> LayerKind {
         }
         Kind::Tokens(layer) => {
             let [class_token, positions] = layer.keys.each_ref().map(|key| join(&node.name, key));
+            let class_token = if layer.has_class_token { class_token } else { String::new() };
             let patches = patches(&traced.input);
             let grid = layer.grid.unwrap_or(patches);
-            let mut table = network.positions(&positions, grid, patches);
+            let mut table = network.positions(&positions, layer, grid, patches);
             let class = network.memory.get(&class_token).into_iter().flatten();
             table.iter_mut().zip(class).for_each(|(position, class)| *position += class);
             LayerKind::Tokens { class_token, positions, grid, table }

@@ -58,6 +58,13 @@ impl Device {
         &self.cpu
     }
 
+    /// Which kind it is.
+    pub fn kind(&self) -> DeviceKind {
+        self.gpu
+            .as_ref()
+            .map_or(DeviceKind::Cpu, |gpu| if gpu.is_f16() { DeviceKind::GpuF16 } else { DeviceKind::Gpu })
+    }
+
     /// Whether networks run on a GPU.
     pub fn is_gpu(&self) -> bool {
         self.gpu.is_some()

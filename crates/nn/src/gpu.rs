@@ -42,6 +42,10 @@ impl Gpu {
         Ok(Self(Request::new().f16(f16).turn(turn).open()?))
     }
 
+    pub(crate) fn is_f16(&self) -> bool {
+        self.0.is_f16()
+    }
+
     pub(crate) fn status(&self) -> Result<(), Error> {
         Ok(self.0.status()?)
     }

@@ -27,6 +27,10 @@ impl Gpu {
         Err(Cause::Device(ErrorKind::Device, fault.into()).into())
     }
 
+    pub(crate) fn is_f16(&self) -> bool {
+        match *self {}
+    }
+
     pub(crate) fn status(&self) -> Done {
         match *self {}
     }

@@ -21,26 +21,28 @@ impl Network {
 
         let mut resampled = Vec::new();
         for (index, node) in blueprint.layers.chain.iter().enumerate() {
-            if let Kind::Tokens(Tokens { keys: [_, positions], grid: None }) = &node.kind {
+            if let Kind::Tokens(layer @ Tokens { keys: [_, positions], grid: None, .. }) = &node.kind {
                 let [from, to] =
                     [&self.blueprint, &blueprint].map(|blueprint| patches(&blueprint.trace[index].input));
-                resampled.push((join(&node.name, positions), from, to));
+                resampled.push((join(&node.name, positions), layer.clone(), from, to));
             }
         }
         let mut network =
             self.derive(blueprint, |key| resampled.iter().all(|(positions, ..)| positions != key))?;
-        for (key, from, to) in resampled {
+        for (key, layer, from, to) in resampled {
             let own = network.memory.get_mut(&key).into_iter().flatten();
-            own.zip(self.positions(&key, from, to)).for_each(|(own, position)| *own = position);
+            own.zip(self.positions(&key, &layer, from, to)).for_each(|(own, position)| *own = position);
         }
         network.freeze(|key| self.memory.is_frozen(key));
         Ok(network)
     }
 
     /// The positions under `key`, resampled from their grid to another. None if the memory has lost them.
-    pub(crate) fn positions(&self, key: &str, from: [usize; 2], to: [usize; 2]) -> Vec<f32> {
+    pub(crate) fn positions(&self, key: &str, layer: &Tokens, from: [usize; 2], to: [usize; 2]) -> Vec<f32> {
         let stored = self.memory.get(key).and_then(|view| view.to_slice());
-        stored.map_or_else(Vec::new, |stored| resampled_positions(stored, from, to))
+        let Some(stored) = stored else { return Vec::new() };
+        let lacking = if layer.has_class_token { 0 } else { stored.len() / (from[0] * from[1]) };
+        resampled_positions(&[&vec![0.0; lacking], stored].concat(), from, to).split_off(lacking)
     }
 }
 

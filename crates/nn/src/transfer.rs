@@ -63,6 +63,15 @@ impl Network {
         Ok(network)
     }
 
+    /// A copy whose output goes through further `layers`, with first weights drawn from `seed`: a backbone with a head.
+    pub fn followed_by(&self, layers: impl Into<Layer>, seed: u64) -> Result<Self, Error> {
+        let chain = [self.blueprint.layers.chain.clone(), layers.into().chain].concat();
+        let mut network =
+            self.derive(Blueprint::new(Layer { chain }, self.blueprint.inputs.clone())?, |_| true)?;
+        network.draw(&mut ChaCha8Rng::seed_from_u64(seed), |key| self.memory.get(key).is_none());
+        Ok(network)
+    }
+
     /// Copies of the layers before `layer`, and of the rest: a backbone, and a head that takes its output.
     ///
     /// `layer` names a layer or a group of them, such as `fc` or `layer4`, outside any [`Residual`](crate::Residual) or

@@ -89,12 +89,19 @@ impl Attention {
 pub struct Tokens {
     pub(crate) keys: [String; 2],
     pub(crate) grid: Option<[usize; 2]>,
+    pub(crate) has_class_token: bool,
+    pub(crate) is_batched: bool,
 }
 
 impl Tokens {
     /// A position for each patch of the input. As in timm, the keys are `cls_token` and `pos_embed`.
     pub fn new() -> Self {
-        Self { keys: ["cls_token", "pos_embed"].map(String::from), grid: None }
+        Self {
+            keys: ["cls_token", "pos_embed"].map(String::from),
+            grid: None,
+            has_class_token: true,
+            is_batched: true,
+        }
     }
 
     /// Gives the class token and the positions other keys under the layer's name.
@@ -108,6 +115,18 @@ impl Tokens {
     #[must_use]
     pub fn grid(self, grid: impl Into<Pair>) -> Self {
         Self { grid: Some(grid.into().0), ..self }
+    }
+
+    /// Gives the patches alone.
+    #[must_use]
+    pub fn without_class_token(self) -> Self {
+        Self { has_class_token: false, ..self }
+    }
+
+    /// Keeps the class token as D and the positions as T,D, as CLIP does, in place of 1,1,D and 1,T,D.
+    #[must_use]
+    pub fn unbatched(self) -> Self {
+        Self { is_batched: false, ..self }
     }
 }
 

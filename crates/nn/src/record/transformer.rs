@@ -56,23 +56,30 @@ pub(super) fn tokens(g: &mut Scope, layer: &Tokens, x: ValueId) -> Result<ValueI
     let (x, [batch, width, down, across]) = images(g, x)?;
     let grid = layer.grid.unwrap_or([down, across]);
     let cells = element_count(&grid).ok_or_else(|| g.error(format!("cannot have a grid of {grid:?}")))?;
-    let class = g.param(&layer.keys[0], &[1, 1, width], EMBEDDING)?;
-    let mut positions = g.param(&layer.keys[1], &[1, 1 + cells, width], EMBEDDING)?;
+    let mut param = |key: &str, unbatched: &[usize], batched: [usize; 3]| match layer.is_batched {
+        true => g.param(key, &batched, EMBEDDING),
+        false => g.param(key, unbatched, EMBEDDING).and_then(|value| g.reshape(value, &batched)),
+    };
+    let class = layer.has_class_token.then(|| param(&layer.keys[0], &[width], [1, 1, width])).transpose()?;
+    let rows = usize::from(layer.has_class_token) + cells;
+    let mut positions = param(&layer.keys[1], &[rows, width], [1, rows, width])?;
     if grid != [down, across] {
         positions = resample(g, positions, grid, [down, across])?;
     }
     let pixels = g.permute(x, &[0, 2, 3, 1])?;
     let patches = g.reshape(pixels, &[batch, down * across, width])?;
+    let Some(class) = class else { return g.add(patches, positions) };
     let class = g.expand(class, &[batch, 1, width])?;
     let tokens = g.concat(&[class, patches], 1)?;
     g.add(tokens, positions)
 }
 
-/// Resamples the positions of the patches, one axis after the other. That of the class token stays.
+/// Resamples the positions of the patches, one axis after the other. That of any class token stays.
 fn resample(g: &mut Scope, positions: ValueId, from: [usize; 2], to: [usize; 2]) -> Result<ValueId, Error> {
     let [_, rows, width] = token_shape(g, positions)?;
-    let class = g.slice(positions, 1, 0..1)?;
-    let cells = g.slice(positions, 1, 1..rows)?;
+    let first = rows - from[0] * from[1];
+    let class = (first > 0).then(|| g.slice(positions, 1, 0..1)).transpose()?;
+    let cells = g.slice(positions, 1, first..rows)?;
     let down = bicubic_matrix(g, from[0], to[0])?;
     let across = bicubic_matrix(g, from[1], to[1])?;
 
@@ -81,7 +88,7 @@ fn resample(g: &mut Scope, positions: ValueId, from: [usize; 2], to: [usize; 2])
     let cells = g.reshape(cells, &[to[0], from[1], width])?;
     let cells = g.matmul(across, cells)?;
     let cells = g.reshape(cells, &[1, to[0] * to[1], width])?;
-    g.concat(&[class, cells], 1)
+    class.map_or(Ok(cells), |class| g.concat(&[class, cells], 1))
 }
 
 /// The matrix that resamples a column of `from` values to one of `to`: what that makes of the identity.
