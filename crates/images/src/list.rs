@@ -32,8 +32,10 @@ pub fn list(folder: &Path, extensions: &[impl AsRef<str>]) -> Result<Vec<PathBuf
             let entry = entry.map_err(Error::io)?;
             let hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
             let path = entry.path();
+            // The listing tells a plain file, which so needs no look of its own.
+            let is_folder = || !entry.file_type().is_ok_and(|kind| kind.is_file()) && path.is_dir();
             // A dangling link stays, so that the missing frame is reported when it is read.
-            if !hidden && has_extension(&path, extensions) && !path.is_dir() {
+            if !hidden && has_extension(&path, extensions) && !is_folder() {
                 paths.push(path);
             }
         }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use fatwood_files::is_litter;
 use fatwood_video_io::{is_image_path, is_video_path, list_frames, list_videos};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::{Failure, Listed, Source};
 use crate::error::{Error, ErrorKind};
@@ -65,7 +65,9 @@ impl Walk {
 
     fn under(self, root: &Path) -> Found {
         let mut found = Found::default();
-        let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+        // Paths in one folder sort as their names do, and need no parsing for that.
+        let by_name = |a: &DirEntry, b: &DirEntry| a.path().as_os_str().cmp(b.path().as_os_str());
+        let walk = WalkDir::new(root).follow_links(true).sort_by(by_name).into_iter();
         let mut walk = walk.filter_entry(|entry| entry.depth() == 0 || !is_litter(entry.file_name()));
         while let Some(entry) = walk.next() {
             let path = match entry {
