@@ -39,6 +39,14 @@ pub fn safetensors(bytes: &[u8]) {
     weights(file("model.safetensors", bytes));
 }
 
+pub fn sentencepiece(bytes: &[u8]) {
+    file("config.json", include_bytes!("../tests/fixtures/words/siglip/config.json"));
+    file("model.safetensors", include_bytes!("../tests/fixtures/words/siglip/model.safetensors"));
+    file("preprocessor_config.json", b"{}");
+    let model = fatwood_models::TextEmbedder::open(file("spiece.model", bytes).parent().unwrap());
+    _ = model.and_then(|model| model.tokens("A ﬁne cafe\u{301} </s> 犬"));
+}
+
 pub fn idx(bytes: &[u8]) {
     _ = read_idx(file("images", bytes));
 }

@@ -17,7 +17,7 @@ use crate::assert_close;
 const CLASSES: usize = 3;
 const SAMPLES: usize = 14;
 
-fn open() -> Gpu {
+pub(crate) fn open() -> Gpu {
     Request::new().named(&std::env::var("FATWOOD_GPU").unwrap_or_else(|_| "llvmpipe".into())).open().unwrap()
 }
 

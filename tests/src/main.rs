@@ -24,12 +24,15 @@ mod revision;
 mod runs;
 mod saving;
 mod scores;
+mod search;
 #[cfg(feature = "serve")]
 mod serving;
 mod splits;
 mod stored;
 mod tuning;
 mod vit;
+#[cfg(feature = "text")]
+mod words;
 
 use std::path::{Path, PathBuf};
 

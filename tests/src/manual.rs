@@ -10,6 +10,8 @@ mod models {}
 mod gpu {}
 #[doc = include_str!("../../docs/detection.md")]
 mod detection {}
+#[doc = include_str!("../../docs/words.md")]
+mod words {}
 #[doc = include_str!("../../docs/trainer.md")]
 mod trainer {}
 #[doc = include_str!("../../docs/networks.md")]

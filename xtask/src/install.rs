@@ -9,7 +9,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const JOB: &str = "train --model mlp --data fashion-mnist --epochs 1";
 
 /// What no crate brings unless a feature asks for it.
-const OPTIONAL: &str = "aws-sdk-s3 axum ffmpeg-next mpi parquet rten wgpu";
+const OPTIONAL: &str = "aws-sdk-s3 axum ffmpeg-next mpi parquet rten tokenizers wgpu";
 
 /// A crate, its example, a part of what that prints, and the dependencies that the crate must do without.
 const CONSUMERS: [(&str, &str, &str, &str); 6] = [

@@ -6,9 +6,10 @@ use std::process::Command;
 use crate::shell::{Result, at, cargo, command, root, run, succeeds, target};
 
 /// The targets in `fuzz`.
-const FUZZ: [&str; 12] = [
+const FUZZ: [&str; 13] = [
     "pth",
     "safetensors",
+    "sentencepiece",
     "idx",
     "npz",
     "csv",

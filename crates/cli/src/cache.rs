@@ -4,6 +4,7 @@ use anyhow::{anyhow, ensure};
 use fatwood::datasets::Loader;
 use fatwood::fetch::Cached;
 use fatwood::hub::Hub;
+use fatwood::models::Search;
 use indicatif::HumanBytes;
 use serde_json::json;
 
@@ -11,7 +12,7 @@ use crate::terminal::{self, printable};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// List the cached datasets, models, checkpoints, repositories and exports, Python's too
+    /// List the cached datasets, models, checkpoints, repositories and exports, Python's too, and the stores of `search`
     List {
         /// Print a line of JSON for each
         #[arg(long)]
@@ -33,7 +34,7 @@ pub(crate) enum Command {
 
 /// The entries with these names, or all if none is given.
 fn named(names: &[String]) -> anyhow::Result<Vec<Cached>> {
-    let mut all = [Loader::new().cached()?, Hub::new().cached()?].concat();
+    let mut all = [Loader::new().cached()?, Hub::new().cached()?, Search::cached()?].concat();
     if let Some(unknown) = names.iter().find(|&name| all.iter().all(|entry| entry.name() != name)) {
         return Err(anyhow!("`{unknown}` is not cached; `fatwood cache list` prints the names"));
     }

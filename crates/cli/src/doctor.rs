@@ -4,18 +4,20 @@ use std::path::Path;
 use fatwood::datasets::Loader;
 use fatwood::hub::Hub;
 use fatwood::images::{Format, libheif_version};
+use fatwood::models::Search;
 use fatwood::nn::{Cpu, Precision};
 use fatwood::video_io::ffmpeg_version;
 
 use crate::terminal::printable;
 
-const FEATURES: [(&str, bool); 7] = [
+const FEATURES: [(&str, bool); 8] = [
     ("gpu", cfg!(feature = "gpu")),
     ("mpi", cfg!(feature = "mpi")),
     ("onnx", cfg!(feature = "onnx")),
     ("parquet", cfg!(feature = "parquet")),
     ("s3", cfg!(feature = "s3")),
     ("serve", cfg!(feature = "serve")),
+    ("text", cfg!(feature = "text")),
     ("video", cfg!(feature = "video")),
 ];
 
@@ -63,7 +65,11 @@ fn describe() -> anyhow::Result<()> {
             Err(missing) => writeln!(out, "{format}: not read; {}", printable(&missing.to_string()))?,
         }
     }
-    for folder in [Loader::new().cache_folder()?].into_iter().chain(Hub::new().cache_folders()?) {
+    for folder in [Loader::new().cache_folder()?]
+        .into_iter()
+        .chain(Hub::new().cache_folders()?)
+        .chain([Search::cache_folder()?])
+    {
         writeln!(out, "cache: {} ({})", printable(&folder.to_string_lossy()), state(&folder))?;
     }
     Ok(())

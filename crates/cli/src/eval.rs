@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use fatwood::datasets::Split;
+use fatwood::nn::Cpu;
 use fatwood::runs::{Evaluation, Scoring};
 
 use crate::compute::DeviceArgs;
@@ -77,7 +78,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     scoring.device = args.place.device.unwrap_or_default();
     scoring.skip_bad = args.rows.skip_bad;
     if args.adjustments.any() {
-        scoring.classifier = Some(args.adjustments.open(&scoring.model).build()?);
+        let cpu = scoring.threads.map_or_else(Cpu::new, Cpu::with_threads);
+        scoring.classifier = Some(args.adjustments.open(&scoring.model).words_on(cpu.into()).build()?);
     }
     let mut display = Display::new();
     let evaluation = scoring.run_with(|event| {

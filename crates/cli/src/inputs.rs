@@ -16,9 +16,9 @@ pub(crate) struct InputArgs {
     /// Take a folder's videos even if it has images
     #[arg(long)]
     videos: bool,
-    /// Take only every Nth frame of the videos or, if there are none, of the folders
-    #[arg(long, value_name = "N", default_value = "1")]
-    every: NonZeroUsize,
+    /// Take only every Nth frame of the videos or, if there are none, of the folders [default: 1]
+    #[arg(long, value_name = "N")]
+    every: Option<NonZeroUsize>,
     /// Take N evenly spaced frames of each video, as train and eval do
     #[arg(long, value_name = "N", conflicts_with = "every")]
     frames: Option<NonZeroUsize>,
@@ -26,8 +26,14 @@ pub(crate) struct InputArgs {
 
 impl InputArgs {
     pub(crate) fn inputs(&self) -> Inputs {
-        let inputs = Inputs::new(&self.inputs).videos(self.videos).every(self.every);
+        let inputs =
+            Inputs::new(&self.inputs).videos(self.videos).every(self.every.unwrap_or(NonZeroUsize::MIN));
         self.frames.into_iter().fold(self.list.iter().fold(inputs, Inputs::list), Inputs::frames)
+    }
+
+    /// The same, but of a video only its moments, unless a flag says which frames.
+    pub(crate) fn moments(&self) -> Inputs {
+        if self.every.or(self.frames).is_some() { self.inputs() } else { self.inputs().moments() }
     }
 
     /// What no output may replace.

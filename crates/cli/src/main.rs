@@ -23,6 +23,7 @@ mod progress;
 #[cfg(feature = "onnx")]
 mod run;
 mod scores;
+mod search;
 #[cfg(feature = "serve")]
 mod serve;
 mod signals;
@@ -48,8 +49,10 @@ enum Command {
     Eval(eval::Args),
     /// Label images and videos with a pretrained model
     Predict(predict::Args),
-    /// Write a model's features of images and videos to a .npy file
+    /// Write a model's features of images, videos and texts to a .npy file
     Embed(embed::Args),
+    /// Find pictures and the moments of videos, by words or by a picture
+    Search(search::Args),
     /// Run a model on raw arrays, with no preprocessing, and write its outputs to a .npz file
     #[cfg(feature = "onnx")]
     Run(run::Args),
@@ -70,7 +73,7 @@ enum Command {
     /// Inspect and convert .pth and safetensors files
     #[command(subcommand)]
     Weights(weights::Command),
-    /// List, verify and remove what has been downloaded
+    /// List, verify and remove what has been downloaded, and what searches have stored
     #[command(subcommand)]
     Cache(cache::Command),
     /// Show this build's features, the CPU path, the GPUs, FFmpeg and the cache folders
@@ -109,6 +112,7 @@ fn main() -> ExitCode {
         Command::Eval(args) => eval::run(args),
         Command::Predict(args) => predict::run(args),
         Command::Embed(args) => embed::run(args),
+        Command::Search(args) => search::run(args),
         #[cfg(feature = "onnx")]
         Command::Run(args) => run::run(args),
         #[cfg(feature = "serve")]

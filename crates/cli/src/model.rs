@@ -26,9 +26,12 @@ impl WeightsArgs {
 pub(crate) struct ModelArgs {
     #[command(flatten)]
     checkpoint: WeightsArgs,
-    /// A text file with the name of each class on a line of its own
+    /// A text file with the name of each class on a line of its own; CLIP and SigLIP take any, in plain words
     #[arg(long, value_name = "FILE", help_heading = None)]
     labels: Option<PathBuf>,
+    /// For CLIP and SigLIP, the sentence that words are put in, at {} [default: for labels 'This is a photo of {}.']
+    #[arg(long, value_name = "TEXT", help_heading = None)]
+    template: Option<String>,
     #[command(flatten)]
     preprocess: crate::preprocess::Flags,
 }
@@ -36,11 +39,14 @@ pub(crate) struct ModelArgs {
 impl ModelArgs {
     /// Whether any of the flags is given.
     pub(crate) fn any(&self) -> bool {
-        self.checkpoint.weights.is_some() || self.labels.is_some() || self.preprocess.changes().is_some()
+        self.checkpoint.weights.is_some()
+            || self.labels.is_some()
+            || self.template.is_some()
+            || self.preprocess.changes().is_some()
     }
 
     pub(crate) fn open(&self, model: &Path) -> Open {
         let model = self.checkpoint.open(model).preprocess(self.preprocess.changes().unwrap_or_default());
-        self.labels.iter().fold(model, Open::labels_file)
+        self.template.iter().fold(self.labels.iter().fold(model, Open::labels_file), Open::template)
     }
 }

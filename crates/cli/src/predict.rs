@@ -120,7 +120,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let draw = args.boxes.draw.as_deref();
     ensure!(draw != Some("-".as_ref()), "--draw needs the name of a file or a folder");
     let _kept_apart = draw.map(|draw| output::reserve(draw, &read)).transpose()?;
-    let model = args.adjustments.open(&args.model).predictor()?.with_device(args.compute.open()?);
+    let device = args.compute.open()?;
+    let model = args.adjustments.open(&args.model).words_on(device.clone()).predictor()?.with_device(device);
     let answers = model.answer_all(&args.inputs.inputs(), &args.results.options(&args.boxes))?;
 
     let mut tally = Tally::default();

@@ -88,14 +88,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 
 /// An ONNX file that is no model of pictures still has its arrays.
 fn open(args: &Args) -> anyhow::Result<Builder> {
-    let model = args.adjustments.open(&args.model);
+    let device = args.compute.open()?;
+    let model = args.adjustments.open(&args.model).words_on(device.clone());
     match model.predictor() {
-        Ok(model) => Ok(Service::builder(model.with_device(args.compute.open()?))),
+        Ok(model) => Ok(Service::builder(model.with_device(device))),
         #[cfg(feature = "onnx")]
         Err(error) if error.kind() == fatwood::models::ErrorKind::Config && !args.adjustments.any() => {
             let Ok(runner) = model.runner(true) else { return Err(error.into()) };
             log::warn!("only /v2 is served, and no pictures: {error}");
-            Ok(Service::builder_for_arrays(runner.with_device(args.compute.open()?)))
+            Ok(Service::builder_for_arrays(runner.with_device(device)))
         }
         Err(error) => Err(error.into()),
     }

@@ -50,7 +50,7 @@ fn command(folder: &TempDir, args: &str) -> Command {
         .current_dir(folder)
         .env("TORCH_HOME", folder.path())
         .env_remove("FATWOOD_LOG");
-    command.env("HF_HUB_CACHE", "hf").env("FATWOOD_DATA_DIR", "sets");
+    command.env("HF_HUB_CACHE", "hf").env("FATWOOD_DATA_DIR", "sets").env("FATWOOD_SEARCH_DIR", "stores");
     command.env("AWS_EC2_METADATA_DISABLED", "true");
     command
 }

@@ -8,10 +8,8 @@ use ndarray::{Array2, ArrayView4, Axis, Ix2, concatenate};
 
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind};
-use crate::{Architecture, Prediction, Preprocess, Problem, pretrained};
-
-/// The largest file of class names.
-const MAX_LABELS_BYTES: u64 = 32 << 20;
+use crate::words::Words;
+use crate::{Architecture, Prediction, Preprocess, Problem, pretrained, read_lines};
 
 /// A network with the preprocessing that it expects and the names of its classes.
 ///
@@ -29,6 +27,8 @@ pub struct Classifier {
     pub(crate) name: Option<PathBuf>,
     /// What [`Classifier::save`] writes beside the weights.
     pub(crate) card: Option<Arc<pretrained::Card>>,
+    /// The other half of a model of pictures and text.
+    pub(crate) words: Option<Words>,
     /// The ONNX file that its network was made of.
     #[cfg(feature = "onnx")]
     pub(crate) tunable: Option<Arc<fatwood_onnx::Tunable>>,
@@ -80,6 +80,7 @@ impl Classifier {
             problem,
             name: None,
             card: None,
+            words: None,
             #[cfg(feature = "onnx")]
             tunable: None,
         }
@@ -139,7 +140,7 @@ impl Classifier {
     /// Renames the classes from a text file with one name on each line. Empty lines do not count.
     pub fn with_labels_file(self, path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        self.with_labels(read_labels(path)?).map_err(|error| error.at(path.display()))
+        self.with_labels(read_lines(path)?).map_err(|error| error.at(path.display()))
     }
 
     /// The network, to save or inspect. An ONNX model has none until it is [made trainable](Classifier::into_trainable).
@@ -224,8 +225,12 @@ impl Classifier {
     }
 
     pub(crate) fn check_head(&self) -> Result<(), Error> {
-        let fault =
-            "the model is a backbone, with no classes: fine-tune it, or take its features with `embed`";
+        let fault = match self.words {
+            Some(_) => "the model takes its classes in words: give --labels a file with one on each line",
+            None => {
+                "the model is a backbone, with no classes: fine-tune it, or take its features with `embed`"
+            }
+        };
         if self.labels.is_empty() { Err(self.error(ErrorKind::Unsupported, fault)) } else { Ok(()) }
     }
 
@@ -260,15 +265,4 @@ impl Classifier {
         }
         Ok(rows)
     }
-}
-
-/// The lines of a text file that are not empty.
-pub(crate) fn read_labels(path: &Path) -> Result<Vec<String>, Error> {
-    let wrong = |fault: String| Error::new(ErrorKind::Config, fault).at(path.display());
-    let bytes = fatwood_files::read(path, MAX_LABELS_BYTES).map_err(|error| wrong(error.to_string()))?;
-    let (text, _, false) = encoding_rs::UTF_8.decode(&bytes) else {
-        return Err(wrong("is not UTF-8 text".into()));
-    };
-    let names = text.split(['\n', '\r']).map(str::trim).filter(|name| !name.is_empty());
-    Ok(names.map(String::from).collect())
 }

@@ -8,7 +8,8 @@ use fatwood_video_io::Frame;
 use ndarray::{Array1, Array2, ArrayView4, Axis};
 
 use crate::pictures::{Pictures, Place};
-use crate::{Classifier, Error, ErrorKind, Inputs, Origin, Preprocess};
+use crate::words::Words;
+use crate::{Classifier, Error, ErrorKind, Inputs, Origin, Preprocess, TextEmbedder};
 
 /// A backbone with the preprocessing that it expects. It turns each picture into a row of features.
 ///
@@ -23,7 +24,7 @@ use crate::{Classifier, Error, ErrorKind, Inputs, Origin, Preprocess};
 #[derive(Clone, Debug)]
 pub struct Embedder {
     /// Its outputs are the features.
-    backbone: Classifier,
+    pub(crate) backbone: Classifier,
 }
 
 /// The features of many pictures.
@@ -41,6 +42,16 @@ impl Embeddings {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         fatwood_video_io::write_tracks(path, &self.features)
             .map_err(|error| Error::new(ErrorKind::Files, error))
+    }
+}
+
+/// Scales each row to a length of 1, so that the product of two is their cosine. A row of zeros stays.
+pub fn to_unit_length(features: &mut Array2<f32>) {
+    for mut row in features.outer_iter_mut() {
+        let length = row.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
+        if length > 0.0 {
+            row.mapv_inplace(|value| (f64::from(value) / length) as f32);
+        }
     }
 }
 
@@ -71,7 +82,17 @@ impl Embedder {
         let classifier = classifier.into_trainable()?;
         let network = classifier.network()?;
         let (body, _) = network.split_before(network.head().unwrap_or_default())?;
-        Ok(Self { backbone: Classifier::new(body, classifier.preprocess().clone(), 0, Vec::new()) })
+        let mut backbone = Classifier::new(body, classifier.preprocess, 0, Vec::new());
+        backbone.name = classifier.name;
+        backbone.card = classifier.card;
+        backbone.words = classifier.words;
+        Ok(Self { backbone })
+    }
+
+    /// The text tower of a CLIP or a SigLIP, on the same device. Its features can be compared with this one's.
+    pub fn text_embedder(&self) -> Result<TextEmbedder, Error> {
+        let words = Words::required(self.backbone.words.clone(), self.backbone.name.as_deref())?;
+        Ok(words.embedder()?.with_device(self.backbone.engine.device().clone()))
     }
 
     /// Computes on `cpu`, instead of on all cores with the best instruction set.

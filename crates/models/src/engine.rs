@@ -67,7 +67,7 @@ impl Engine {
         }
     }
 
-    fn device(&self) -> &Device {
+    pub(crate) fn device(&self) -> &Device {
         match self {
             Self::Native(network) | Self::Alone(network) => network.device(),
             #[cfg(feature = "onnx")]

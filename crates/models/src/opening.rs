@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use fatwood_hub::Hub;
-use fatwood_nn::Network;
+use fatwood_nn::{Device, Network};
 
+use crate::pretrained::text::TextFiles;
 use crate::unfinished::Unfinished;
+use crate::words::Words;
 use crate::{
-    Architecture, Checkpoint, Classifier, Embedder, Error, ErrorKind, Predictor, PreprocessChanges, onnx,
-    pretrained,
+    Architecture, Checkpoint, Classifier, Embedder, Error, ErrorKind, Predictor, PreprocessChanges,
+    TextEmbedder, onnx, pretrained, read_lines,
 };
 
 /// The extensions of files that hold weights and nothing else.
@@ -30,6 +32,8 @@ pub fn open(model: impl Into<PathBuf>) -> Open {
         weights: None,
         prefix: None,
         labels: None,
+        template: None,
+        device: None,
         changes: PreprocessChanges::default(),
         own: None,
         hub: Hub::new(),
@@ -45,6 +49,8 @@ pub struct Open {
     weights: Option<PathBuf>,
     prefix: Option<String>,
     labels: Option<PathBuf>,
+    template: Option<String>,
+    device: Option<Device>,
     changes: PreprocessChanges,
     own: Option<Architecture>,
     hub: Hub,
@@ -64,9 +70,20 @@ impl Open {
         Self { prefix: Some(prefix.into()), ..self }
     }
 
-    /// Names the classes as [`Classifier::with_labels_file`] does.
+    /// Names the classes as [`Classifier::with_labels_file`] does. A CLIP or a SigLIP gets them
+    /// [in words](Classifier::with_words).
     pub fn labels_file(self, path: impl Into<PathBuf>) -> Self {
         Self { labels: Some(path.into()), ..self }
+    }
+
+    /// Puts each label in words, and each text that is embedded, [in this sentence](Classifier::with_template).
+    pub fn template(self, template: impl Into<String>) -> Self {
+        Self { template: Some(template.into()), ..self }
+    }
+
+    /// Computes the features of labels in words on `device`, instead of on all cores.
+    pub fn words_on(self, device: Device) -> Self {
+        Self { device: Some(device), ..self }
     }
 
     /// Changes the preprocessing of an ONNX file or a checkpoint. Any other model has its own.
@@ -97,7 +114,28 @@ impl Open {
             }
             None => self.configured()?,
         };
-        self.labels.iter().try_fold(model, Predictor::with_labels_file)
+        match model {
+            Predictor::Classifier(model) => self.labelled(model).map(Predictor::from),
+            _ if self.template.is_some() => Err(Words::absent(Some(&self.model))),
+            model => self.labels.iter().try_fold(model, Predictor::with_labels_file),
+        }
+    }
+
+    fn labelled(&self, model: Classifier) -> Result<Classifier, Error> {
+        let model = self.template.iter().try_fold(model, |model, it| model.with_template(it))?;
+        match &self.labels {
+            Some(path) if model.reads_words() => {
+                self.device.iter().cloned().fold(model, Classifier::with_device).with_words(read_lines(path)?)
+            }
+            path => path.iter().try_fold(model, Classifier::with_labels_file),
+        }
+    }
+
+    /// The text tower of a CLIP or a SigLIP. The other is not loaded.
+    pub fn text_embedder(&self) -> Result<TextEmbedder, Error> {
+        let words =
+            Words::required(TextFiles::find(&self.model, &self.hub)?.map(Words::new), Some(&self.model))?;
+        self.template.iter().try_fold(words, |words, it| words.with_template(it))?.embedder()
     }
 
     /// The model's network alone. Unlike [`Open::build`], this also opens an unfinished run on floats.

@@ -17,6 +17,9 @@ const BATCH: usize = 8;
 const BATCH_VALUES: usize = 1 << 24;
 /// The most decoding threads. Each may hold a whole photo.
 const MAX_DECODERS: usize = 8;
+/// What [`Sampling::Moments`] takes of a video.
+const MOMENTS_A_SECOND: f64 = 2.0;
+const MIN_MOMENTS: usize = 64;
 
 /// The pictures of some [`Inputs`](crate::Inputs), each with the `T` that a network made of it. It gets
 /// them as a `P`.
@@ -195,9 +198,14 @@ impl<P, F: Fn(&Place, Frame) -> Result<P, Error>> Decoder<P, F> {
         let mut times = reader.times().to_vec();
         let frames = times.len();
         times.push(reader.info().duration.unwrap_or_default());
+        let every = |step: usize| (0..frames).step_by(step).map(|index| (index, index)).unzip();
         // Each frame that is taken, and the first of those that it stands for.
         let (indices, firsts): (Vec<_>, Vec<_>) = match self.sampling {
-            Sampling::Every(every) => (0..frames).step_by(every.get()).map(|index| (index, index)).unzip(),
+            Sampling::Every(step) => every(step.get()),
+            Sampling::Moments => {
+                let step = (frames as f64 / times[frames] / MOMENTS_A_SECOND).round() as usize;
+                every(step.min(frames / MIN_MOMENTS).max(1))
+            }
             Sampling::Spread(count) => {
                 let count = count.get().min(frames);
                 (0..count).map(|at| ((2 * at + 1) * frames / (2 * count), at * frames / count)).unzip()

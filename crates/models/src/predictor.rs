@@ -63,7 +63,7 @@ impl Predictor {
         match self {
             Self::Classifier(model) => model.with_labels_file(path).map(Self::from),
             Self::Detector(model) => {
-                let named = model.with_labels(crate::classifier::read_labels(path)?);
+                let named = model.with_labels(crate::read_lines(path)?);
                 named.map(Self::from).map_err(|error| error.at(path.display()))
             }
         }

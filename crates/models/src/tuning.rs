@@ -67,7 +67,7 @@ impl Classifier {
         let card = self.card()?.labelled(&labels, Problem::default())?;
         let head = card.head()?;
         let is_backbone = self.labels().is_empty();
-        let network = if is_backbone || card.is_own() {
+        let network = if is_backbone || card.is_own() || self.reads_words() {
             // Only the architecture knows what its head is made of.
             let body = (!is_backbone).then(|| old.split_before(head)).transpose()?.map(|(body, _)| body);
             let body = body.as_ref().unwrap_or(old);
@@ -135,14 +135,18 @@ impl Classifier {
     /// model that came from ONNX, its [export](Classifier::export) `model.tuned.onnx` stands for the configuration.
     ///
     /// # Errors
-    /// If the network was [replaced](Classifier::network_mut) by one that the configuration does not describe. Nothing is
-    /// written then.
+    /// If the network was [replaced](Classifier::network_mut) by one that the configuration does not describe, or the
+    /// model [reads words](Classifier::reads_words). Nothing is written then.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
         let file = folder.as_ref().join(TUNED);
         #[cfg(feature = "onnx")]
         if self.tunable.is_some() {
             self.export(file)?;
             return Ok(self.network()?.save(folder.as_ref().join("model.safetensors"))?);
+        }
+        if self.reads_words() {
+            let fault = "no folder of transformers' holds labels in words, or one tower alone; export the model to ONNX";
+            return Err(Error::new(ErrorKind::Unsupported, fault));
         }
         let (labels, problem) = self.outputs();
         let card = self.card()?.labelled(labels, problem)?;

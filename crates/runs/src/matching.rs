@@ -7,6 +7,21 @@ use fatwood_models::{Classifier, Problem};
 
 use crate::error::{Error, ErrorKind};
 
+/// A `model` that still lacks its labels in words gets the names of the classes of `samples`.
+pub(crate) fn worded_for(model: Classifier, name: &Path, samples: &Collection) -> Result<Classifier, Error> {
+    if !model.reads_words() || !model.labels().is_empty() {
+        return Ok(model);
+    }
+    if !samples.has_class_names() {
+        let fault =
+            "the model takes its classes in words, and the data only numbers them; name them with --labels";
+        return Err(ErrorKind::Model.at(name, fault));
+    }
+    log::info!("the labels are the names of the data's {} classes", samples.classes().len());
+    let words = samples.classes().iter().map(|class| class.replace('_', " "));
+    Ok(model.with_words(words)?.with_labels(samples.classes())?)
+}
+
 /// The `model` that was opened as `name`, with its classes called as those of `samples` are.
 pub(crate) fn renamed_for(model: Classifier, name: &Path, samples: &Collection) -> Result<Classifier, Error> {
     let classes = samples.classes();

@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
 use crate::feed::{Feed, Logits};
 use crate::folder::{self, MODEL, RECORD};
-use crate::matching::renamed_for;
+use crate::matching::{renamed_for, worded_for};
 use crate::metrics::History;
 use crate::output::check_output;
 use crate::record::Record;
@@ -129,8 +129,12 @@ impl Scoring {
         let threads = cpu.threads();
         let device = Device::open(self.device, cpu)?;
         let subject = if is_declared { self.with_sigmoids(subject)? } else { subject }.with_device(device);
-        let has_sigmoids = matches!(&subject, Subject::Pictures(model) if has_sigmoids(model));
-        let (samples, name) = select(self, record.as_ref(), is_declared || has_sigmoids)?;
+        let (samples, name) = select(self, record.as_ref(), is_declared || has_sigmoids(&subject))?;
+        let subject = match subject {
+            Subject::Pictures(model) => Subject::Pictures(worded_for(*model, &self.model, &samples)?.into()),
+            arrays => arrays,
+        };
+        let has_sigmoids = has_sigmoids(&subject);
 
         let (mut subject, original, classes) = match subject {
             Subject::Pictures(original) => {
@@ -176,7 +180,7 @@ impl Scoring {
 
     fn with_sigmoids(&self, subject: Subject) -> Result<Subject, Error> {
         let Subject::Pictures(model) = subject else { return Ok(subject) };
-        if model.problem() != Problem::SingleLabel {
+        if model.problem() != Problem::SingleLabel || model.labels().is_empty() {
             return Ok(Subject::Pictures(model));
         }
         log::warn!(
@@ -240,8 +244,8 @@ fn warn_of_absent_labels(samples: &Collection) {
 }
 
 /// One output stands for two classes instead.
-fn has_sigmoids(model: &Classifier) -> bool {
-    model.problem() == Problem::MultiLabel && model.labels().len() > 1
+fn has_sigmoids(subject: &Subject) -> bool {
+    matches!(subject, Subject::Pictures(model) if model.problem() == Problem::MultiLabel && model.labels().len() > 1)
 }
 
 fn logits(subject: &mut Subject) -> Result<Logits<'_>, Error> {

@@ -4,6 +4,7 @@ mod answers;
 mod boxes;
 mod clips;
 mod runs;
+mod search;
 #[cfg(feature = "serve")]
 mod serve;
 mod signals;

@@ -6,6 +6,7 @@ mod detr;
 pub(crate) mod mobile;
 mod resnet;
 mod small;
+pub(crate) mod towers;
 pub(crate) mod view;
 mod vit;
 

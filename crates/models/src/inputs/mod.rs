@@ -28,6 +28,8 @@ pub(crate) enum Sampling {
     Every(NonZeroUsize),
     /// So many, evenly spaced.
     Spread(NonZeroUsize),
+    /// See [`Inputs::moments`].
+    Moments,
 }
 
 /// Where a picture came from.
@@ -119,6 +121,17 @@ impl Inputs {
     /// Takes so many evenly spaced frames of each video: those that training and scoring take of a clip.
     pub fn frames(self, frames: NonZeroUsize) -> Self {
         Self { sampling: Sampling::Spread(frames), ..self }
+    }
+
+    /// Takes two frames for each second of a video, which is enough to find its moments. Of a short one it takes more, so
+    /// that there are at least 64, or all.
+    pub fn moments(self) -> Self {
+        Self { sampling: Sampling::Moments, ..self }
+    }
+
+    /// The folders among the paths.
+    pub(crate) fn folders(&self) -> Vec<&Path> {
+        self.paths.iter().map(PathBuf::as_path).filter(|path| path.is_dir()).collect()
     }
 
     /// Each file, in order, or why it cannot be had.

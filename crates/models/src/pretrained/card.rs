@@ -9,6 +9,7 @@ use super::files::{Document, Files};
 use super::keys::{Findings, Keys, listed};
 use super::run::Run;
 use super::{Recipe, timm, transformers, typed, unsupported, wrong};
+use crate::architectures::towers::TextTower;
 use crate::error::{Error, ErrorKind};
 use crate::{Architecture, Preprocess, Problem};
 
@@ -106,6 +107,21 @@ impl Card {
             .collect()
     }
 
+    /// That of a CLIP or a SigLIP, unless the files are a classifier's.
+    pub(super) fn text_tower(&self) -> Option<TextTower> {
+        let towers = transformers::family(&self.config.object).ok()?.towers()?;
+        self.recipe().ok().filter(|recipe| recipe.classes == 0)?;
+        read(&self.config, &mut Findings::default(), |keys| transformers::towers::text_tower(towers, keys))
+            .ok()
+    }
+
+    /// The model's configuration in one line, with its keys in order.
+    pub(crate) fn config_text(&self) -> String {
+        let mut config = Value::from(self.config.object.clone());
+        config.sort_all_objects();
+        config.to_string()
+    }
+
     pub(crate) fn is_own(&self) -> bool {
         self.own.is_some()
     }
@@ -172,8 +188,8 @@ impl Card {
         let mut card = self.clone();
         let config = &mut card.config.object;
         if self.processor.is_some() {
-            transformers::resize(config, [height, width])?;
             transformers::relabel(config, labels)?;
+            transformers::resize(config, [height, width])?;
         } else {
             timm::relabel(config, labels);
         }

@@ -11,6 +11,12 @@ use crate::error::{Error, ErrorKind};
 
 /// Configurations hold class names, so they reach a few megabytes.
 const MAX_CONFIG_BYTES: u64 = 32 << 20;
+/// Gemma's, which SigLIP 2 has, is 34 MB.
+const MAX_TOKENIZER_BYTES: u64 = 128 << 20;
+
+fn max_bytes(path: &Path) -> u64 {
+    if path.ends_with("tokenizer.json") { MAX_TOKENIZER_BYTES } else { MAX_CONFIG_BYTES }
+}
 
 pub(super) enum Files<'a> {
     Hub(&'a HfModel),
@@ -34,11 +40,33 @@ impl Files<'_> {
     }
 
     pub(super) fn optional_document(&self, name: &str) -> Result<Option<Document>, Error> {
-        let path = match self {
+        self.optional_path(name)?.map(Document::read).transpose()
+    }
+
+    fn optional_path(&self, name: &str) -> Result<Option<PathBuf>, Error> {
+        Ok(match self {
             Self::Hub(model) => model.optional_file(name)?,
             Self::Folder(folder) => Some(folder.join(name)).filter(|path| path.symlink_metadata().is_ok()),
-        };
-        path.map(Document::read).transpose()
+        })
+    }
+
+    /// The path and the bytes of a tokenizer's file.
+    #[cfg(feature = "text")]
+    pub(super) fn optional_bytes(&self, name: &str) -> Result<Option<(PathBuf, Vec<u8>)>, Error> {
+        let Some(path) = self.optional_path(name)? else { return Ok(None) };
+        let bytes =
+            fatwood_files::read(&path, max_bytes(&path)).map_err(|error| wrong(error).at(path.display()))?;
+        Ok(Some((path, bytes)))
+    }
+
+    /// The error that there are none of a tokenizer's files.
+    #[cfg(feature = "text")]
+    pub(super) fn lacks(&self, names: &str) -> Error {
+        let error = Error::new(ErrorKind::Files, format!("there is no tokenizer: no {names}"));
+        match self {
+            Self::Hub(model) => error.at(model),
+            Self::Folder(folder) => error.at(folder.display()),
+        }
     }
 
     pub(super) fn weights(&self) -> Result<Weights, Error> {
@@ -60,7 +88,7 @@ impl Document {
             }
             _ => Err(wrong("is not UTF-8 text")),
         };
-        let object = fatwood_files::read(&path, MAX_CONFIG_BYTES).map_err(wrong).and_then(parse);
+        let object = fatwood_files::read(&path, max_bytes(&path)).map_err(wrong).and_then(parse);
         Ok(Self { object: object.map_err(|error| error.at(path.display()))?, path: Some(path) })
     }
 

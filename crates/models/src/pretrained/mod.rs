@@ -6,19 +6,24 @@ pub(crate) mod imagenet;
 mod keys;
 mod regularizing;
 pub(crate) mod run;
+pub(crate) mod text;
 mod timm;
+#[cfg_attr(not(feature = "text"), path = "no_tokenizer.rs")]
+mod tokenizer;
 pub(crate) mod torchvision;
 mod transformers;
 
 use std::path::Path;
 
-use fatwood_hub::Hub;
+use fatwood_hub::{HfModel, Hub};
 use fatwood_nn::{Network, Sequential};
 
 pub(crate) use self::card::Card;
 use self::files::Files;
+use self::text::TextFiles;
 use crate::architectures::with_head;
 use crate::error::{Error, ErrorKind};
+use crate::words::Words;
 use crate::{Architecture, Classifier, Predictor, Preprocess, Problem};
 
 /// The most classes that a configuration may claim.
@@ -105,8 +110,7 @@ fn typed(value: f32) -> serde_json::Value {
 
 /// `own` is the architecture that the model must have, if that is not a built-in one.
 pub(crate) fn open(model: &Path, own: Option<Architecture>, hub: &Hub) -> Result<Predictor, Error> {
-    let published =
-        model.to_str().filter(|name| name.starts_with("hf:")).map(|name| hub.hf_model(name)).transpose()?;
+    let published = published(model, hub)?;
     let (files, run) = match &published {
         Some(published) => (Files::Hub(published), None),
         _ if model.is_dir() => (Files::Folder(model), run::read(model)?),
@@ -123,10 +127,17 @@ pub(crate) fn open(model: &Path, own: Option<Architecture>, hub: &Hub) -> Result
     let weights = files.weights()?.rename(|key| tensors.key(key))?;
     let network = Network::from_weights(layers, &preprocess.shape(), &weights)?;
     let network = with_head(network, head, classes)?;
+    let words = TextFiles::of(&card, model, published.as_ref(), hub).map(Words::new);
     let mut classifier =
         Classifier::new(network, preprocess, classes, labels).solving(problem).with_card(card);
     classifier.name = Some(model.into());
+    classifier.words = words;
     Ok(classifier.into())
+}
+
+/// The model on Hugging Face, if that is what the name stands for.
+fn published(model: &Path, hub: &Hub) -> Result<Option<HfModel>, Error> {
+    Ok(model.to_str().filter(|name| name.starts_with("hf:")).map(|name| hub.hf_model(name)).transpose()?)
 }
 
 fn no_model(model: &Path) -> Error {

@@ -5,6 +5,7 @@ pub(super) mod detr;
 mod mobile;
 pub(super) mod processor;
 mod resnet;
+pub(super) mod towers;
 mod vit;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,7 +22,7 @@ use crate::{Error, Preprocess};
 
 /// The networks of one `model_type`.
 pub(super) struct Family {
-    /// Also the start of all keys but the head's.
+    /// Also the start of all keys but the head's, unless it has two towers.
     model_type: &'static str,
     /// transformers' class for the network with a head.
     classifier: &'static str,
@@ -52,8 +53,16 @@ struct Shape {
     classes: usize,
 }
 
-const FAMILIES: &[Family] =
-    &[resnet::RESNET, vit::VIT, vit::DINOV2, convnext::CONVNEXT, mobile::MOBILENET_V2, mobile::EFFICIENTNET];
+const FAMILIES: &[Family] = &[
+    resnet::RESNET,
+    vit::VIT,
+    vit::DINOV2,
+    convnext::CONVNEXT,
+    mobile::MOBILENET_V2,
+    mobile::EFFICIENTNET,
+    towers::CLIP,
+    towers::SIGLIP,
+];
 
 /// The newest release of transformers whose sources the readers here were compared with.
 const CHECKED: [u32; 2] = [5, 27];
@@ -122,7 +131,10 @@ impl Family {
 
         // A backbone's file has the keys of the classifier's body, without their common start.
         let prefix = if classes == 0 { self.model_type } else { "" };
-        let tensors = TensorNames { prefix, unused: self.unused, renamed: self.renamed };
+        let tensors = match self.towers() {
+            Some(_) => towers::tensor_names(classes),
+            None => TensorNames { prefix, unused: self.unused, renamed: self.renamed },
+        };
         let Self { head, tuning_rate, .. } = *self;
         Ok(Recipe { layers, preprocess, classes, labels, problem, head, tuning_rate, tensors })
     }

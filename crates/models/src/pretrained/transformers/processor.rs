@@ -68,7 +68,22 @@ pub(super) const EFFICIENTNET: Class = Class {
     ..VIT
 };
 
-const CLASSES: [&Class; 5] = [&VIT, &BIT, &CONVNEXT, &MOBILENET_V2, &EFFICIENTNET];
+pub(super) const CLIP: Class = Class {
+    name: "CLIP",
+    geometry: |keys, resize, crop| {
+        keys.only("use_square_size", &[false])?;
+        resize_and_crop(keys, resize, crop)
+    },
+    ..BIT
+};
+
+pub(super) const SIGLIP: Class = Class {
+    name: "Siglip",
+    defaults: || json!({"size": {"height": 224, "width": 224}, "resample": 3}),
+    ..VIT
+};
+
+const CLASSES: [&Class; 7] = [&VIT, &BIT, &CONVNEXT, &MOBILENET_V2, &EFFICIENTNET, &CLIP, &SIGLIP];
 
 /// From this size up, [`CONVNEXT`] stretches the whole picture instead of cropping it.
 const WARPED_FROM: usize = 384;

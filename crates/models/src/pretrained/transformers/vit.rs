@@ -1,5 +1,5 @@
 use fatwood_nn::{Sequential, TokenPool};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Family, Keys, Shape, check_size, processor};
 use crate::Error;
@@ -27,9 +27,7 @@ pub(super) const VIT: Family = Family {
     renamed: RENAMED,
     stochastic_depth: None,
     layers: vit,
-    amend: |config, size @ [height, width]| {
-        config.insert("image_size".into(), if height == width { json!(height) } else { json!(size) });
-    },
+    amend: |config, size| _ = config.insert("image_size".into(), size_value(size)),
 };
 
 pub(super) const DINOV2: Family = Family {
@@ -68,8 +66,19 @@ fn vit(keys: &mut Keys, shape: Shape) -> Result<Sequential, Error> {
     keys.inert("pooler_output_size pooler_act encoder_stride");
     let plain = encoder(keys, 16, 1e-12)?;
     let hidden = keys.at_most("intermediate_size", super::MAX_CHANNELS)?.unwrap_or(3072);
+    check_grid(keys, plain.patch, shape)?;
+    Ok(Vit { keys: &VitKeys::TRANSFORMERS, hidden, ..plain }.layers(shape.classes))
+}
+
+/// An `image_size`.
+pub(super) fn size_value(size @ [height, width]: [usize; 2]) -> Value {
+    if height == width { json!(height) } else { json!(size) }
+}
+
+/// Takes `image_size`, which must have as many patches down and across as the input.
+pub(super) fn check_grid(keys: &mut Keys, patch: usize, shape: Shape) -> Result<(), Error> {
     // The weights tell only the number of positions, not their rows and columns.
-    let grid = |size: [usize; 2]| size.map(|side| side.checked_div(plain.patch));
+    let grid = |size: [usize; 2]| size.map(|side| side.checked_div(patch));
     if let Some(size) = keys.get::<Sides>("image_size")?.map(Into::into)
         && grid(size) != grid(shape.size)
     {
@@ -78,7 +87,7 @@ fn vit(keys: &mut Keys, shape: Shape) -> Result<Sequential, Error> {
             format_args!("is {size:?}, but the image processor gives {:?}", shape.size),
         ));
     }
-    Ok(Vit { keys: &VitKeys::TRANSFORMERS, hidden, ..plain }.layers(shape.classes))
+    Ok(())
 }
 
 fn dinov2(keys: &mut Keys, shape: Shape) -> Result<Sequential, Error> {
