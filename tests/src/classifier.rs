@@ -93,8 +93,8 @@ fn a_config_that_cannot_be_followed_is_refused_by_name() {
         ("preprocessor_config.json", json!({"image_std": [1, 0, 1]}), "cannot normalize"),
         (
             "preprocessor_config.json",
-            json!({"image_processor_type": "CLIPImageProcessor"}),
-            "CLIPImageProcessor",
+            json!({"image_processor_type": "DonutImageProcessor"}),
+            "DonutImageProcessor",
         ),
     ];
     for (file, change, expected) in cases {
