@@ -3,8 +3,10 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::buffer::HUGE_PAGE;
+use crate::precision::Bf16Unit;
 use crate::shared::Shared;
 use crate::threads::Threads;
+use crate::tiles::Tiles;
 use crate::{Buffer, Isa, Precision, Unsupported};
 
 /// Elements in a task of an element-wise kernel: a few microseconds of work.
@@ -50,14 +52,22 @@ impl Cpu {
         Self { isa, threads, crew: Arc::new(Mutex::new(crew)), workspace: Arc::default() }
     }
 
-    /// Multiplies in `precision`, if the instruction set has that.
+    /// Multiplies in `precision`, where that is faster than `f32`. Every CPU takes both of today's.
     pub fn with_precision(self, precision: Precision) -> Result<Self, Unsupported> {
-        Ok(Self { isa: self.isa.with_precision(precision)?, ..self })
+        let bf16 = (precision == Precision::Bf16).then(|| Bf16Unit::of(self.isa));
+        Ok(Self { isa: self.isa.with_bf16(bf16), ..self })
     }
 
-    /// The precision of products.
+    /// Multiplies in bf16 on a slow twin of AMX's tiles, so that any CPU can test what feeds them.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_emulated_tiles(self) -> Self {
+        Self { isa: self.isa.with_bf16(Some(Bf16Unit::Tiles(Tiles::TWIN))), ..self }
+    }
+
+    /// The precision that was asked for.
     pub fn precision(&self) -> Precision {
-        self.isa.precision()
+        self.isa.bf16().map_or(Precision::F32, |_| Precision::Bf16)
     }
 
     /// Uses `isa`, in `f32`.

@@ -3,14 +3,16 @@ use std::str::FromStr;
 
 use pulp::{Arch, Scalar128b, Simd, WithSimd};
 
-use crate::{Precision, Unsupported};
+use crate::Unsupported;
+use crate::precision::Bf16Unit;
+use crate::tiles::Tiles;
 
 /// An instruction set that this CPU has; no other can be named.
 #[derive(Clone, Copy, Debug)]
 pub struct Isa {
     arch: Arch,
-    /// One that `arch` has.
-    precision: Precision,
+    /// What multiplies, if bf16 was asked for.
+    bf16: Option<Bf16Unit>,
 }
 
 impl Isa {
@@ -23,7 +25,7 @@ impl Isa {
 
     /// The fastest one.
     pub fn best() -> Self {
-        Self { arch: Arch::new(), precision: Precision::F32 }
+        Self { arch: Arch::new(), bf16: None }
     }
 
     /// All of them, fastest first. The last is `portable`, which is plain Rust.
@@ -33,7 +35,7 @@ impl Isa {
         all.extend(pulp::x86::V3::try_new().map(Arch::V3));
         all.push(Arch::Scalar);
         all.dedup_by_key(|arch| std::mem::discriminant(arch));
-        all.into_iter().map(|arch| Self { arch, precision: Precision::F32 }).collect()
+        all.into_iter().map(|arch| Self { arch, bf16: None }).collect()
     }
 
     /// `avx512`, `avx2`, `neon` or `portable`.
@@ -49,34 +51,42 @@ impl Isa {
         }
     }
 
-    pub(crate) fn precision(self) -> Precision {
-        self.precision
+    /// What multiplies when [bf16](crate::Precision::Bf16) is asked for: `AMX`, `AVX-512 BF16`, or `f32 kernels` where nothing is
+    /// faster than those.
+    pub fn bf16_instructions(self) -> &'static str {
+        Bf16Unit::of(self).name()
     }
 
-    pub(crate) fn with_precision(self, precision: Precision) -> Result<Self, Unsupported> {
-        let has = match (precision, self.arch) {
-            (Precision::F32, _) => true,
-            #[cfg(target_arch = "x86_64")]
-            (Precision::Bf16, Arch::V4(_)) => is_x86_feature_detected!("avx512bf16"),
-            _ => false,
-        };
-        let lack = || {
-            Unsupported(format!(
-                "{precision} needs the AVX-512 BF16 instructions, which this CPU's {self} path lacks; use f32"
-            ))
-        };
-        has.then_some(Self { precision, ..self }).ok_or_else(lack)
+    /// What multiplies bytes: `AMX`, `AVX-512 VNNI`, `AVX2` or `plain Rust`.
+    pub fn int8_instructions(self) -> &'static str {
+        crate::integer::Unit::of(self).name()
+    }
+
+    pub(crate) fn bf16(self) -> Option<Bf16Unit> {
+        self.bf16
+    }
+
+    pub(crate) fn with_bf16(self, bf16: Option<Bf16Unit>) -> Self {
+        Self { bf16, ..self }
     }
 
     /// The same instructions, with no rounding of factors.
     pub(crate) fn exact(self) -> Self {
-        Self { precision: Precision::F32, ..self }
+        Self { bf16: None, ..self }
     }
 
-    /// AVX-512, if products are to be in bf16. The CPU then has those instructions too.
+    /// AMX, which goes with AVX-512.
+    pub(crate) fn tiles(self) -> Option<Tiles> {
+        self.has_avx512().then(Tiles::real).flatten()
+    }
+
+    pub(crate) fn has_avx512(self) -> bool {
+        self.name() == "avx512"
+    }
+
     #[cfg(target_arch = "x86_64")]
-    pub(crate) fn bf16(self) -> Option<pulp::x86::V4> {
-        if let (Arch::V4(simd), Precision::Bf16) = (self.arch, self.precision) { Some(simd) } else { None }
+    pub(crate) fn avx512(self) -> Option<pulp::x86::V4> {
+        if let Arch::V4(simd) = self.arch { Some(simd) } else { None }
     }
 
     /// Runs `work` compiled for this instruction set. Only code that is inlined into `work` gains, so mark a

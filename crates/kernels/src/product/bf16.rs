@@ -14,8 +14,6 @@ use super::{PANEL, Repeat, SWEEP_DEPTH, SWEEP_ROWS};
 use crate::block::{BLOCK, padded};
 use crate::simd::Lanes;
 
-/// The shortest sum that pays for packing.
-pub(super) const MIN_DEPTH: usize = 32;
 const PAIRS: usize = SWEEP_DEPTH / 2;
 /// From one row of packed `A` to the next: an odd number of cache lines, with room for a last register to overhang.
 const ROW_STEP: usize = PAIRS + BLOCK;

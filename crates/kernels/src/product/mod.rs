@@ -7,6 +7,7 @@
 #[cfg(target_arch = "x86_64")]
 mod bf16;
 mod sweep;
+mod tiled;
 mod walk;
 
 use std::mem::MaybeUninit;
@@ -18,6 +19,7 @@ pub(crate) use walk::Walk;
 
 use crate::Isa;
 use crate::block::padded;
+use crate::precision::Bf16Unit;
 use crate::shared::Shared;
 
 /// The most columns in one product: four AVX-512 registers.
@@ -26,6 +28,8 @@ pub(crate) const PANEL: usize = 64;
 const SWEEP_DEPTH: usize = 256;
 /// The most rows in one sweep, so that their part of `C` stays in L2.
 const SWEEP_ROWS: usize = 240;
+/// The shortest sum that pays for packing in bf16.
+const MIN_BF16_DEPTH: usize = 32;
 /// The most floats in an output that is taken to stay in the last cache.
 const CACHED: usize = 1 << 21;
 
@@ -159,7 +163,6 @@ impl<'a> Product<'a> {
 
 /// A product whose every bound [`Product::write`] has checked.
 struct Checked<'a> {
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     isa: Isa,
     product: &'a Product<'a>,
     c: *mut f32,
@@ -179,6 +182,7 @@ impl WithSimd for Checked<'_> {
         let mut depth_table = [MaybeUninit::uninit(); SWEEP_DEPTH];
         let (mut a_cursor, mut c_cursor) = (product.rows.start(), self.c_rows.start());
         let count = product.rows.len();
+        let bf16 = self.isa.bf16().filter(|_| steps >= MIN_BF16_DEPTH && product.repeat.count == 1);
         for rows in even_parts(count, SWEEP_ROWS) {
             let (a_rows, c_rows) =
                 (a_cursor.take(rows.len(), &mut a_table), c_cursor.take(rows.len(), &mut c_table));
@@ -205,24 +209,22 @@ impl WithSimd for Checked<'_> {
                     }
                     _ => &next[..b.len().min(next.len())],
                 };
-                #[cfg(target_arch = "x86_64")]
-                if let Some(simd) =
-                    self.isa.bf16().filter(|_| steps >= bf16::MIN_DEPTH && product.repeat.count == 1)
-                {
-                    // SAFETY: as below, and `isa` vouches for the instructions.
-                    unsafe { bf16::run(simd, &sweep, ahead) };
-                    continue;
-                }
-                // SAFETY: the tables hold parts of the checked walks, and `b` has a row for each step.
+                // SAFETY: the tables hold parts of the checked walks, and `b` has a row for each step. A unit vouches
+                // for its instructions.
                 unsafe {
-                    sweep.run(
-                        simd,
-                        product.repeat,
-                        ahead,
-                        #[inline(always)]
-                        |sum, a, b| sum.plus(a, b),
-                    )
-                };
+                    match bf16 {
+                        Some(Bf16Unit::Tiles(tiles)) => tiled::run(self.isa, tiles, &sweep),
+                        #[cfg(target_arch = "x86_64")]
+                        Some(Bf16Unit::Vectors(simd)) => bf16::run(simd, &sweep, ahead),
+                        Some(Bf16Unit::Floats) | None => sweep.run(
+                            simd,
+                            product.repeat,
+                            ahead,
+                            #[inline(always)]
+                            |sum, a, b| sum.plus(a, b),
+                        ),
+                    }
+                }
             }
         }
     }

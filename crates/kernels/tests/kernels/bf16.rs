@@ -4,9 +4,12 @@ use fatwood_kernels::{Cpu, Isa, Linear, Precision};
 
 use crate::{assert_close, poisoned, random, rng, wide};
 
-/// `None` on a CPU without the instructions.
-pub(crate) fn cpu(threads: usize) -> Option<Cpu> {
-    Cpu::with_threads(threads).with_precision(Precision::Bf16).ok()
+/// The twin of AMX's tiles, and this CPU's own instructions if it has any.
+pub(crate) fn cpus(threads: usize) -> Vec<Cpu> {
+    let cpu = Cpu::with_threads(threads);
+    let own =
+        (cpu.isa().bf16_instructions() != "f32 kernels").then(|| cpu.clone().with_precision(Precision::Bf16));
+    [cpu.with_emulated_tiles()].into_iter().chain(own.map(Result::unwrap)).collect()
 }
 
 /// To the nearest bf16, and on a tie to the even one.
@@ -17,7 +20,7 @@ pub(crate) fn rounded(values: &[f32]) -> Vec<f32> {
 
 #[test]
 fn a_linear_layer_multiplies_rounded_factors() {
-    let (Some(fast), rng) = (cpu(3), &mut rng(9)) else { return };
+    let rng = &mut rng(9);
     for [batch, inputs, outputs] in [[32, 32, 32], [33, 47, 65], [255, 301, 35], [515, 37, 257]] {
         let layer = Linear::new(inputs, outputs);
         let values = [batch * inputs, outputs * inputs, batch * outputs].map(|len| random(rng, len));
@@ -29,16 +32,32 @@ fn a_linear_layer_multiplies_rounded_factors() {
             [y, dx, dw]
         };
         let want = run(&Cpu::new(), &values.each_ref().map(|values| rounded(values)));
-        let got = run(&fast, &values);
-        got.iter().zip(want).for_each(|(got, want)| assert_close(got, &wide(&want), &format!("{layer:?}")));
-        assert_eq!(got, run(&cpu(1).unwrap(), &values));
+        for (many, one) in cpus(3).iter().zip(&cpus(1)) {
+            let got = run(many, &values);
+            got.iter()
+                .zip(&want)
+                .for_each(|(got, want)| assert_close(got, &wide(want), &format!("{layer:?}")));
+            assert_eq!(got, run(one, &values));
+        }
     }
 }
 
 #[test]
-fn what_the_cpu_lacks_is_refused_by_name() {
+fn without_faster_instructions_bf16_is_f32() {
     let portable = Cpu::new().with_isa("Portable".parse().unwrap());
-    assert!(portable.with_precision(Precision::Bf16).unwrap_err().to_string().contains("AVX-512 BF16"));
+    let asked = portable.clone().with_precision(Precision::Bf16).unwrap();
+    assert_eq!((asked.precision(), asked.isa().bf16_instructions()), (Precision::Bf16, "f32 kernels"));
+    let values = random(&mut rng(1), 64 * 64);
+    let [exact, got] = [portable, asked].map(|cpu| {
+        let mut y = poisoned(values.len());
+        Linear::new(64, 64).forward(&cpu, &values, &values, None, &mut y);
+        y
+    });
+    assert_eq!(got, exact);
+}
+
+#[test]
+fn unknown_names_are_refused_with_the_known_ones() {
     assert!("sse9".parse::<Isa>().unwrap_err().to_string().contains("portable"));
     assert!("fp8".parse::<Precision>().unwrap_err().to_string().contains("bf16"));
 }

@@ -231,11 +231,14 @@ fn matches_the_twin() {
 
 #[test]
 fn bf16_is_exact_for_factors_that_it_holds() {
-    let Some(cpu) = crate::bf16::cpu(3) else { return };
+    let cpus = crate::bf16::cpus(3);
     for case in cases(80).into_iter().chain([tall(None)]).chain(sparse()).chain(winograd()) {
         let values = case.values(9).map(|values| crate::bf16::rounded(&values));
-        for (got, want) in case.run(&cpu, &values, 1.0).iter().zip(case.run(&Cpu::new(), &values, 1.0)) {
-            assert_close(got, &wide(&want), &format!("{case:?}"));
+        let wanted = case.run(&Cpu::new(), &values, 1.0);
+        for cpu in &cpus {
+            for (got, want) in case.run(cpu, &values, 1.0).iter().zip(&wanted) {
+                assert_close(got, &wide(want), &format!("{case:?}"));
+            }
         }
     }
 }

@@ -11,6 +11,7 @@ mod elementwise;
 mod gelu;
 mod grouped;
 mod guards;
+mod integer;
 mod layer_norm;
 mod linear;
 mod max_pool;
