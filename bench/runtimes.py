@@ -6,6 +6,7 @@ The files are timm's published models, from PyTorch's tracing exporter. Each run
 import os
 import statistics
 import sys
+from pathlib import Path
 
 from harness import SCRATCH, THREADS, TIMER, main, peer, table
 from steps import ROUNDS, Worker, Workload, serve
@@ -39,7 +40,7 @@ def with_onnxruntime(file: str, batch: str) -> None:
     options.add_free_dimension_override_by_name("batch", int(batch))
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
     session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
-    inputs = {"x": np.random.default_rng(0).standard_normal((int(batch), *SHAPE), np.float32)}
+    inputs = {session.get_inputs()[0].name: np.random.default_rng(0).standard_normal((int(batch), *SHAPE), np.float32)}
     serve(lambda: session.run(None, inputs))
 
 
@@ -56,19 +57,23 @@ def with_openvino(file: str, batch: str) -> None:
     serve(lambda: request.infer([images], share_inputs=True, share_outputs=True))
 
 
-def measure(name: str, batch: int) -> dict[str, float]:
-    """The milliseconds that each runtime takes for one picture."""
+def exported(name: str) -> Path:
     file = SCRATCH / "speed" / f"{name}.onnx"
     if not file.exists():
         file.parent.mkdir(exist_ok=True)
         peer(export, name, file)
+    return file
+
+
+def measure(name: str, batch: int, file: Path, native: bool) -> dict[str, float]:
+    """The milliseconds that each runtime takes for one picture, and if asked the `native` network in f32."""
     work = Workload(name, "inference", batch)
     workers = {
         "fatwood": Worker(work, TIMER, "onnx", file, batch, THREADS),
         "ONNX Runtime": Worker(work, sys.executable, __file__, with_onnxruntime.__name__, file, batch),
         "OpenVINO": Worker(work, sys.executable, __file__, with_openvino.__name__, file, batch),
     }
-    if name == "resnet50":
+    if native:
         sizes = ",".join(map(str, (work.classes(), batch, batch, *SHAPE)))
         workers["native"] = Worker(work, TIMER, "steps", work.job, name, sizes, THREADS, work.precision)
     try:
@@ -88,7 +93,7 @@ def compare() -> None:
     lines = [["Model", "Batch", *columns, "Ratio"]]
     for name in MODELS:
         for batch in (1, 16):
-            times = measure(name, batch)
+            times = measure(name, batch, exported(name), name == "resnet50")
             ratio = min(times["ONNX Runtime"], times["OpenVINO"]) / times["fatwood"]
             cells = [f"{times[column]:.2f}" if column in times else "" for column in columns]
             lines.append([name, str(batch), *cells, f"{ratio:.2f}×"])

@@ -19,7 +19,7 @@ cargo xtask test                format, lint and test everything
 cargo xtask fetch NAME          download and verify mnist, fashion-mnist or kmnist
 cargo xtask bench [NAME...]     time fatwood beside its peers: cpu and frames by default, or
                                 train, hub, video, data, tune, distributed, runtimes, imports, gemm,
-                                serve, overload, flow, points, objects, recipe, copies, detect, words
+                                int8, serve, overload, flow, points, objects, recipe, copies, detect, words
 cargo xtask parity              the tests that need PyTorch itself
 cargo xtask setup               install what a full build needs
 cargo xtask install [WAY]       use fatwood from outside the checkout: by git, packages or features, or all three
@@ -27,7 +27,7 @@ cargo xtask licences            check the dependencies' licences
 cargo xtask semver COMMIT       check that programs written against that commit still compile
 cargo xtask fuzz SECONDS [NAME...]  fuzz each parser for so long";
 
-const BENCHMARKS: [&str; 20] = [
+const BENCHMARKS: &[&str] = &[
     "cpu",
     "frames",
     "train",
@@ -39,6 +39,7 @@ const BENCHMARKS: [&str; 20] = [
     "copies",
     "distributed",
     "runtimes",
+    "int8",
     "imports",
     "gemm",
     "serve",

@@ -5,7 +5,7 @@ use fatwood::datasets::Loader;
 use fatwood::hub::Hub;
 use fatwood::images::{Format, libheif_version};
 use fatwood::models::Search;
-use fatwood::nn::{Cpu, Precision};
+use fatwood::nn::Cpu;
 use fatwood::video_io::ffmpeg_version;
 
 use crate::terminal::printable;
@@ -48,8 +48,10 @@ fn describe() -> anyhow::Result<()> {
         FEATURES.iter().map(|&(name, on)| format!("{}{name}", if on { '+' } else { '-' })).collect();
     writeln!(out, "fatwood: {} {}", env!("CARGO_PKG_VERSION"), features.join(" "))?;
     let cpu = Cpu::new();
-    let bf16 = if cpu.clone().with_precision(Precision::Bf16).is_ok() { "with" } else { "without" };
+    let bf16 = if cpu.isa().bf16_instructions() == "f32 kernels" { "without" } else { "with" };
     writeln!(out, "CPU: {}, {bf16} bf16, {} threads", cpu.isa(), cpu.threads())?;
+    writeln!(out, "bf16: {}", cpu.isa().bf16_instructions())?;
+    writeln!(out, "int8: {}", cpu.isa().int8_instructions())?;
     #[cfg(feature = "gpu")]
     crate::gpu::list(&mut out)?;
     #[cfg(not(feature = "gpu"))]

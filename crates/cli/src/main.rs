@@ -21,6 +21,8 @@ mod predict;
 mod preprocess;
 mod progress;
 #[cfg(feature = "onnx")]
+mod quantize;
+#[cfg(feature = "onnx")]
 mod run;
 mod scores;
 mod search;
@@ -61,6 +63,9 @@ enum Command {
     Serve(serve::Args),
     /// Write a run or a pretrained model as an ONNX file
     Export(export::Args),
+    /// Write a model as an int8 ONNX file, calibrated on your pictures
+    #[cfg(feature = "onnx")]
+    Quantize(quantize::Args),
     /// Download and convert datasets
     #[command(subcommand)]
     Data(data::Command),
@@ -118,6 +123,8 @@ fn main() -> ExitCode {
         #[cfg(feature = "serve")]
         Command::Serve(args) => serve::run(args),
         Command::Export(args) => export::run(args),
+        #[cfg(feature = "onnx")]
+        Command::Quantize(args) => quantize::run(args),
         Command::Data(command) => data::run(command),
         Command::Hub(command) => hub::run(command),
         Command::Video(command) => video::run(*command),

@@ -280,3 +280,31 @@ fn a_models_folder_may_have_a_familys_name() {
     let config = fs::read(folder.path().join("tuned/config.json")).unwrap();
     assert_eq!(serde_json::from_slice::<Value>(&config).unwrap()["architecture"], "convnet");
 }
+
+#[test]
+fn a_quantized_model_scores_as_its_original_and_the_command_says_how_near() {
+    let folder = &workplace();
+    let folder = folder.path();
+    untrained("convnet", 16, 1).export(folder.join("floats.onnx")).unwrap();
+    fs::write(folder.join("photos/ant/broken.png"), "no picture").unwrap();
+    let quantize = "quantize --model floats.onnx --data photos --out int8.onnx";
+    let json = fatwood(folder, &format!("{quantize} --agreement 0 --json")).unwrap();
+    let json: Value = serde_json::from_str(&json).unwrap();
+    assert_eq!([&json["calibrated"], &json["checked"]], [6, 6]);
+    assert!(json["share"] == 1.0 && json["similarity"].as_f64().unwrap() > 0.99, "{json}");
+    fs::remove_file(folder.join("photos/ant/broken.png")).unwrap();
+    assert!((loss(folder, "int8.onnx") - loss(folder, "floats.onnx")).abs() < 0.01);
+    let size = |name: &str| fs::metadata(folder.join(name)).unwrap().len();
+    assert!(size("int8.onnx") < size("floats.onnx") / 3);
+
+    let told = fatwood(folder, &format!("{quantize} --pictures 4")).unwrap();
+    assert!(told.contains("agreement with f32 on 2 pictures that it was not calibrated on"), "{told}");
+    assert_refused(folder, &format!("{quantize} --agreement 97"), "from 0 to 1, not 97");
+    assert_refused(
+        folder,
+        "quantize --model floats.onnx --data photos/ant/0.png --out b.onnx",
+        "2 pictures or more",
+    );
+    assert_refused(folder, "quantize --model int8.onnx --data photos --out b.onnx", "quantized already");
+    assert_refused(folder, "quantize --model floats.onnx --data photos --out floats.onnx", "floats.onnx");
+}

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fatwood_graph::ValueId;
-use fatwood_kernels::{Cpu, PackedConv, PackedLinear};
+use fatwood_kernels::{Cpu, PackedConv, PackedIntegers, PackedLinear};
 
 /// The most outputs of a node.
 pub(crate) const OUTPUTS: usize = 3;
@@ -39,11 +39,12 @@ pub(crate) enum Location {
     Nowhere,
 }
 
-/// Weights in the order that a kernel reads them. A step uses one of the two.
+/// Weights in the order that a kernel reads them. A step uses one of them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Packed {
     pub conv: PackedConv,
     pub linear: PackedLinear,
+    pub integers: PackedIntegers,
 }
 
 /// What a pass only reads.

@@ -36,6 +36,7 @@ impl Code {
     /// `is_packed` says of a node whether its weights are packed ahead of the pass.
     pub(crate) fn new(mut graph: Graph, is_packed: impl Fn(&Node) -> bool) -> Result<Self, Error> {
         passes::choose_layouts(&mut graph)?;
+        passes::narrow(&mut graph);
         let bind = |node: &Node| {
             let unfit = |fault| Cause::Layer { name: node.source.name.to_string(), fault };
             steps::bind(&graph, node, is_packed(node)).map_err(unfit)

@@ -67,7 +67,8 @@ pub(crate) fn recipes(graph: &Graph, chosen: impl Fn(&Node) -> bool) -> HashMap<
                     let has =
                         [epilogue.scale, epilogue.bias, epilogue.addend].map(|operand| operand.is_some());
                     let output = node.outputs.iter().position(|&output| output == value);
-                    format!("{:?}", (&node.op, has, epilogue.pool, epilogue.activation, output))
+                    let levels = [epilogue.product_levels, epilogue.result_levels];
+                    format!("{:?}", (&node.op, has, epilogue.pool, epilogue.activation, levels, output))
                         .hash(&mut hasher);
                     waiting.extend(node.operands());
                 }

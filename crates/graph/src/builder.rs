@@ -63,7 +63,18 @@ impl Graph {
         inputs: &[ValueId],
         bias: Option<ValueId>,
     ) -> Result<ValueId, Error> {
-        let outputs = self.push(op.into(), inputs, Epilogue { bias, ..Epilogue::default() })?;
+        self.add_scaled(op, inputs, None, bias)
+    }
+
+    /// The same, with any factor for each channel, which comes before the bias and gets no gradient.
+    pub fn add_scaled(
+        &mut self,
+        op: impl Into<Op>,
+        inputs: &[ValueId],
+        scale: Option<ValueId>,
+        bias: Option<ValueId>,
+    ) -> Result<ValueId, Error> {
+        let outputs = self.push(op.into(), inputs, Epilogue { scale, bias, ..Epilogue::default() })?;
         outputs.first().copied().ok_or_else(|| self.fault("gives no output"))
     }
 
@@ -141,12 +152,16 @@ impl Graph {
     fn push(&mut self, op: Op, inputs: &[ValueId], epilogue: Epilogue) -> Result<Vec<ValueId>, Error> {
         let shapes = inputs.iter().map(|&input| self.shape(input)).collect::<Result<Vec<_>, _>>()?;
         let shapes = op.rules().shapes(&shapes).map_err(|fault| self.fault(fault))?;
-        if let Some(bias) = epilogue.bias {
-            let axis = op.rules().channel_axis(shapes[0].len()).ok_or_else(|| self.fault("takes no bias"))?;
+        for (name, row) in [("scale", epilogue.scale), ("bias", epilogue.bias)] {
+            let Some(row) = row else { continue };
+            let axis = op
+                .rules()
+                .channel_axis(shapes[0].len())
+                .ok_or_else(|| self.fault(format!("takes no {name}")))?;
             let channels = shapes[0][axis];
-            let given = self.shape(bias)?;
+            let given = self.shape(row)?;
             if given != [channels] {
-                return Err(self.fault(format!("needs a bias of [{channels}], not {given:?}")));
+                return Err(self.fault(format!("needs a {name} of [{channels}], not {given:?}")));
             }
         }
         let mut outputs = Vec::new();

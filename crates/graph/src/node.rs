@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::ArrayD;
 
 use crate::error::{Error, ErrorKind};
-use crate::ops::{Op, Unary};
+use crate::ops::{Levels, Op, Unary};
 use crate::value::ValueId;
 use crate::window::Window;
 
@@ -33,6 +33,8 @@ pub struct Epilogue {
     pub scale: Option<ValueId>,
     /// A term for each channel.
     pub bias: Option<ValueId>,
+    /// A rounding before the rest. Only an integer product has this, or the one at the end.
+    pub product_levels: Option<Levels>,
     /// A term for each element.
     pub addend: Option<ValueId>,
     /// Max-pooling, which makes the argmax a second output. Only a convolution with no addend has it.
@@ -40,6 +42,8 @@ pub struct Epilogue {
     /// If a gradient flows through it, its derivative follows from its output, or the node is a batch normalization
     /// with no addend.
     pub activation: Option<Unary>,
+    /// A rounding at the end.
+    pub result_levels: Option<Levels>,
 }
 
 /// The layer that a node came from. Passes hand it on to the nodes that they make.

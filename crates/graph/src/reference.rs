@@ -109,6 +109,9 @@ pub(crate) fn evaluate<'a>(
     if let Some(bias) = node.epilogue.bias {
         outputs[0] = &outputs[0] + spread(bias, &outputs[0]);
     }
+    if let Some(levels) = node.epilogue.product_levels {
+        outputs[0] = levels.round(&outputs[0]);
+    }
     if let Some(addend) = node.epilogue.addend {
         outputs[0] += read(addend);
     }
@@ -117,6 +120,9 @@ pub(crate) fn evaluate<'a>(
     }
     if let Some(activation) = node.epilogue.activation {
         outputs[0] = activation.apply(&outputs[0]);
+    }
+    if let Some(levels) = node.epilogue.result_levels {
+        outputs[0] = levels.round(&outputs[0]);
     }
     Ok(outputs)
 }

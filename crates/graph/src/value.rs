@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::layout::Layout;
+use crate::ops::Levels;
 
 /// The most elements in a value, so that its bytes can be counted.
 const MAX_ELEMENTS: usize = usize::MAX / 16;
@@ -20,13 +21,15 @@ impl ValueId {
 }
 
 /// The type of a value's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum DType {
     /// Activations, weights, gradients, and indices as whole numbers.
     F32,
     /// Where in its window each maximum of a pooling lay.
     U16,
+    /// Numbers that lie on these levels, each as its byte. Only [`narrow`](crate::passes::narrow) chooses this.
+    U8(Levels),
 }
 
 /// What is known of a tensor before the graph runs.

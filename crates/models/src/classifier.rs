@@ -244,7 +244,7 @@ impl Classifier {
     }
 
     /// A fault of the model's, under its name if it has one.
-    fn error(&self, kind: ErrorKind, fault: impl Into<String>) -> Error {
+    pub(crate) fn error(&self, kind: ErrorKind, fault: impl Into<String>) -> Error {
         let error = Error::new(kind, fault.into());
         match &self.name {
             Some(name) => error.at(name.display()),

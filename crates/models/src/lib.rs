@@ -39,6 +39,8 @@ pub use detector::{Detection, Detector};
 pub use embedding::{Embedder, Embeddings, to_unit_length};
 pub use error::{Error, ErrorKind};
 pub use fatwood_images::Bounds;
+#[cfg(feature = "onnx")]
+pub use fatwood_onnx::Quantization;
 pub use fatwood_onnx::{Port, Value};
 pub use fatwood_video_io::Preprocess;
 pub use inputs::{Inputs, Origin};
@@ -46,6 +48,8 @@ pub use labelling::Labelling;
 pub use lines::read_lines;
 pub use load::{Load, load};
 pub use onnx::export;
+#[cfg(feature = "onnx")]
+pub use onnx::quantize::QuantizeOptions;
 pub use opening::{Open, open};
 pub use prediction::{Guess, Prediction};
 pub use predictor::{Predictor, Question};

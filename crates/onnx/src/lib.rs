@@ -11,6 +11,8 @@ mod graph;
 #[cfg(feature = "runtime")]
 mod import;
 #[cfg(feature = "runtime")]
+mod quantize;
+#[cfg(feature = "runtime")]
 mod tune;
 
 pub use arrays::{Port, Value};
@@ -19,5 +21,7 @@ pub use export::Export;
 #[cfg(feature = "runtime")]
 pub use graph::Graph;
 pub use ndarray;
+#[cfg(feature = "runtime")]
+pub use quantize::{Quantization, Quantizer};
 #[cfg(feature = "runtime")]
 pub use tune::Tunable;

@@ -3,6 +3,7 @@
 mod conv;
 mod custom;
 mod index;
+mod integer;
 mod matmul;
 mod norm;
 mod pointwise;
@@ -26,7 +27,7 @@ pub(crate) fn accepts(node: &Node, stable: &[bool]) -> bool {
         Op::Conv(_) => is_known && pool.is_none_or(|pool| pool.size == pool.stride && pool.padding == [0, 0]),
         Op::Linear(_) => is_known && (addend.is_none() || packs_once(node, stable)),
         Op::Binary(Binary::Add) => at_most_relu && addend.is_none(),
-        Op::BatchNorm(_) | Op::RunningNorm(_) => is_known,
+        Op::BatchNorm(_) | Op::IntegerProduct(_) | Op::RunningNorm(_) => is_known,
         Op::Backward(Backward::ConvInputGradient(op)) => activation.is_none() && conv::is_plain(&op.conv),
         Op::Backward(Backward::SumOfProducts(_)) => true,
         _ => false,
@@ -35,7 +36,7 @@ pub(crate) fn accepts(node: &Node, stable: &[bool]) -> bool {
 
 /// Whether the node has weights that stay the same from pass to pass, and that its kernel reads packed.
 pub(crate) fn packs_once(node: &Node, stable: &[bool]) -> bool {
-    matches!(node.op, Op::Conv(_) | Op::Linear(_))
+    matches!(node.op, Op::Conv(_) | Op::IntegerProduct(_) | Op::Linear(_))
         && weights(node).all(|value| stable.get(value.index()) == Some(&true))
 }
 
@@ -54,6 +55,7 @@ pub(crate) fn bind(graph: &Graph, node: &Node, packed: bool) -> Result<Step, Unf
         Op::Dropout(op) => pointwise::dropout(site, op),
         Op::Expand(_) | Op::Reorder(_) => index::copy(site),
         Op::Gather(_) => index::gather(site),
+        Op::IntegerProduct(op) => integer::product(site, op)?,
         Op::LayerNorm(op) => norm::layer_norm(site, op),
         Op::Linear(_) if packed => matmul::packed_linear(site),
         Op::Linear(_) => matmul::linear(site),
@@ -61,6 +63,7 @@ pub(crate) fn bind(graph: &Graph, node: &Node, packed: bool) -> Result<Step, Unf
         Op::MaxPool(op) => pool::max_pool(site, op)?,
         Op::Pad(op) => index::pad(site, op),
         Op::Permute(_) | Op::Reshape(_) => Step::new(|_, _| ()),
+        Op::Quantize(op) => integer::quantize(site, op),
         Op::Reduce(op) => norm::reduce(site, op),
         Op::Resample(op) => index::resample(site, op),
         Op::RunningNorm(op) => norm::running_norm(site, op),

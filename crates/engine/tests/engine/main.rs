@@ -3,6 +3,7 @@
 mod case;
 mod compiled;
 mod generator;
+mod integers;
 mod random_graphs;
 
 use fatwood_engine::{Bindings, PackedWeights, Program, Session};

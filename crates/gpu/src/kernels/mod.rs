@@ -127,7 +127,7 @@ pub(crate) fn lower(builder: &mut Builder, site: &Site<'_>) -> Result<(), Unfit>
         Op::Concat(op) => copy::concat(builder, site, op),
         Op::Conv(op) => conv::forward(builder, site, op),
         Op::ConvTranspose(op) => conv::spread(builder, site, &op.conv, [1, 0]),
-        Op::Custom(_) => return Err(lacks()),
+        Op::Custom(_) | Op::IntegerProduct(_) | Op::Quantize(_) => return Err(lacks()),
         Op::Dropout(op) => pointwise::dropout(builder, site, op),
         Op::Expand(_) | Op::Reorder(_) => copy::whole(builder, site),
         Op::Gather(_) => index::gather(builder, site),

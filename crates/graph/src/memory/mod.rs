@@ -49,6 +49,7 @@ pub fn floats(value: &Value) -> usize {
     match value.dtype {
         DType::F32 => value.size(),
         DType::U16 => value.size().div_ceil(2),
+        DType::U8(_) => value.size().div_ceil(4),
     }
 }
 

@@ -10,6 +10,7 @@ mod conv;
 mod custom;
 mod dropout;
 mod index;
+mod integer;
 mod layer_norm;
 mod matmul;
 mod pool;
@@ -27,6 +28,7 @@ pub use conv::{Conv, ConvInputGradient, ConvTranspose, ConvWeightGradient};
 pub use custom::{Custom, CustomGradient, CustomOp, OnnxAttribute, OnnxOperator};
 pub use dropout::Dropout;
 pub use index::{Concat, Gather, GatherGradient, Pad, Slice};
+pub use integer::{IntegerProduct, Levels, Quantize};
 pub use layer_norm::{LayerNorm, LayerNormInputGradient, LayerNormWeightGradient};
 pub use matmul::{Linear, LinearInputGradient, LinearWeightGradient, MatMul};
 pub use pool::{AveragePool, AveragePoolGradient, MaxPool, MaxPoolGradient};
@@ -88,8 +90,8 @@ macro_rules! operations {
 operations! {
     forward:
         Attention, AveragePool, BatchNorm, Binary, Concat, Conv, ConvTranspose, Custom, Dropout, Expand, Gather,
-        LayerNorm, Linear, MatMul, MaxPool, Pad, Permute, Reduce, Reorder, Resample, Reshape, RunningNorm, Scatter, Slice,
-        Softmax, Sum, Take, TopIndices, Unary;
+        IntegerProduct, LayerNorm, Linear, MatMul, MaxPool, Pad, Permute, Quantize, Reduce, Reorder, Resample, Reshape,
+        RunningNorm, Scatter, Slice, Softmax, Sum, Take, TopIndices, Unary;
     backward:
         Accumulate, AttentionGradient, AveragePoolGradient, BatchNormGradient, ConvInputGradient, ConvWeightGradient,
         CustomGradient, GatherGradient, LayerNormInputGradient, LayerNormWeightGradient, LinearInputGradient,

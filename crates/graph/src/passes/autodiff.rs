@@ -36,7 +36,9 @@ pub fn differentiate(graph: &mut Graph) -> Result<(), Error> {
 /// Gives the epilogue's operands their gradients, and returns that of the operation's own result. It stays pooled,
 /// which changes nothing for a scale or a bias.
 fn through_epilogue(back: &mut Backprop<'_>, mut dy: ValueId) -> Result<ValueId, Error> {
-    let Epilogue { scale, bias, addend, activation, pool: _ } = back.node.epilogue;
+    // Only an integer product has levels, and its own rule refuses.
+    let Epilogue { scale, bias, addend, activation, pool: _, product_levels: _, result_levels: _ } =
+        back.node.epilogue;
     if let Some(activation) = activation.filter(|_| !back.node.undoes_its_activation()) {
         dy = back.graph.add(UnaryGradient(activation), &[back.node.outputs[0], dy])?;
     }

@@ -1,9 +1,9 @@
 use crate::graph::Graph;
 use crate::node::{Epilogue, Node};
-use crate::ops::{Backward, Binary, Op, SumOfProducts, Unary};
+use crate::ops::{Backward, Binary, Op, Quantize, SumOfProducts, Unary};
 use crate::value::ValueId;
 
-/// Moves additions, max-pooling and activations into the [`Epilogue`] of the node before them, wherever the back end
+/// Moves additions, max-pooling, activations and roundings into the [`Epilogue`] of the node before them, wherever the back end
 /// `accepts` the result. In a backward pass, a sum also takes in the product before it, and an addition an expansion.
 ///
 /// Once the graph has a backward pass, only that is fused: its nodes rely on the forward pass as it is.
@@ -53,10 +53,17 @@ impl Fuser {
             (&Op::Unary(unary), &[x]) => {
                 let needs_input = self.learned[x.0] && !unary.gradient_reads_output();
                 let extend = |before: &Node| {
-                    let epilogue = Epilogue { activation: Some(unary), ..before.epilogue };
+                    let epilogue = Epilogue { activation: Some(unary), ..open_ended(before.epilogue)? };
                     let fits = before.epilogue.activation.is_none()
                         && (!needs_input || before.undoes_its_activation());
                     fits.then_some(epilogue)
+                };
+                self.join(x, node, extend).into_iter().collect()
+            }
+            (&Op::Quantize(Quantize(levels)), &[x]) => {
+                let extend = |before: &Node| {
+                    let epilogue = Epilogue { result_levels: Some(levels), ..open_ended(before.epilogue)? };
+                    matches!(before.op, Op::IntegerProduct(_)).then_some(epilogue)
                 };
                 self.join(x, node, extend).into_iter().collect()
             }
@@ -85,9 +92,9 @@ impl Fuser {
             }
             (Op::Binary(Binary::Add), &[a, b]) if graph[a].shape == graph[b].shape => {
                 let add = |x: ValueId, addend: ValueId| {
-                    self.join(x, node, |before| match before.epilogue {
-                        Epilogue { addend: None, pool: None, activation: None, .. } => {
-                            Some(Epilogue { addend: Some(addend), ..before.epilogue })
+                    self.join(x, node, |before| match open_ended(before.epilogue)? {
+                        epilogue @ Epilogue { addend: None, pool: None, activation: None, .. } => {
+                            Some(Epilogue { addend: Some(addend), ..epilogue })
                         }
                         _ => None,
                     })
@@ -132,12 +139,25 @@ impl Fuser {
     }
 }
 
+/// The same work with no rounding at its end, so that more can follow. One that comes straight after the product moves
+/// to the earlier place.
+fn open_ended(epilogue: Epilogue) -> Option<Epilogue> {
+    match epilogue {
+        Epilogue { result_levels: None, .. } => Some(epilogue),
+        Epilogue { product_levels: None, addend: None, activation: None, result_levels, .. } => {
+            Some(Epilogue { product_levels: result_levels, result_levels: None, ..epilogue })
+        }
+        _ => None,
+    }
+}
+
 /// These have no gradient rule that reads their own result, which an epilogue would overwrite.
 fn takes_epilogue(op: &Op) -> bool {
     matches!(
         op,
         Op::Conv(_)
             | Op::Linear(_)
+            | Op::IntegerProduct(_)
             | Op::BatchNorm(_)
             | Op::RunningNorm(_)
             | Op::Binary(_)

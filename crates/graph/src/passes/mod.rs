@@ -1,7 +1,7 @@
 //! Rewrites of a graph. Each keeps what the graph computes, and its values' ids.
 //!
 //! A back end calls them in this order: [`prune`], [`sink_permutations`], [`fold`], [`fuse`], for training
-//! [`differentiate`] and [`fuse`] again, [`hoist`], [`choose_layouts`] and [`prune`]. Then it plans [memory](crate::memory) and the
+//! [`differentiate`] and [`fuse`] again, [`hoist`], [`choose_layouts`] and [`narrow`]. Then it plans [memory](crate::memory) and the
 //! [schedule](crate::schedule).
 
 mod autodiff;
@@ -9,6 +9,7 @@ mod fold;
 mod fuse;
 mod hoist;
 mod layouts;
+mod narrow;
 mod prune;
 mod rebatch;
 mod sink;
@@ -18,6 +19,7 @@ pub use fold::fold;
 pub use fuse::fuse;
 pub use hoist::hoist;
 pub use layouts::choose_layouts;
+pub use narrow::narrow;
 pub use prune::prune;
 pub use rebatch::rebatch;
 pub use sink::sink_permutations;

@@ -45,10 +45,13 @@ fn keeps_apart(graph: &Graph, node: &Node, is_split: impl Fn(ValueId) -> bool) -
         Op::Attention(_)
         | Op::AveragePool(_)
         | Op::MaxPool(_)
+        | Op::Quantize(_)
         | Op::Unary(_)
         | Op::Expand(_)
         | Op::Reshape(_) => true,
-        Op::Conv(_) | Op::LayerNorm(_) | Op::Linear(_) | Op::RunningNorm(_) => first_alone && has_rows,
+        Op::Conv(_) | Op::IntegerProduct(_) | Op::LayerNorm(_) | Op::Linear(_) | Op::RunningNorm(_) => {
+            first_alone && has_rows
+        }
         Op::Binary(_) => {
             node.inputs.iter().all(|&input| is_split(input) || graph[input].shape.first() == Some(&1))
         }

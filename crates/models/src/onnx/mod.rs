@@ -7,6 +7,8 @@ mod import;
 #[cfg(feature = "onnx")]
 pub(crate) mod names;
 #[cfg(feature = "onnx")]
+pub(crate) mod quantize;
+#[cfg(feature = "onnx")]
 pub(crate) mod tuned;
 
 use std::path::Path;

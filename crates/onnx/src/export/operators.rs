@@ -95,6 +95,7 @@ pub(super) fn add(file: &mut Builder, site: &Site) -> Result<String, String> {
             file.cast(&indices, DataType::FLOAT)
         }
         Op::Unary(op) => unary(file, x, *op),
+        Op::IntegerProduct(_) | Op::Quantize(_) => return Err("is quantized already".into()),
         Op::BatchNorm(_) | Op::Dropout(_) | Op::Backward(_) => return Err("is a part of training".into()),
     })
 }

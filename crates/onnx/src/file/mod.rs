@@ -1,5 +1,6 @@
 //! What an ONNX file holds, read once and checked, in a form that threads can share.
 
+mod cutting;
 mod ending;
 mod external;
 mod framing;
@@ -15,6 +16,7 @@ use rten_onnx::onnx::{
     AttributeProto, AttributeType, DataType, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto,
 };
 
+pub(crate) use self::cutting::{MIN_IR_VERSION, cut_at, note_names};
 pub(crate) use self::ending::Makers;
 pub(crate) use self::numbers::{Numbers, is_float, range_of};
 use crate::error::{Error, ErrorKind};
@@ -109,7 +111,7 @@ pub(crate) fn opset(model: &ModelProto) -> i64 {
     default.and_then(|set| set.version).unwrap_or(1)
 }
 
-fn is_default(domain: Option<&str>) -> bool {
+pub(crate) fn is_default(domain: Option<&str>) -> bool {
     matches!(domain, None | Some("" | "ai.onnx"))
 }
 
@@ -244,7 +246,7 @@ impl Body {
 }
 
 impl Node {
-    fn new(node: NodeProto) -> Result<Self, Error> {
+    pub(crate) fn new(node: NodeProto) -> Result<Self, Error> {
         let name = node.op_type.unwrap_or_default();
         let operator = match node.domain.filter(|domain| !is_default(Some(domain))) {
             Some(domain) => format!("{domain}.{name}"),

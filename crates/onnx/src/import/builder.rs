@@ -10,6 +10,7 @@ use rten_onnx::onnx::DataType;
 
 use super::MAX_WHOLE;
 use super::fault::{Fault, Result, misfit, require, unsupported};
+use super::integers::Quantized;
 use super::reader::Tensor;
 use crate::file::{MAX_FOLDED, Model, is_float};
 
@@ -32,6 +33,7 @@ pub(super) struct Builder<'a> {
     budget: usize,
     /// The weights that were read as settings, by their numbers.
     pub settings: HashSet<usize>,
+    pub quantized: Quantized,
 }
 
 impl<'a> Builder<'a> {
@@ -43,6 +45,7 @@ impl<'a> Builder<'a> {
             producers: HashMap::new(),
             budget: BUDGET,
             settings: HashSet::new(),
+            quantized: Quantized::default(),
         }
     }
 
@@ -88,6 +91,16 @@ impl<'a> Builder<'a> {
             (None, Origin::Params(params)) => self.weight(params.start).any(is_large),
             _ => false,
         }
+    }
+
+    /// The number that all elements of a stored tensor have, if they have one.
+    pub(super) fn uniform(&self, value: ValueId) -> Option<f64> {
+        let numbers: Vec<_> = match (self.folded(value), &self.graph[value].origin) {
+            (Some(numbers), _) => numbers.iter().copied().collect(),
+            (None, Origin::Params(params)) => self.weight(params.start).collect(),
+            _ => return None,
+        };
+        numbers.first().copied().filter(|first| numbers.iter().all(|number| number == first))
     }
 
     fn weight(&self, number: usize) -> impl Iterator<Item = f64> + 'a {
@@ -183,7 +196,17 @@ impl<'a> Builder<'a> {
         inputs: &[ValueId],
         bias: Option<ValueId>,
     ) -> Result<ValueId> {
-        let value = self.graph.add_biased(op, inputs, bias)?;
+        self.add_scaled(op, inputs, None, bias)
+    }
+
+    pub(super) fn add_scaled(
+        &mut self,
+        op: impl Into<Op>,
+        inputs: &[ValueId],
+        scale: Option<ValueId>,
+        bias: Option<ValueId>,
+    ) -> Result<ValueId> {
+        let value = self.graph.add_scaled(op, inputs, scale, bias)?;
         require(self.rank(value) <= MAX_RANK, format_args!("has over {MAX_RANK} axes"))?;
         let index = self.graph.nodes().len() - 1;
         let node = &self.graph.nodes()[index];

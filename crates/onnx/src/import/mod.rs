@@ -7,6 +7,7 @@
 mod attention;
 mod builder;
 mod fault;
+mod integers;
 mod layer_norm;
 mod operators;
 mod patterns;

@@ -5,7 +5,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use fatwood_graph::ops::{self, Binary, Op, Unary};
+use fatwood_graph::ops::{self, Binary, IntegerProduct, Op, Unary};
 use fatwood_graph::{Node, ValueId};
 
 use super::builder::Builder;
@@ -174,7 +174,12 @@ pub(super) fn absorbed(b: &mut Builder, op: Binary, value: ValueId) -> Result<Va
         let y = linear_of_rows(b, y)?;
         let Some(Node { op: layer, mut inputs, epilogue, .. }) = b.producer(y).cloned() else { continue };
         let rank = b.rank(y);
-        let axis = if matches!(layer, Op::Conv(_)) { 1 } else { rank.saturating_sub(1) };
+        let axis =
+            if matches!(layer, Op::Conv(_) | Op::IntegerProduct(IntegerProduct { window: Some(_), .. })) {
+                1
+            } else {
+                rank.saturating_sub(1)
+            };
         let len = b.size(channels);
         if rank == 0 || b.shape(y)[axis] != len || b.shape(channels)[axis] != len {
             continue;
@@ -183,14 +188,16 @@ pub(super) fn absorbed(b: &mut Builder, op: Binary, value: ValueId) -> Result<Va
             b.folded(inputs[input]).is_some_and(|numbers| numbers.iter().all(|&own| own == number))
         };
         let slot = match (&layer, op) {
-            (Op::Conv(_) | Op::Linear(_), Binary::Add) if epilogue.bias.is_none() => None,
+            (Op::Conv(_) | Op::IntegerProduct(_) | Op::Linear(_), Binary::Add) if epilogue.bias.is_none() => {
+                None
+            }
             (Op::LayerNorm(_), Binary::Mul) if is_all(1, 1.0) && is_all(2, 0.0) => Some(1),
             (Op::LayerNorm(_), Binary::Add) if is_all(2, 0.0) => Some(2),
             _ => continue,
         };
         let row = b.reshape(channels, &[len])?;
         slot.into_iter().for_each(|slot| inputs[slot] = row);
-        return b.add_biased(layer, &inputs, slot.is_none().then_some(row));
+        return b.add_scaled(layer, &inputs, epilogue.scale, slot.is_none().then_some(row));
     }
     Ok(value)
 }

@@ -1,19 +1,14 @@
 //! The file that was tuned, with its new weights and its new head.
 
-use std::collections::HashSet;
-
 use fatwood_nn::OnnxAttribute;
 use fatwood_trainer::Memory;
-use rten_onnx::onnx::{DataType, Dimension, GraphProto, ModelProto, NodeProto, TensorProto};
+use rten_onnx::onnx::{DataType, Dimension, ModelProto, NodeProto, TensorProto};
 
 use super::backbone::Backbone;
 use super::{BACKBONE, Tunable};
 use crate::error::Error;
 use crate::export::{attribute, entries, port, tensor};
 use crate::file::{self, malformed};
-
-/// From this version of the format on, an initializer need not be an input too.
-const MIN_IR_VERSION: i64 = 4;
 
 /// `bytes` is the file that has the `backbone`.
 pub(super) fn with_weights<'a>(
@@ -26,7 +21,7 @@ pub(super) fn with_weights<'a>(
     let mut graph = model.graph.take().unwrap_or_default();
     file::hoist_tensors(&mut graph);
     let features = &backbone.features[..];
-    let needed = cut_at(&mut graph, features);
+    let needed = file::cut_at(&mut graph, [features.to_owned()].into());
     let stored = |name: &str, key: &str| {
         let values = memory.get(key)?;
         let bytes = values.iter().flat_map(|value| value.to_le_bytes()).collect();
@@ -65,35 +60,9 @@ pub(super) fn with_weights<'a>(
     graph.output = vec![output];
     graph.value_info.clear();
     model.graph = Some(graph);
-    model.ir_version = model.ir_version.max(Some(MIN_IR_VERSION));
+    model.ir_version = model.ir_version.max(Some(file::MIN_IR_VERSION));
     model.metadata_props = entries(metadata);
     Ok(model)
-}
-
-/// Removes all that does not lead to `value`, and returns the names that are left.
-fn cut_at(graph: &mut GraphProto, value: &str) -> HashSet<String> {
-    let mut needed = HashSet::from([value.to_owned()]);
-    graph.node.reverse();
-    graph.node.retain(|node| {
-        let is_needed = node.output.iter().any(|output| !output.is_empty() && needed.contains(output));
-        if is_needed {
-            note_names(node, &mut needed);
-        }
-        is_needed
-    });
-    graph.node.reverse();
-    let stored: HashSet<_> = graph.initializer.iter().map(|tensor| tensor.name.clone()).collect();
-    graph.input.retain(|input| !stored.contains(&input.name));
-    graph.initializer.retain(|tensor| tensor.name.as_ref().is_some_and(|name| needed.contains(name)));
-    needed
-}
-
-fn note_names(node: &NodeProto, names: &mut HashSet<String>) {
-    names.extend(node.input.iter().chain(&node.output).cloned());
-    for graph in node.attribute.iter().flat_map(|attribute| &attribute.g) {
-        names.extend(graph.output.iter().filter_map(|output| output.name.clone()));
-        graph.node.iter().for_each(|node| note_names(node, names));
-    }
 }
 
 /// A node whose one attribute is 1.

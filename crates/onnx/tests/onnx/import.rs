@@ -11,7 +11,15 @@ use proptest::test_runner::RngSeed;
 
 use crate::support::{File, assert_fails, open};
 
-const FIXTURES: [&str; 5] = ["operators_9", "operators_20", "block_traced", "block_dynamo", "spelled"];
+const FIXTURES: [&str; 7] = [
+    "operators_9",
+    "operators_20",
+    "block_traced",
+    "block_dynamo",
+    "spelled",
+    "residual_qdq",
+    "residual_qlinear",
+];
 
 fn fixture(name: &str) -> Vec<u8> {
     fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/{name}.onnx"))).unwrap()
@@ -55,6 +63,15 @@ fn what_exporters_spell_out_becomes_coarse_operations() {
         assert_eq!(computing_steps(name), coarse, "{name}");
     }
     assert_eq!(computing_steps("spelled"), ["attention", "layer norm", "linear", "linear+gelu"]);
+}
+
+#[test]
+fn the_products_of_another_tools_quantized_files_run_in_integers() {
+    for name in ["residual_qdq", "residual_qlinear"] {
+        let mut products = computing_steps(name);
+        products.retain(|kind| kind.contains("conv") || kind.contains("linear"));
+        assert_eq!(products, ["int8 conv", "int8 conv+add", "int8 linear"], "{name}");
+    }
 }
 
 #[test]

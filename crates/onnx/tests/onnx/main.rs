@@ -3,4 +3,5 @@
 mod export;
 mod graph;
 mod import;
+mod quantize;
 mod support;

@@ -7,6 +7,7 @@ use super::Made;
 use super::sliding::{Slide, as_images, from_images, setting, spatial, window};
 use crate::import::builder::Builder;
 use crate::import::fault::{require, unsupported};
+use crate::import::integers::{self, Product};
 use crate::import::reader::Reader;
 
 pub(super) fn convolve(
@@ -28,6 +29,12 @@ pub(super) fn convolve(
         x = inputs[0];
     }
     let conv = ops::Conv { window: window(&slides)?, groups: node.count("group", 1)? };
+    let product = Product { window: Some(conv.window), x, weight, is_transposed: false, bias };
+    if conv.groups == 1
+        && let Some(y) = integers::product(b, product)?
+    {
+        return Ok(y);
+    }
     let inputs = [as_images(b, x)?, as_images(b, weight)?];
     let y = b.add_biased(conv, &inputs, bias)?;
     from_images(b, y, rank)

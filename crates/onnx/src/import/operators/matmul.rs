@@ -6,6 +6,7 @@ use fatwood_graph::ops::{self, Binary};
 use super::Made;
 use crate::import::builder::Builder;
 use crate::import::fault::require;
+use crate::import::integers::{self, Product};
 use crate::import::reader::Reader;
 use crate::import::{attention, patterns};
 
@@ -20,10 +21,7 @@ pub(in crate::import) fn multiply(b: &mut Builder, left: ValueId, right: ValueId
             let y = b.add(ops::Linear, &[left, weight])?;
             return b.reshape(y, &left_shape[..left_shape.len() - 1]);
         }
-        [_, _] => {
-            let weight = b.transpose(right)?;
-            return b.add(ops::Linear, &[left, weight]);
-        }
+        [_, _] => return linear(b, left, right, true),
         _ => {}
     }
     if let Some(attended) = attention::recognise(b, left, right)? {
@@ -49,6 +47,15 @@ pub(in crate::import) fn multiply(b: &mut Builder, left: ValueId, right: ValueId
     b.reshape(y, &shape)
 }
 
+/// A linear layer, whose weight has its outputs last if it `is_transposed`.
+fn linear(b: &mut Builder, x: ValueId, weight: ValueId, is_transposed: bool) -> Made {
+    if let Some(y) = integers::product(b, Product { window: None, x, weight, is_transposed, bias: None })? {
+        return Ok(y);
+    }
+    let weight = if is_transposed { b.transpose(weight)? } else { weight };
+    b.add(ops::Linear, &[x, weight])
+}
+
 pub(super) fn gemm(b: &mut Builder, node: &Reader) -> Made {
     let bias = node.optional(2);
     let beta = node.float("beta", 1.0)?;
@@ -64,8 +71,7 @@ pub(super) fn general(
     bias: Option<ValueId>,
 ) -> Made {
     let x = if node.flag("transA", false)? && b.rank(x) > 1 { b.transpose(x)? } else { x };
-    let weight = if node.flag("transB", false)? { weight } else { b.transpose(weight)? };
-    let product = b.add(ops::Linear, &[x, weight])?;
+    let product = linear(b, x, weight, !node.flag("transB", false)?)?;
     let y = b.with(Binary::Mul, product, node.float("alpha", 1.0)?)?;
     let Some(bias) = bias else { return Ok(y) };
     let sum = b.binary(Binary::Add, y, bias)?;

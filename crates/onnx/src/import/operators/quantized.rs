@@ -1,4 +1,5 @@
 //! Quantized operators, through floats: the inputs are scaled back, and the result is rounded to its steps again.
+//! [`integers`] is told of both, and lets the products that can run on the bytes.
 //!
 //! Those of the domain `com.microsoft` are what ONNX Runtime's quantizer writes beside the standard's.
 
@@ -10,6 +11,7 @@ use super::{Made, Operator, conv, matmul, pool, reduce};
 use crate::file::range_of;
 use crate::import::builder::Builder;
 use crate::import::fault::{Result, unsupported};
+use crate::import::integers::{self, Coding, Weight};
 use crate::import::reader::{Reader, Tensor};
 
 pub(super) fn find(name: &str) -> Option<Operator> {
@@ -46,7 +48,7 @@ fn spread(b: &mut Builder, numbers: ValueId, x: ValueId, axis: i64) -> Made {
 fn centred(b: &mut Builder, node: &Reader, index: usize, zero: usize, axis: i64) -> Made {
     node.allow_rounding();
     let x = node.input(index)?;
-    let Some(zero) = node.optional(zero) else { return Ok(x) };
+    let Some(zero) = node.optional(zero).filter(|&zero| b.uniform(zero) != Some(0.0)) else { return Ok(x) };
     let zero = spread(b, zero, x, axis)?;
     b.binary(Binary::Sub, x, zero)
 }
@@ -55,7 +57,9 @@ fn centred(b: &mut Builder, node: &Reader, index: usize, zero: usize, axis: i64)
 fn real(b: &mut Builder, node: &Reader, index: usize, axis: i64) -> Made {
     let steps = centred(b, node, index, index + 2, axis)?;
     let scale = spread(b, node.input(index + 1)?, steps, axis)?;
-    b.binary(Binary::Mul, steps, scale)
+    let real = b.binary(Binary::Mul, steps, scale)?;
+    let coding = Coding { dtype: node.dtype(index)?, scale, zero: node.optional(index + 2) };
+    integers::restored(b, node.input(index)?, real, Weight { counts: steps, scale }, coding)
 }
 
 /// `y` in the steps of the scale that is input `index`, from the zero point after that.
@@ -64,7 +68,9 @@ fn quantized(b: &mut Builder, node: &Reader, y: ValueId, index: usize, axis: i64
     node.gives(dtype);
     let scale = spread(b, node.input(index)?, y, axis)?;
     let zero = node.optional(index + 1).map(|zero| spread(b, zero, y, axis)).transpose()?;
-    steps(b, y, scale, zero, dtype)
+    let bytes = steps(b, y, scale, zero, dtype)?;
+    integers::note_rounding(b, y, bytes, Coding { dtype, scale, zero });
+    Ok(bytes)
 }
 
 fn steps(b: &mut Builder, y: ValueId, scale: ValueId, zero: Option<ValueId>, dtype: DataType) -> Made {
