@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{MAIN_SEPARATOR, Path};
 
 use fatwood::datasets::Split;
 use fatwood::models::{Classifier, Problem};
 use fatwood::runs::{Augmentation, ClassWeights, Event, Freeze, Measure, OptimizerKind, Scoring, Training};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::scores::{READER, scoring, workplace};
 use crate::{assert_close, fixture, floats, read_json};
@@ -101,6 +101,41 @@ fn a_run_of_each_kind_of_model_resumes_calibrates_scores_and_exports() {
             chosen.sort_unstable();
             assert_eq!(chosen, scored.rows[0].guesses);
         }
+    }
+}
+
+#[test]
+fn wrong_training_labels_are_named_and_a_resume_remembers_them() {
+    const WRONG: [usize; 4] = [3, 14, 25, 36];
+    let pixels: Vec<_> = (0..48).map(|index| [[200, 60 + index], [60 + index, 200]][index % 2]).collect();
+    let labels: Vec<_> = (0..48).map(|index| [(index + usize::from(WRONG.contains(&index))) % 2]).collect();
+    let folder = workplace(&json!({"pixels": pixels, "labels": labels}));
+    for multi_label in [false, true] {
+        let mut training = training(folder.path(), &format!("whole-{multi_label}"));
+        training.multi_label = multi_label;
+        training.validation = Some(0.1);
+        training.lr = Some(0.01);
+        let page = fs::read_to_string(training.run().unwrap().report).unwrap();
+        let (before, doubted) = page.split_once(" in the training set").unwrap();
+        let held_out = before.split_once("Likely wrong labels").unwrap().1;
+        let named = |part: &str| {
+            (0..48).filter(|index| part.contains(&format!("{MAIN_SEPARATOR}{index}.png"))).collect()
+        };
+        let mut all: Vec<usize> = named(doubted);
+        assert!(all.len() >= 2, "{all:?}");
+        all.extend(named(held_out));
+        all.sort_unstable();
+        assert_eq!(all, WRONG);
+
+        let stopped = folder.path().join(format!("stopped-{multi_label}"));
+        training.out = Some(stopped.clone());
+        let stop = |event: Event<'_>| match event {
+            Event::Step(step) if step.progress.epoch == 2 => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        };
+        training.run_with(stop).unwrap_err();
+        training.resume = true;
+        assert!(fs::read_to_string(training.run().unwrap().report).unwrap() == page);
     }
 }
 

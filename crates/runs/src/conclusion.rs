@@ -58,6 +58,11 @@ pub(crate) fn conclude(
         scored.add_suspects(feed, &done.suspects, name);
     }
 
+    let doubted = journal.doubts.suspects(&feeds.train);
+    if let Some((scored, doubted)) = scored.as_mut().zip(doubted.as_ref()) {
+        scored.add_suspects(&feeds.train, doubted, "the training set");
+    }
+
     let path = journal.folder()?.file(REPORT);
     let settings = &journal.record.settings;
     let report = Report {

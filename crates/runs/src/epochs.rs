@@ -11,7 +11,7 @@ use crate::feed::Feed;
 use crate::journal::Journal;
 use crate::metrics::Line;
 use crate::settings::Loop;
-use crate::{Epoch, Evaluation, Event, Score, Task};
+use crate::{Epoch, Evaluation, Event, Score, Task, doubts};
 
 /// A run that is ready to train.
 pub(crate) struct Epochs<'a> {
@@ -74,7 +74,15 @@ impl Epochs<'_> {
     /// Trains to the end of the epoch.
     fn train(&mut self, journal: &mut Journal, watcher: &mut Watcher) -> Result<Score, Error> {
         let (mut told, mut halted) = (Ok(()), Ok(()));
+        let feed = self.train;
+        let epoch = self.trainer.progress().epoch;
+        let is_watched = self.validation.is_some() && doubts::can_watch(&journal.record.settings, epoch);
+        let order = is_watched.then(|| feed.order(epoch));
         let mut after = |step: &Step, trainer: &mut Loop| {
+            if let (Some(order), Some(outputs)) = (&order, trainer.predictions().first()) {
+                let start = step.progress.batch * journal.record.settings.batch_size.unwrap_or_default();
+                journal.doubts.add(feed, &order[start..], outputs.view());
+            }
             if let (Some(average), Some(decay), true) =
                 (&mut journal.average, journal.record.settings.ema, step.updated)
             {

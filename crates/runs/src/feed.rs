@@ -73,6 +73,11 @@ impl Feed {
         self.samples.items().count()
     }
 
+    /// The samples of all shares, in the order of `epoch`.
+    pub(crate) fn order(&self, epoch: usize) -> Vec<usize> {
+        self.batches.order(epoch)
+    }
+
     /// Whether a frozen backbone was run once, for all epochs.
     pub(crate) fn has_features(&self) -> bool {
         self.features

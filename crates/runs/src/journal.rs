@@ -8,6 +8,7 @@ use fatwood_nn::{Network, Weights};
 
 use crate::Training;
 use crate::course::Course;
+use crate::doubts::Doubts;
 use crate::error::{Error, ErrorKind};
 use crate::folder::{CHECKPOINT, Folder, METRICS, MODEL, RECORD};
 use crate::metrics::{History, Line};
@@ -28,6 +29,7 @@ const WORK_PER_CHECKPOINT: u32 = 20;
 pub(crate) struct Journal {
     pub record: Record,
     pub history: History,
+    pub doubts: Doubts,
     pub course: Course,
     /// The epoch after which the run finishes early.
     early_end: Option<usize>,
@@ -70,6 +72,7 @@ impl Journal {
         Ok(Self {
             record,
             history: History::default(),
+            doubts: Doubts::default(),
             course,
             early_end: None,
             reopens: false,
@@ -181,6 +184,7 @@ impl Journal {
             logged = noted.ok_or_else(|| ErrorKind::Folder.at(&path, "is not a run's checkpoint"))?;
             trainer.model_mut().load(&file).map_err(damaged)?;
             trainer.restore(&file).map_err(damaged)?;
+            self.doubts = Doubts::read(&file)?;
         }
         self.folder.iter_mut().try_for_each(|folder| folder.rewind(logged))?;
         self.folder.iter().try_for_each(|folder| folder.list_held_out(&self.record))?;
@@ -240,6 +244,7 @@ impl Journal {
         let model = model.into_iter().map(|(key, tensor)| (format!("model.{key}"), tensor));
         let weights =
             model.chain(learning.into_iter().flatten().map(|(key, tensor)| (key + LEARNING, tensor)));
+        let weights = weights.chain(self.doubts.tensor()?);
         fatwood_weights::save_with_metadata(folder.file(CHECKPOINT), weights.chain(state.tensors()), notes)
             .map_err(damaged)?;
         folder.keep_best(&[best]);

@@ -5,6 +5,7 @@ mod calibration;
 mod conclusion;
 mod course;
 mod data;
+mod doubts;
 mod epochs;
 mod error;
 mod evaluation;

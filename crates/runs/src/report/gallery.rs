@@ -98,8 +98,8 @@ pub(crate) fn suspects(scored: &Scored, caption: &dyn Fn(&Mistake) -> Markup) ->
     html! {
         h2 { "Likely wrong labels" }
         p.note {
-            "The model is as sure of another answer here as it usually is where that answer is right. Look at these \
-             samples: each is labelled wrongly, or is a hard case."
+            "The model is sure of another answer or, for a sample that it trained on, preferred another until it learnt \
+             the label by heart. Each of these is labelled wrongly, or is a hard case."
         }
         @for Suspects { samples, all, cards } in &scored.suspects {
             h3 { @if all.is_empty() { "None" } @else { (all.len()) } " in " (samples) }

@@ -92,7 +92,8 @@ impl Report<'_> {
             @if let Some(temperature) = self.history.temperature {
                 p.note.below {
                     (format!("The kept weights were then calibrated on the validation set, with a temperature of {temperature:.2}. "))
-                    "The test score and all that follows are of the calibrated model."
+                    @if self.history.test.is_some() { "The test score and all below are" } @else { "All below is" }
+                    " of the calibrated model."
                 }
             }
         }

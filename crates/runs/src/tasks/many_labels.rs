@@ -2,12 +2,12 @@
 
 use fatwood_datasets::Collection;
 use fatwood_models::Problem;
-use fatwood_nn::ndarray::ArrayView2;
+use fatwood_nn::ndarray::{ArrayView1, ArrayView2};
 use fatwood_trainer::Targets;
 use maud::{Markup, html};
 
 use super::label_loss::{AllRight, LabelLoss};
-use super::{LearningTask, Tally, class_weights, dense, entropy, thresholds};
+use super::{Dissent, LearningTask, Tally, class_weights, dense, entropy, thresholds};
 use crate::error::{Error, ErrorKind};
 use crate::evaluation::statistics::{mean, share};
 use crate::evaluation::{Ledger, Usual};
@@ -18,6 +18,8 @@ use crate::{ClassScore, Evaluation, Measure, Mistake, Tradeoff, Training};
 const THRESHOLDS: [f64; 7] = [0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9];
 /// The most labels that a caption names in one line.
 const NAMED: usize = 6;
+/// A label is doubted from this probability against it. Among many labels some are always near a half.
+const SURE: f32 = 0.7;
 
 pub(crate) struct ManyLabels {
     /// The probability from which a label counts as given, if not the usual one.
@@ -69,6 +71,14 @@ impl LearningTask for ManyLabels {
 
     fn least_loss(&self, smoothing: f64, _: usize) -> f64 {
         entropy(smoothing / 2.0) + entropy(1.0 - smoothing / 2.0)
+    }
+
+    fn dissent(&self, logits: ArrayView1<f32>, labels: &[u32]) -> Dissent {
+        let against =
+            |class: usize| if labels.contains(&(class as u32)) { -logits[class] } else { logits[class] };
+        let class = (0..logits.len()).max_by(|&a, &b| against(a).total_cmp(&against(b))).unwrap_or(0);
+        let prob = 1.0 / (1.0 + (-against(class)).exp());
+        Dissent { class, prob, margin: prob - SURE }
     }
 
     fn tally(&self, samples: &Collection) -> Box<dyn Tally> {
@@ -153,10 +163,12 @@ impl Tally for Count {
     }
 
     fn finish(self: Box<Self>) -> Evaluation {
-        let is_sure = |mistake: &Mistake, usual: Usual| match mistake.labels.contains(&mistake.guess) {
+        let is_unusual = |mistake: &Mistake, usual: Usual| match mistake.labels.contains(&mistake.guess) {
             true => usual.others.is_some_and(|others| mistake.prob <= others),
             false => usual.own.is_some_and(|own| mistake.prob >= own),
         };
+        let is_sure =
+            |mistake: &Mistake, usual| mistake.dissent() > SURE.into() && is_unusual(mistake, usual);
         let mut done = self.ledger.finish(|_| true, is_sure);
         let balanced = |class: &ClassScore| {
             let others = done.rows.len() - class.samples;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use fatwood_datasets::Collection;
 use fatwood_models::Problem;
-use fatwood_nn::ndarray::{Array2, ArrayView2};
+use fatwood_nn::ndarray::{Array2, ArrayView1, ArrayView2};
 use fatwood_trainer::Targets;
 use maud::Markup;
 
@@ -44,11 +44,24 @@ pub(crate) trait LearningTask {
     /// The loss of perfect answers to targets with this much `smoothing`.
     fn least_loss(&self, smoothing: f64, classes: usize) -> f64;
 
+    /// What one sample's `logits` hold most against its `labels`.
+    fn dissent(&self, logits: ArrayView1<f32>, labels: &[u32]) -> Dissent;
+
     /// Starts to score these `samples`.
     fn tally(&self, samples: &Collection) -> Box<dyn Tally>;
 
     /// The report's part on held-out samples.
     fn sections(&self, scored: &Scored) -> Markup;
+}
+
+/// The answer by which a model would most like to differ from a sample's labels.
+pub(crate) struct Dissent {
+    /// The class that it would give, or take away.
+    pub class: usize,
+    /// The probability of that answer.
+    pub prob: f32,
+    /// By how much that is more than the labels can bear. Above 0 it speaks against them.
+    pub margin: f32,
 }
 
 /// An [`Evaluation`] in the making.

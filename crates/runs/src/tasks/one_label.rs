@@ -2,11 +2,11 @@
 
 use fatwood_datasets::Collection;
 use fatwood_models::Problem;
-use fatwood_nn::ndarray::{Array1, ArrayView2};
+use fatwood_nn::ndarray::{Array1, ArrayView1, ArrayView2};
 use fatwood_trainer::{Accuracy, CrossEntropy, Targets};
 use maud::{Markup, html};
 
-use super::{LearningTask, Tally, class_weights, entropy, thresholds};
+use super::{Dissent, LearningTask, Tally, class_weights, entropy, thresholds};
 use crate::error::{Error, ErrorKind};
 use crate::evaluation::statistics::{mean, share};
 use crate::evaluation::{Ledger, Usual};
@@ -61,6 +61,16 @@ impl LearningTask for OneLabel {
     fn least_loss(&self, smoothing: f64, classes: usize) -> f64 {
         let spread = smoothing / classes as f64;
         entropy(1.0 - smoothing + spread) + (classes - 1) as f64 * entropy(spread)
+    }
+
+    fn dissent(&self, logits: ArrayView1<f32>, labels: &[u32]) -> Dissent {
+        let label = labels[0] as usize;
+        let others = (0..logits.len()).filter(|&class| class != label);
+        let class = others.max_by(|&a, &b| logits[a].total_cmp(&logits[b])).unwrap_or(label);
+        let largest = logits[class].max(logits[label]);
+        let sum = logits.fold(0.0, |sum, logit| sum + (logit - largest).exp());
+        let [prob, own] = [class, label].map(|class| (logits[class] - largest).exp() / sum);
+        Dissent { class, prob, margin: prob - own }
     }
 
     fn tally(&self, samples: &Collection) -> Box<dyn Tally> {
