@@ -11,6 +11,8 @@ use crate::Score;
 
 /// How many of the worst mistakes are kept.
 const MISTAKES: usize = 24;
+/// A mistake so sure is a suspect, even where the model is usually surer still.
+const CERTAIN: f64 = 0.95;
 /// The most outputs of a split that are held at once.
 pub(crate) const MAX_KEPT: usize = 1 << 26;
 
@@ -114,8 +116,9 @@ impl Ledger {
             let per = |mass: f64, count: usize| (count > 0).then(|| mass / count as f64);
             Usual { own: per(own, samples), others: per(all - own, rows.len() - samples) }
         };
-        let is_suspect =
-            |mistake: &&Mistake| mistake.dissent() > 0.5 && is_sure(mistake, usual(mistake.guess));
+        let is_suspect = |mistake: &&Mistake| {
+            mistake.dissent() > CERTAIN || mistake.dissent() > 0.5 && is_sure(mistake, usual(mistake.guess))
+        };
         let accuracy = share(rows.len() - mistakes.len(), rows.len()).unwrap_or(0.0);
         mistakes.sort_by(|a, b| b.loss.total_cmp(&a.loss));
         let mut suspects: Vec<_> = mistakes.iter().filter(is_suspect).cloned().collect();

@@ -47,7 +47,7 @@ pub struct Evaluation {
     /// The wrong guesses with the largest loss, worst first; at most 24.
     pub mistakes: Vec<Mistake>,
     /// The mistakes in which the label is likely at fault, the likeliest first: the model is at least as sure of
-    /// its answer as it is, on average, of the samples that are labelled so.
+    /// its answer as it is, on average, of the samples that are labelled so, or gives it over 0.95.
     pub suspects: Vec<Mistake>,
     /// Each picture or clip, in the data's order.
     #[serde(skip)]
