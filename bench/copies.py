@@ -119,7 +119,7 @@ def times() -> None:
     clothes = np.load(SCRATCH / "clothes.npz")["images"]
     turned = np.concatenate([np.rot90(clothes, turns, (1, 2)) for turns in range(4)])
     noise = random.integers(0, 4, (200_000, 28, 28), np.uint8)
-    rows = [["Pictures", "Count", "Seconds", "Peak MiB", "In groups"]]
+    rows = [["Pictures", "Count", "Seconds", "In groups"]]
     for name, images in [
         ("Fashion-MNIST, in four turns", turned[:50_000]),
         ("", turned[:200_000]),
@@ -129,7 +129,7 @@ def times() -> None:
         np.savez(SCRATCH / "many.npz", images=images, labels=np.zeros(len(images), np.int64))
         done = run(FATWOOD, "data", "info", SCRATCH / "many.npz")
         grouped = re.findall(r"copies: (\d+ samples in \d+)", done.output)
-        rows.append([name, f"{len(images):,}", f"{done.seconds:.1f}", f"{done.peak_mib:.0f}", *(grouped or ["none"])])
+        rows.append([name, f"{len(images):,}", f"{done.seconds:.1f}", *(grouped or ["none"])])
     table("`data info`, whole process", rows)
 
 

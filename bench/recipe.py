@@ -1,7 +1,7 @@
 """The accuracy of the default recipe, with timm's pretrained ResNet-18.
 
-Run n draws 100 Fashion-MNIST pictures of each class with seed n, trains with that seed, and is scored on the first
-4,000 of the test set. With FATWOOD_BCCD, as for `copies.py`, it is also compared with timm's own transforms on cells.
+Each seed draws 100 Fashion-MNIST pictures of each class to train on, and 300 others to test on, and is the run's
+seed too. With FATWOOD_BCCD, as for `copies.py`, it is also compared with timm's own transforms on cells.
 """
 
 import os
@@ -16,7 +16,7 @@ from PIL import Image
 from tune import CLASSES, MODEL
 
 DATA = SCRATCH / "recipe"
-SEEDS, CELL_SIDE, EPOCHS = range(3), 64, 15
+SEEDS, CELL_SIDE, EPOCHS = (100, 101, 102), 64, 15
 
 
 def ours(data: str, side: int, seed: int) -> list[str]:
@@ -27,19 +27,17 @@ def ours(data: str, side: int, seed: int) -> list[str]:
 
 
 def clothes() -> None:
-    arrays = {}
-    for split in ("train", "test"):
-        run(FATWOOD, "data", "export", "fashion-mnist", "--split", split, "--out", SCRATCH / "split.npz")
-        arrays[split] = dict(np.load(SCRATCH / "split.npz"))
+    run(FATWOOD, "data", "export", "fashion-mnist", "--out", SCRATCH / "clothes.npz")
+    arrays = dict(np.load(SCRATCH / "clothes.npz"))
     rows = [["Seed", "Validation", "Test"]]
     for seed in SEEDS:
         random = np.random.default_rng(seed)
-        drawn = [random.permutation(np.flatnonzero(arrays["train"]["labels"] == label))[:100] for label in range(10)]
         shutil.rmtree(DATA / "clothes", ignore_errors=True)
-        for split, chosen in (("train", np.concatenate(drawn)), ("test", np.arange(4000))):
-            for row in chosen:
-                folder = DATA / "clothes" / split / CLASSES[arrays[split]["labels"][row]]
-                write(Image.fromarray(arrays[split]["images"][row]), folder / f"{row}.png")
+        for label, name in enumerate(CLASSES):
+            drawn = random.permutation(np.flatnonzero(arrays["labels"] == label))
+            for split, chosen in (("train", drawn[:100]), ("test", drawn[100:400])):
+                for row in chosen:
+                    write(Image.fromarray(arrays["images"][row]), DATA / "clothes" / split / name / f"{row}.png")
         rows.append([str(seed), *ours("clothes", 96, seed)])
         print(*rows[-1], flush=True)
     table("1,000 Fashion-MNIST pictures at 96 pixels", rows)
@@ -53,7 +51,7 @@ def timms(seed: str) -> None:
     from torchvision.datasets import ImageFolder
 
     torch.manual_seed(int(seed))
-    model = timm.create_model(MODEL, pretrained=True, num_classes=len(CELL_CLASSES))
+    model = timm.create_model(f"hf-hub:{MODEL}", pretrained=True, num_classes=len(CELL_CLASSES))
     model = model.to(memory_format=torch.channels_last)
     config = timm.data.resolve_data_config({"input_size": (3, CELL_SIDE, CELL_SIDE)}, model=model)
     held = set((DATA / "run-cells/held-out.txt").read_text().splitlines())
@@ -74,17 +72,16 @@ def timms(seed: str) -> None:
 
 
 def colour() -> None:
-    rows = [["Seed", "fatwood", "timm"]]
-    for seed in SEEDS:
-        shutil.rmtree(DATA / "cells", ignore_errors=True)
-        for part, split, most in (("trainval", "train", 40), ("test", "test", None)):
-            found = list(cells(part))
-            shuffled = [found[place] for place in np.random.default_rng(seed).permutation(len(found))]
-            for kind in CELL_CLASSES:
-                for name, _, photo, box in [cell for cell in shuffled if cell[1] == kind][:most]:
-                    write(photo.crop(box), DATA / "cells" / split / kind / f"{name}.png")
-        rows.append([str(seed), ours("cells", CELL_SIDE, seed)[-1], accuracy(peer(timms, seed))])
-    table(f"Test accuracy from 120 cells at {CELL_SIDE} pixels", rows)
+    seed = SEEDS[0]
+    shutil.rmtree(DATA / "cells", ignore_errors=True)
+    for part, split, most in (("trainval", "train", 40), ("test", "test", None)):
+        found = list(cells(part))
+        shuffled = [found[place] for place in np.random.default_rng(seed).permutation(len(found))]
+        for kind in CELL_CLASSES:
+            for name, _, photo, box in [cell for cell in shuffled if cell[1] == kind][:most]:
+                write(photo.crop(box), DATA / "cells" / split / kind / f"{name}.png")
+    scores = [ours("cells", CELL_SIDE, seed)[-1], accuracy(peer(timms, seed))]
+    table(f"Test accuracy from 120 cells at {CELL_SIDE} pixels", [["fatwood", "timm"], scores])
 
 
 def compare() -> None:
