@@ -18,9 +18,9 @@ impl Python {
         if !python.path().exists() || fs::read(&installed).ok() != fs::read(&wanted).ok() {
             eprintln!("Installing the Python packages of {requirements} into {}", python.folder.display());
             run(command("python3").args(["-m", "venv"]).arg(&python.folder))?;
-            // uv installs PyTorch several times faster than pip does.
-            run(&mut python.command("-m pip install --quiet uv"))?;
-            run(python.command("-m uv pip install --native-tls --quiet --requirement").arg(requirements))?;
+            // uv installs PyTorch several times faster than pip does. Its flags change from release to release.
+            run(&mut python.command("-m pip install --quiet uv==0.14.0"))?;
+            run(python.command("-m uv pip install --system-certs --quiet --requirement").arg(requirements))?;
             fs::copy(wanted, &installed).map_err(at(&installed))?;
         }
         Ok(python)
