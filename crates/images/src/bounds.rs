@@ -29,6 +29,11 @@ impl Bounds {
         [x, y, x + width, y + height].into()
     }
 
+    /// All of a picture of this height and width.
+    pub fn whole([height, width]: [usize; 2]) -> Self {
+        [0.0, 0.0, width as f32, height as f32].into()
+    }
+
     /// From left to right.
     pub fn width(self) -> f32 {
         self.x1 - self.x0

@@ -108,6 +108,23 @@ impl Frame {
         resize::resize_and_crop(self, size, filter, origin, crop)
     }
 
+    /// On a grey ground of this `size`, with its top left `corner` at that row and column.
+    ///
+    /// # Errors
+    /// If it does not fit there.
+    pub fn padded(&self, size: [usize; 2], corner: [usize; 2], fill: u8) -> Result<Self> {
+        check_size(size)?;
+        let [top, left] = corner;
+        let bottom = top.saturating_add(self.height());
+        let right = left.saturating_add(self.width());
+        if bottom > size[0] || right > size[1] {
+            return Err(Error::input(format_args!("{self:?} does not fit in {size:?} at {corner:?}")));
+        }
+        let mut pixels = Array3::from_elem([size[0], size[1], 3], fill);
+        pixels.slice_mut(ndarray::s![top..bottom, left..right, ..]).assign(&self.view());
+        Self::from_array(pixels)
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         self.pixels.as_slice().expect("a frame is in row order")
     }

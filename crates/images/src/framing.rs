@@ -1,6 +1,6 @@
 //! From a picture to a detector's input, and from its boxes back to the picture.
 
-use ndarray::{Array3, s};
+use ndarray::Array3;
 use serde::{Deserialize, Serialize};
 
 use crate::settings::MAX_SIDE;
@@ -41,7 +41,8 @@ pub enum Sizing {
 ///
 /// let framing = Framing::new(Sizing::Letterbox { size: [64, 64], stride: None, fill: 114 });
 /// let fitted = framing.fit(&Frame::from_array(Array3::zeros((100, 200, 3)))?)?;
-/// assert_eq!(fitted.to_picture([0.0, 16.0, 32.0, 48.0].into()), Bounds::from([0.0, 0.0, 100.0, 100.0]));
+/// let bounds = fitted.placement().to_picture([0.0, 16.0, 32.0, 48.0].into());
+/// assert_eq!(bounds, Bounds::from([0.0, 0.0, 100.0, 100.0]));
 /// # Ok::<(), fatwood_images::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,9 +65,18 @@ pub struct Framing {
 #[derive(Clone, Debug)]
 pub struct Fitted {
     frame: Frame,
-    /// Where the picture lies in `frame`.
-    content: Bounds,
-    picture_size: [usize; 2],
+    placement: Placement,
+}
+
+/// Where a picture lies in a network's input. Sizes are a height and a width.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Placement {
+    /// The size of the picture itself.
+    pub picture: [usize; 2],
+    /// The size of the input.
+    pub frame: [usize; 2],
+    /// The whole picture, in pixels of the input.
+    pub content: Bounds,
 }
 
 impl Framing {
@@ -110,28 +120,31 @@ impl Framing {
         [self.mean.len(), height, width]
     }
 
+    /// Where a picture of this height and width comes to lie.
+    pub fn place(&self, picture: [usize; 2]) -> Placement {
+        let size @ [height, width] = self.sizing.resized(picture);
+        let frame = self.sizing.with_bars(size);
+        let corner = [(frame[1] - width) / 2, (frame[0] - height) / 2, width, height];
+        Placement { picture, frame, content: Bounds::from_corner(corner.map(|pixels| pixels as f32)) }
+    }
+
     /// The picture at its new size.
     ///
     /// # Errors
     /// Those of [`check`](Self::check), and if memory is short.
     pub fn fit(&self, picture: &Frame) -> Result<Fitted> {
         self.check()?;
-        let picture_size = [picture.height(), picture.width()];
-        let size @ [height, width] = self.sizing.resized(picture_size);
+        let placement = self.place([picture.height(), picture.width()]);
+        let size = self.sizing.resized(placement.picture);
         let mut frame = match self.filter {
             Some(filter) => picture.resize_and_crop(size, filter, [0, 0], size)?,
             None => resize::interpolate(picture, size)?,
         };
-        let whole = self.sizing.with_bars(size);
-        let top = (whole[0] - height) / 2;
-        let left = (whole[1] - width) / 2;
         if let Sizing::Letterbox { fill, .. } = self.sizing {
-            let mut pixels = Array3::from_elem([whole[0], whole[1], 3], fill);
-            pixels.slice_mut(s![top..top + height, left..left + width, ..]).assign(&frame.view());
-            frame = Frame::from_array(pixels)?;
+            let corner = [placement.content.y0, placement.content.x0].map(|edge| edge as usize);
+            frame = frame.padded(placement.frame, corner, fill)?;
         }
-        let content = Bounds::from_corner([left, top, width, height].map(|pixels| pixels as f32));
-        Ok(Fitted { frame, content, picture_size })
+        Ok(Fitted { frame, placement })
     }
 
     /// The network's C,H,W input for a `fitted` picture.
@@ -145,7 +158,11 @@ impl Framing {
         Array3::from_shape_vec(normalization.shape(), values).map_err(Error::input)
     }
 
-    fn normalization(&self, size: [usize; 2]) -> Result<Preprocess> {
+    /// What makes the network's input of a frame of this `size`.
+    ///
+    /// # Errors
+    /// Those of [`check`](Self::check).
+    pub fn normalization(&self, size: [usize; 2]) -> Result<Preprocess> {
         Preprocess::builder(Resize::Exact(size)).scale(self.scale).normalize(&self.mean, &self.std).build()
     }
 }
@@ -193,23 +210,32 @@ impl Fitted {
         &self.frame
     }
 
-    /// The height and width that the picture had.
-    pub fn picture_size(&self) -> [usize; 2] {
-        self.picture_size
+    /// Where the picture lies in the [`frame`](Self::frame).
+    pub fn placement(&self) -> Placement {
+        self.placement
     }
+}
 
-    /// A box in pixels of the [`frame`](Self::frame), in those of the picture.
+impl Placement {
+    /// A box in pixels of the input, in those of the picture.
     pub fn to_picture(&self, bounds: Bounds) -> Bounds {
-        let Self { content, picture_size: [height, width], .. } = *self;
+        let Self { content, picture: [height, width], .. } = *self;
         let bounds = bounds.moved(-content.x0, -content.y0);
         bounds.scaled(width as f32 / content.width(), height as f32 / content.height())
+    }
+
+    /// A box in pixels of the picture, in those of the input.
+    pub fn to_frame(&self, bounds: Bounds) -> Bounds {
+        let Self { content, picture: [height, width], .. } = *self;
+        let bounds = bounds.scaled(content.width() / width as f32, content.height() / height as f32);
+        bounds.moved(content.x0, content.y0)
     }
 }
 
 /// A picture that has its size already.
 impl From<Frame> for Fitted {
     fn from(frame: Frame) -> Self {
-        let content = [0, 0, frame.width(), frame.height()].map(|edge| edge as f32).into();
-        Self { content, picture_size: [frame.height(), frame.width()], frame }
+        let size = [frame.height(), frame.width()];
+        Self { placement: Placement { picture: size, frame: size, content: Bounds::whole(size) }, frame }
     }
 }

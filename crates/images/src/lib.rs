@@ -24,7 +24,7 @@ pub use draw::{distinct_colour, draw_dot};
 pub use error::{Error, ErrorKind, Result};
 pub use format::Format;
 pub use frame::{Frame, MAX_PIXELS};
-pub use framing::{Fitted, Framing, Sizing};
+pub use framing::{Fitted, Framing, Placement, Sizing};
 pub use list::{EXTENSIONS, is_image_path, list_frames};
 pub use marks::{Mark, draw_boxes};
 pub use ndarray;
@@ -32,10 +32,10 @@ pub use preprocess::Preprocess;
 pub use resize::Filter;
 pub use settings::{PreprocessBuilder, Resize, Rounding};
 
-/// What `fatwood-video-io` builds on. It may change in any version.
+/// What `fatwood-video-io` and `fatwood-datasets` build on. It may change in any version.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::decode::catch_panic;
+    pub use crate::decode::{catch_panic, stored_size};
     pub use crate::error::about;
     pub use crate::frame::check_size;
     pub use crate::list::{has_extension, list};

@@ -49,7 +49,7 @@ impl Mark {
 /// important marks should come first. What lies outside the frame, or at NaN, is left out.
 pub fn draw_boxes(frame: &mut ArrayViewMut3<'_, u8>, marks: &[Mark]) {
     let (height, width, _) = frame.dim();
-    let whole = Bounds::from([0.0, 0.0, width as f32, height as f32]);
+    let whole = Bounds::whole([height, width]);
     let line = (whole.area().sqrt() / LINES).max(LEAST_LINE).round();
     let pen = (line / 8.0).round();
 

@@ -2,6 +2,8 @@
 
 use ndarray::{ArrayView3, Axis};
 
+use crate::Bounds;
+
 /// What makes a stored picture upright: first a transposition, then reversals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Orientation {
@@ -18,6 +20,16 @@ impl Orientation {
             reverse_rows: matches!(number, 3 | 4 | 7 | 8),
             reverse_columns: matches!(number, 2 | 3 | 6 | 7),
         }
+    }
+
+    /// A box on a picture of the `stored` size, on the upright one.
+    pub fn turn(self, bounds: Bounds, stored: [usize; 2]) -> Bounds {
+        let whole = Bounds::whole(self.size(stored));
+        let Bounds { x0, y0, x1, y1 } = bounds;
+        let [x0, y0, x1, y1] = if self.transpose { [y0, x0, y1, x1] } else { [x0, y0, x1, y1] };
+        let [x0, x1] = if self.reverse_columns { [whole.x1 - x1, whole.x1 - x0] } else { [x0, x1] };
+        let [y0, y1] = if self.reverse_rows { [whole.y1 - y1, whole.y1 - y0] } else { [y0, y1] };
+        Bounds { x0, y0, x1, y1 }
     }
 
     /// From a video's display matrix, which takes (x, y) to (ax + cy, bx + dy), to the nearest quarter turn.

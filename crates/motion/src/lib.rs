@@ -8,7 +8,7 @@ mod frame;
 mod lanes;
 mod points;
 
-pub use boxes::{BoxTracker, Detection, write_mot};
+pub use boxes::{BoxTracker, Detection, assign, write_mot};
 pub use error::{Error, ErrorKind, Result};
 pub use flow::{Quality, flow_colours, flow_scale, optical_flow, write_flo};
 pub use ndarray;

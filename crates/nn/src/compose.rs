@@ -84,6 +84,12 @@ impl Sequential {
         self.children += 1;
         self
     }
+
+    /// Its layers one by one, with nested sequences spread out, for a [`Module`] that needs the values between them.
+    /// Each keeps its keys.
+    pub fn layers(&self) -> impl Iterator<Item = Layer> {
+        self.chain.iter().map(|node| Layer { chain: vec![node.clone()] })
+    }
 }
 
 impl From<Sequential> for Layer {

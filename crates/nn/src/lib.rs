@@ -41,7 +41,9 @@ pub use layers::{
     AvgPool2d, BatchNorm, Conv2d, Dropout, Flatten, GlobalAvgPool, Linear, MaxPool2d, Pair, Relu, WindowInfo,
 };
 pub use module::Module;
-pub use modules::{Embedding, Hardsigmoid, Hardswish, Relu6, Sigmoid, Silu, Softmax, StochasticDepth, Tanh};
+pub use modules::{
+    Embedding, GroupNorm, Hardsigmoid, Hardswish, Relu6, Sigmoid, Silu, Softmax, StochasticDepth, Tanh,
+};
 pub use ndarray;
 pub use network::Network;
 pub use offload::{Offload, OffloadProgram};

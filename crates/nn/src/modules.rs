@@ -99,3 +99,59 @@ impl Module for Embedding {
         g.gather(table, indices)
     }
 }
+
+/// Normalizes each sample of N,C,… within groups of its channels, as `torch.nn.GroupNorm`.
+#[derive(Clone, Copy, Debug)]
+pub struct GroupNorm {
+    groups: usize,
+}
+
+impl GroupNorm {
+    const EPSILON: f32 = 1e-5;
+
+    /// The number of `groups` must divide that of the channels.
+    pub fn new(groups: usize) -> Self {
+        Self { groups }
+    }
+
+    /// For each sample and channel, the mean over the channel's group.
+    fn mean(self, g: &mut Scope, x: ValueId) -> Result<ValueId, Error> {
+        let shape = g.shape(x);
+        let each = g.mean(x, &(2..shape.len()).collect::<Vec<_>>())?;
+        let grouped = [shape[0], self.groups, shape[1] / self.groups];
+        let channels = g.reshape(each, &grouped)?;
+        let means = g.mean(channels, &[2])?;
+        let means = g.expand(means, &grouped)?;
+        g.reshape(means, &g.shape(each))
+    }
+}
+
+impl Module for GroupNorm {
+    fn record(&self, g: &mut Scope, x: ValueId) -> Result<ValueId, Error> {
+        let shape = g.shape(x);
+        if shape.len() < 3 || shape[1].checked_rem(self.groups) != Some(0) {
+            return Err(g.error(format!(
+                "cannot part samples of {:?} into {} groups",
+                &shape[1..],
+                self.groups
+            )));
+        }
+        let mut per_channel = vec![1; shape.len() - 1];
+        per_channel[0] = shape[1];
+        let weight = g.param("weight", &[shape[1]], Fill::Constant(1.0))?;
+        let weight = g.reshape(weight, &per_channel)?;
+        let bias = g.param("bias", &[shape[1]], Fill::Constant(0.0))?;
+        let bias = g.reshape(bias, &per_channel)?;
+
+        let mean = self.mean(g, x)?;
+        let centred = g.sub(x, mean)?;
+        let squares = g.mul(centred, centred)?;
+        let variance = self.mean(g, squares)?;
+        let epsilon = g.scalar(Self::EPSILON)?;
+        let variance = g.add(variance, epsilon)?;
+        let deviation = g.sqrt(variance)?;
+        let scale = g.div(weight, deviation)?;
+        let scaled = g.mul(centred, scale)?;
+        g.add(scaled, bias)
+    }
+}

@@ -167,6 +167,11 @@ impl Decoder {
     }
 }
 
+/// A file's height and width as it is stored, and what makes it upright.
+pub fn stored_size(path: &Path) -> Result<([usize; 2], Orientation)> {
+    about(path, || Decoder::new().with_header(&read(path)?, |header| Ok((header.size, header.orientation))))
+}
+
 /// Reads the whole file, once its start shows that it is an image.
 fn read(path: &Path) -> Result<Vec<u8>> {
     let mut file = fatwood_files::open(path).map_err(Error::io)?;

@@ -49,7 +49,7 @@ fn a_letterbox_has_its_odd_row_below_and_does_not_antialias() {
     let fitted = framing.fit(&Frame::from_array(picture).unwrap()).unwrap();
     let red = framing.normalize(&fitted).unwrap().slice_move(s![0, .., ..]);
     assert_eq!(red, array![[114.0, 114.0], [20.0, 150.0], [114.0, 114.0], [114.0, 114.0]]);
-    assert_eq!(fitted.to_picture(bounds([1, 1, 2, 2])), bounds([4, 0, 8, 4]));
+    assert_eq!(fitted.placement().to_picture(bounds([1, 1, 2, 2])), bounds([4, 0, 8, 4]));
 }
 
 #[test]

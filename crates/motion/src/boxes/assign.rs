@@ -1,7 +1,9 @@
 //! The assignment of least cost, by shortest augmenting paths over the pairs that are possible.
 
-/// Pairs rows with columns, each at most once. A row that is left alone costs `alone`; `None` forbids a pair.
-pub(super) fn assign(
+/// Pairs rows with columns, each at most once, at the least total `cost`: the problem of the Hungarian method.
+///
+/// A row that is left alone costs `alone`, and `None` forbids a pair. Costs must be finite.
+pub fn assign(
     rows: usize,
     columns: usize,
     alone: f32,

@@ -5,7 +5,7 @@ mod kalman;
 
 use std::io::{self, Write};
 
-use self::assign::assign;
+pub use self::assign::assign;
 use self::kalman::Filter;
 
 /// A track that was seen fewer times than this may be a false alarm. It yields to others, and is soon forgotten.
