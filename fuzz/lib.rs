@@ -62,6 +62,23 @@ pub fn csv(bytes: &[u8]) {
     _ = Loader::new().multi_label(true).open(&table);
 }
 
+/// The first byte chooses the file: COCO's, VOC's, a picture's rows, or `data.yaml`.
+pub fn boxes(bytes: &[u8]) {
+    const PICTURE: &[u8] = b"P5 2 2 255 abcd";
+    let Some((choice, bytes)) = bytes.split_first() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let name = ["a.json", "a.xml", "a.txt", "data.yaml"][usize::from(choice % 4)];
+    for (name, bytes) in [("a.pgm", PICTURE), ("a.txt", b"0 .5 .5 .5 .5"), (name, bytes)] {
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    // A `data.yaml` may name any folder of the machine.
+    if !bytes.contains(&b'/') && !bytes.contains(&b'\\') && !bytes.windows(2).any(|pair| pair == b"..")
+        || choice % 4 != 3
+    {
+        _ = Loader::new().boxes(true).skip_bad(choice & 4 == 0).open(folder.path());
+    }
+}
+
 pub fn cifar(bytes: &[u8]) {
     _ = load(file("cifar.tar", bytes), Split::Test);
 }

@@ -16,7 +16,7 @@ use crate::stored::{copy_of, stored};
 use crate::tuning::tuning;
 
 /// Stops a run so many `steps` after the end of an `epoch`.
-fn stop(training: &Training, epoch: usize, steps: usize) {
+pub(crate) fn stop(training: &Training, epoch: usize, steps: usize) {
     let mut since = (epoch == 0).then_some(0);
     let outcome = training.run_with(|event| {
         match event {

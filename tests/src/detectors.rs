@@ -5,7 +5,7 @@ use std::path::Path;
 use fatwood::hub::Hub;
 use fatwood::images::Resize;
 use fatwood::models::{self, AnswerOptions, Classifier, Detection, Detector};
-use fatwood::nn::{Named, Weights};
+use fatwood::nn::Weights;
 use fatwood::trainer::{Mode, Model};
 use serde_json::{Value, json};
 
@@ -80,14 +80,10 @@ fn detrs_gradients_match_and_its_early_layers_are_frozen() {
     let expected = Weights::open(fixture("detectors/gradients.safetensors")).unwrap();
     let mut network = detr().network().unwrap().clone();
     let x = values(&expected, "x");
-    let inputs: Named<_> = [("", x.view())].into();
-    let outputs = network.forward_named(&inputs, Mode::Train { seed: 0 }).unwrap();
+    let mut gradient = network.forward(x.view(), Mode::Train { seed: 0 }).unwrap().mapv(f32::cos);
     // The loss is the sum of the logits' sines and of the boxes.
-    let logits = outputs.get("logits").unwrap().mapv(f32::cos);
-    let boxes = outputs.get("pred_boxes").unwrap().mapv(|_| 1.0);
-    drop(outputs);
-    let gradients = [("logits", logits.view()), ("pred_boxes", boxes.view())].into();
-    network.backward_named(&inputs, &gradients, &mut |_, _| ()).unwrap();
+    gradient.slice_mut(fatwood::ndarray::s![.., .., 4..]).fill(1.0);
+    network.backward(x.view(), gradient.view()).unwrap();
     let memory = network.memory();
     for (key, param) in memory.params().filter(|(key, _)| !memory.is_frozen(key)) {
         assert_close(

@@ -1,5 +1,6 @@
 //! Tests that cross crates. `fixtures/make.py` made the expected values.
 
+mod boxes;
 mod classifier;
 mod configs;
 mod course;

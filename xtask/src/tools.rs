@@ -6,13 +6,14 @@ use std::process::Command;
 use crate::shell::{Result, at, cargo, command, root, run, succeeds, target};
 
 /// The targets in `fuzz`.
-const FUZZ: [&str; 13] = [
+const FUZZ: [&str; 14] = [
     "pth",
     "safetensors",
     "sentencepiece",
     "idx",
     "npz",
     "csv",
+    "boxes",
     "cifar",
     "hubconf",
     "npy",

@@ -21,10 +21,10 @@ pub(crate) enum Command {
     },
     /// Count each class, list the sizes, and name copies and the files that cannot be read
     Info {
-        /// A dataset's name, class folders, or CSV, Parquet, CIFAR, IDX or .npz files
+        /// A dataset's name, class folders, pictures with boxes, or CSV, Parquet, CIFAR, IDX or .npz files
         #[arg(value_name = "NAME_OR_PATH")]
         data: PathBuf,
-        /// Also draw ten samples of each class in this .png or .jpg file
+        /// Also draw some samples of each class, with any boxes, in this .png or .jpg file
         #[arg(long, value_name = "FILE")]
         sheet: Option<PathBuf>,
         /// Print one JSON object, with every group of copies
@@ -70,6 +70,9 @@ pub(crate) struct RowArgs {
     /// A sample has any number of labels: `cat;dog` or a list in a cell, or a column of 0 and 1 for each
     #[arg(long)]
     pub(crate) multi_label: bool,
+    /// Whether the labels are boxes, in COCO JSON, YOLO text or Pascal VOC [default: yes if the data has boxes, and no table or class folders]
+    #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    pub(crate) boxes: Option<bool>,
     /// Leave out faulty rows and unreadable pictures, and count them in a warning
     #[arg(long)]
     pub(crate) skip_bad: bool,
@@ -78,6 +81,7 @@ pub(crate) struct RowArgs {
 impl RowArgs {
     fn apply(self, loader: Loader) -> Loader {
         let loader = loader.skip_bad(self.skip_bad).multi_label(self.multi_label);
+        let loader = self.boxes.into_iter().fold(loader, Loader::boxes);
         match self.label_column {
             Some(column) => loader.label_column(column),
             None => loader,

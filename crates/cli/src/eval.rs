@@ -3,9 +3,10 @@ use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use fatwood::datasets::Split;
+use fatwood::datasets::{Loader, Split};
+use fatwood::models::Predictor;
 use fatwood::nn::Cpu;
-use fatwood::runs::{Evaluation, Scoring};
+use fatwood::runs::{BoxEvaluation, Evaluation, Scoring};
 
 use crate::compute::DeviceArgs;
 use crate::data::{LoaderArgs, RowArgs};
@@ -28,10 +29,10 @@ pub(crate) struct Args {
     /// Print one JSON object, with all scores, the confusions, the worst mistakes and the likely wrong labels
     #[arg(long)]
     json: bool,
-    /// Write a row for each sample to this file or, in place of the scores, to standard output
+    /// Write a row for each sample, or for each box, to this file or, in place of the scores, to standard output
     #[arg(long, value_name = "FILE.csv")]
     csv: Option<Option<PathBuf>>,
-    /// Also give the accuracy of the answers that are at least so sure; with several labels, give each from this probability on [default: 0.5]
+    /// Also give the accuracy of the answers that are at least so sure; with several labels, give each from this probability on [default: 0.5]; for a detector, count the boxes above it
     #[arg(long, value_name = "P")]
     threshold: Option<f64>,
     /// Write a copy of the model whose probabilities are calibrated on the data, by default on its val split
@@ -70,7 +71,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut scoring = Scoring::new(args.model, args.data);
     (scoring.split, scoring.report) = (args.split, args.report);
     [scoring.frames, scoring.threads] = [args.frames, args.threads].map(|count| count.map(NonZeroUsize::get));
-    (scoring.loader, scoring.hub) = (args.loader.loader(), crate::hub::for_models());
+    scoring.loader = args.rows.boxes.into_iter().fold(args.loader.loader(), Loader::boxes);
+    scoring.hub = crate::hub::for_models();
     scoring.label_column = args.rows.label_column;
     scoring.multi_label = args.rows.multi_label;
     scoring.threshold = args.threshold;
@@ -79,7 +81,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     scoring.skip_bad = args.rows.skip_bad;
     if args.adjustments.any() {
         let cpu = scoring.threads.map_or_else(Cpu::new, Cpu::with_threads);
-        scoring.classifier = Some(args.adjustments.open(&scoring.model).words_on(cpu.into()).build()?);
+        match args.adjustments.open(&scoring.model).words_on(cpu.into()).predictor()? {
+            Predictor::Detector(model) => scoring.detector = Some(model),
+            model => scoring.classifier = Some(model.try_into()?),
+        }
     }
     let mut display = Display::new();
     let evaluation = scoring.run_with(|event| {
@@ -96,6 +101,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         evaluation.write_csv(stdout().lock())?
     } else if args.json {
         writeln!(stdout(), "{}", serde_json::to_string(&evaluation)?)?
+    } else if let Some(boxes) = &evaluation.boxes {
+        print_boxes(&evaluation, boxes)?
     } else {
         print_table(&evaluation, args.threshold)?
     }
@@ -104,6 +111,29 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 
 fn percent(share: Option<f64>) -> String {
     share.map_or("-".into(), |share| format!("{:.1}%", 100.0 * share))
+}
+
+fn print_boxes(evaluation: &Evaluation, boxes: &BoxEvaluation) -> io::Result<()> {
+    let Evaluation { score, classes, threshold, .. } = evaluation;
+    let number = |share: Option<f64>| share.map_or("-".into(), |share| format!("{share:.3}"));
+    let [map, map50, map75] = [score.map, score.map50, score.map75].map(number);
+    let mut out = stdout().lock();
+    writeln!(out, "mAP: {map}, and {map50} at 0.5, and {map75} at 0.75, in {} pictures", score.samples)?;
+    let [small, medium, large] = [score.map_small, score.map_medium, score.map_large].map(number);
+    writeln!(out, "by size: {small} small, {medium} medium, {large} large")?;
+    writeln!(out, "    boxes       AP   at 0.5   recall  precision  class")?;
+    for class in classes.iter().filter(|class| class.samples > 0) {
+        let [all, at_half] = [class.average_precision, class.average_precision50].map(number);
+        let [recall, precision] = [class.recall(), class.precision()].map(percent);
+        let name = printable(&class.name);
+        writeln!(out, "{:9} {all:>8} {at_half:>8} {recall:>8} {precision:>10}  {name}", class.samples)?;
+    }
+    let threshold = threshold.unwrap_or_default();
+    writeln!(
+        out,
+        "at a threshold of {threshold}: {} misses, {} false alarms",
+        boxes.misses, boxes.false_alarms
+    )
 }
 
 fn print_table(evaluation: &Evaluation, asked: Option<f64>) -> io::Result<()> {

@@ -17,6 +17,7 @@ pub(crate) struct Display {
     /// For a pass over the data outside a run, or before it.
     pass: Option<ProgressBar>,
     epochs: usize,
+    has_boxes: bool,
     began: Instant,
     loss: f64,
     /// Since this process began to train.
@@ -26,12 +27,24 @@ pub(crate) struct Display {
 
 impl Display {
     pub(crate) fn new() -> Self {
-        Self { run: None, pass: None, epochs: 0, began: Instant::now(), loss: 0.0, steps: 0, samples: 0 }
+        Self {
+            run: None,
+            pass: None,
+            epochs: 0,
+            has_boxes: false,
+            began: Instant::now(),
+            loss: 0.0,
+            steps: 0,
+            samples: 0,
+        }
     }
 
     pub(crate) fn show(&mut self, event: Event<'_>) {
         match event {
-            Event::Recipe(recipe) => terminal::note(recipe),
+            Event::Recipe(recipe) => {
+                self.has_boxes = recipe.settings.boxes == Some(true);
+                terminal::note(recipe);
+            }
             Event::Pass(pass) => self.pass(pass),
             Event::Start(plan) => self.start(plan),
             Event::Step(step) => self.step(step),
@@ -88,18 +101,10 @@ impl Display {
     }
 
     fn epoch(&self, epoch @ &Epoch { number, train, validation, .. }: &Epoch) {
-        let scores = [("", Some(train)), ("; validation ", validation)].map(|(name, score)| {
-            score.map(|score| {
-                format!(
-                    "{name}loss {:.4}, accuracy {:.2}%{}",
-                    score.loss,
-                    100.0 * score.accuracy,
-                    crate::scores::deciding(epoch, score)
-                )
-            })
-        });
-        let (scores, seconds) =
-            (scores.into_iter().flatten().collect::<String>(), self.began.elapsed().as_secs_f64());
+        let brief = |score| crate::scores::brief(epoch, score, self.has_boxes);
+        let mut scores = brief(train);
+        scores.extend(validation.map(|score| format!("; validation {}", brief(score))));
+        let seconds = self.began.elapsed().as_secs_f64();
         if let Some(bar) = &self.run {
             bar.suspend(|| {
                 terminal::note(format_args!("epoch {number}/{}: {scores} ({seconds:.1} s)", self.epochs))

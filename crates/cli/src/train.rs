@@ -20,7 +20,7 @@ pub(crate) struct Args {
     /// hf:owner/name, a model's folder or an ONNX file to fine-tune; or an architecture, such as convnet, resnet18, efficientnet_b0 or convnext_tiny
     #[arg(long, required_unless_present_any = ["config", "resume", "finish"])]
     model: Option<PathBuf>,
-    /// A folder for each class, a CSV, parquet or .npz file, or a dataset's name
+    /// A folder for each class, a CSV, parquet or .npz file, or a dataset's name; or boxes in COCO JSON, YOLO text or Pascal VOC, to train a detector
     #[arg(long, value_name = "NAME_OR_PATH", required_unless_present_any = ["config", "resume", "finish"])]
     data: Option<PathBuf>,
     /// The run folder [default: a new one in runs/]
@@ -82,7 +82,7 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Samples")]
 struct SampleArgs {
-    /// Bring pictures to squares of this side, or squash them to height x width [default: the model's or the arrays']
+    /// Bring pictures to squares of this side, or squash them to height x width; for a detector, N is the longer side [default: the model's or the arrays', or by the boxes]
     #[arg(long, value_name = "N|HxW", value_parser = crate::preprocess::parse_size)]
     image_size: Option<[usize; 2]>,
     /// Frames that stand for a video clip [default: 8]
@@ -191,7 +191,7 @@ impl Args {
             let replaced = out.join("config.json");
             check_apart(&replaced, [file]).map_err(output::about(&replaced))?;
         }
-        overrule!(training, self.rows; label_column);
+        overrule!(training, self.rows; label_column, boxes);
         self.scores.apply(&mut training);
         training.multi_label |= self.rows.multi_label;
         training.skip_bad |= self.rows.skip_bad;
@@ -244,25 +244,14 @@ fn print(outcome: &Outcome, profile: bool) -> anyhow::Result<()> {
         terminal::profile(outcome.profile.clone());
     }
 
-    let (mut out, kept) = (stdout().lock(), outcome.kept);
+    let mut out = stdout().lock();
+    let kept = &outcome.kept;
     if let Some(score) = kept.validation {
-        let (accuracy, epochs) = (100.0 * score.accuracy, outcome.epochs.len());
-        writeln!(
-            out,
-            "validation accuracy: {accuracy:.2}% of {} samples, at epoch {} of {epochs}{}",
-            score.samples,
-            kept.number,
-            crate::scores::deciding(&kept, score)
-        )?;
+        let epoch = format!(", at epoch {} of {}", kept.number, outcome.epochs.len());
+        writeln!(out, "validation {}", crate::scores::summary(kept, score, &epoch))?;
     }
     if let Some(score) = outcome.test {
-        writeln!(
-            out,
-            "test accuracy: {:.2}% of {} samples{}",
-            100.0 * score.accuracy,
-            score.samples,
-            crate::scores::deciding(&kept, score)
-        )?;
+        writeln!(out, "test {}", crate::scores::summary(kept, score, ""))?;
     }
     writeln!(out, "report: {}", printable(outcome.report.display()))?;
     Ok(writeln!(out, "weights: {}", printable(outcome.weights.display()))?)

@@ -49,7 +49,7 @@ fn losses(folder: &TempDir, ranks: usize, flags: &str, out: &str) -> Vec<f64> {
     let output = mpirun(folder, &vec![&*format!("{flags} --out {out}"); ranks]).output().unwrap();
     let told = told(&output);
     let once = |text| told.matches(text).count() == 1;
-    assert!(output.status.success() && once("4 classes") && once("weights: "), "{told}");
+    assert!(output.status.success() && once(" classes; ") && once("weights: "), "{told}");
     let metrics = fs::read_to_string(folder.path().join(out).join("metrics.jsonl")).unwrap();
     let lines = metrics.lines().map(|line| line.parse::<Value>().unwrap());
     lines.flat_map(|line| ["loss", "val_loss"].map(|key| line[key].as_f64())).flatten().collect()
@@ -59,6 +59,23 @@ fn losses(folder: &TempDir, ranks: usize, flags: &str, out: &str) -> Vec<f64> {
 fn assert_close(got: &[f64], wanted: &[f64]) {
     let close = got.iter().zip(wanted).all(|(got, wanted)| (got - wanted).abs() < 1e-4);
     assert!(close && got.len() == wanted.len() && got.len() >= 16, "{got:?}\n{wanted:?}");
+}
+
+#[test]
+fn two_ranks_learn_boxes_as_one_does() {
+    let folder = TempDir::new().unwrap();
+    for n in 0..35 {
+        let path = folder.path().join(format!("boxes/{n}.png"));
+        let pixels = Array3::from_shape_fn((64, 64, 3), |(y, x, c)| (n * 31 + y * x * (n + c)) as u8);
+        fatwood::video_io::write_frame(&path, &pixels, fatwood::video_io::Channels::Last).unwrap();
+        fs::write(path.with_extension("txt"), format!("{} 0.5 0.5 0.{} 0.6", n % 2, 3 + n % 5)).unwrap();
+    }
+    // With frozen statistics, and as many cells for each box, a batch's loss is the mean of its shares'.
+    let model = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/boxes/backbone");
+    let flags =
+        format!("--model {model} --data boxes --freeze backbone --image-size 64 --augment none --epochs 4");
+    let [one, two] = [1, 2].map(|ranks| losses(&folder, ranks, &flags, &format!("run-{ranks}")));
+    assert_close(&two, &one);
 }
 
 #[test]

@@ -28,12 +28,14 @@ pub use array::AnyArray;
 #[cfg(feature = "images")]
 pub use batches::{Augment, Batch, Batches, Epoch};
 #[cfg(feature = "images")]
-pub use collection::{Collection, Splits, Survey};
+pub use collection::{Collection, Object, Splits, Survey};
 #[cfg(feature = "images")]
 pub use copies::{Copies, Twin};
 pub use dataset::{Dataset, Images};
 pub use error::{Error, ErrorKind, Result};
 pub use fatwood_fetch::{Cached, Fetcher, Progress, Source};
+#[cfg(feature = "images")]
+pub use fatwood_images::{Bounds, Framing};
 #[cfg(feature = "images")]
 pub use fatwood_video_io::{Frame, Preprocess, Resize};
 #[cfg(feature = "images")]

@@ -35,7 +35,7 @@ pub use architectures::{Architecture, convnet, mlp};
 pub use changes::PreprocessChanges;
 pub use checkpoint::Checkpoint;
 pub use classifier::Classifier;
-pub use detector::{Detection, Detector};
+pub use detector::{BoxDecoder, BoxLoss, BoxRecall, Detection, Detector};
 pub use embedding::{Embedder, Embeddings, to_unit_length};
 pub use error::{Error, ErrorKind};
 pub use fatwood_images::Bounds;

@@ -142,7 +142,10 @@ impl Open {
     pub fn network(&self) -> Result<Network, Error> {
         match Unfinished::find(&self.model)?.filter(|run| !run.takes_pictures()) {
             Some(run) => run.network(self),
-            None => self.build()?.into_trainable()?.into_network(),
+            None => match self.predictor()? {
+                Predictor::Classifier(model) => model.into_trainable()?.into_network(),
+                Predictor::Detector(model) => model.engine.into_network(),
+            },
         }
     }
 
@@ -225,7 +228,7 @@ impl Open {
             return onnx::open(&file, &self.changes);
         }
         let model = match Unfinished::find(&self.model)? {
-            Some(run) => run.classifier(self)?.into(),
+            Some(run) => run.predictor(self)?,
             None => {
                 pretrained::open(&self.model, self.own, &self.hub).map_err(|error| self.advised(error))?
             }

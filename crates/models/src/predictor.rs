@@ -141,7 +141,7 @@ impl Predictor {
                 let pairs = questions.iter().zip(model.detect_batch(&pictures)?);
                 Ok(pairs
                     .map(|(asked, boxes)| {
-                        Answer::of_boxes(asked.input.into(), asked.picture.picture_size(), boxes)
+                        Answer::of_boxes(asked.input.into(), asked.picture.placement().picture, boxes)
                     })
                     .collect())
             }
@@ -178,8 +178,8 @@ impl TryFrom<Predictor> for Classifier {
     type Error = Error;
 
     fn try_from(model: Predictor) -> Result<Self, Error> {
-        let fault = "this is a detector, and no classifier; `predict`, `serve`, `export` and `run` take it, as does \
-                     `Detector::open` from Rust";
+        let fault = "this is a detector, and no classifier; `predict`, `serve`, `export` and `run` take it, as do \
+                     `train` and `eval` on data with boxes, and `Detector::open` from Rust";
         match model {
             Predictor::Classifier(model) => Ok(model),
             Predictor::Detector(model) => Err(model.error(ErrorKind::Unsupported, fault)),

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use fatwood_images::Framing;
 use fatwood_nn::{Network, Weights};
 use fatwood_trainer::Model;
 use fatwood_video_io::read_config;
@@ -14,7 +15,8 @@ use serde::Deserialize;
 
 use crate::pretrained::run::{FORMAT, replaced_advice, typed};
 use crate::{
-    Architecture, Checkpoint, Classifier, Error, ErrorKind, Open, Preprocess, PreprocessChanges, Problem,
+    Architecture, Checkpoint, Classifier, Error, ErrorKind, Open, Predictor, Preprocess, PreprocessChanges,
+    Problem,
 };
 
 /// How often the weights are looked for. A run that is going may remove them just as they are found.
@@ -29,6 +31,8 @@ struct Record {
     fingerprints: BTreeMap<String, String>,
     input_shape: Vec<usize>,
     preprocess: Option<Preprocess>,
+    /// A detector has this in its place.
+    framing: Option<Framing>,
     classes: Vec<String>,
 }
 
@@ -73,11 +77,34 @@ impl<'a> Unfinished<'a> {
     }
 
     pub(crate) fn takes_pictures(&self) -> bool {
-        self.record.preprocess.is_some()
+        self.record.preprocess.is_some() || self.record.framing.is_some()
     }
 
     /// `opening` is how the run itself was to be opened.
-    pub(crate) fn classifier(&self, opening: &Open) -> Result<Classifier, Error> {
+    pub(crate) fn predictor(&self, opening: &Open) -> Result<Predictor, Error> {
+        let Record { settings, classes, framing, .. } = &self.record;
+        let Some([_, height, width]) = framing.as_ref().and_then(Framing::shape) else {
+            return self.classifier(opening).map(Predictor::from);
+        };
+        let first = || -> Result<_, Error> {
+            let base = match self.architecture(opening) {
+                Some(architecture) => {
+                    // The checkpoint has every weight, but its keys are under the detector's.
+                    let architecture = architecture.fitting(&self.weights);
+                    Classifier::untrained(architecture, architecture.preprocess()?, classes, settings.seed)?
+                        .into()
+                }
+                None => self.base(opening)?.predictor()?,
+            };
+            base.into_detector(classes, [height, width], settings.seed)
+        };
+        let mut model = first().map_err(|error| self.blame(error))?;
+        self.load(model.network_mut()?)?;
+        model.name = self.folder.into();
+        Ok(model.into())
+    }
+
+    fn classifier(&self, opening: &Open) -> Result<Classifier, Error> {
         let mut model = self.first_model(opening).map_err(|error| self.blame(error))?;
         self.load(model.network_mut()?)?;
         model.name = Some(self.folder.into());
@@ -105,15 +132,10 @@ impl<'a> Unfinished<'a> {
 
     /// The model before the first step, but for the values of the layers that learn.
     fn first_model(&self, opening: &Open) -> Result<Classifier, Error> {
-        let Record { settings, classes, preprocess, model_commit, .. } = &self.record;
+        let Record { settings, classes, preprocess, .. } = &self.record;
         let floats = "it was trained on floats or rows, which no picture is known to map to";
         let preprocess = preprocess.clone().ok_or_else(|| Error::new(ErrorKind::Unsupported, floats))?;
-        let base = self.located(&settings.model);
-        let is_folder = settings.init.is_none() && base.join("config.json").is_file();
-        let architecture = opening.architecture_named(&settings.model).ok();
-        if let Some(architecture) =
-            architecture.filter(|it| it.is_own() || it.reserves_its_name() || !is_folder)
-        {
+        if let Some(architecture) = self.architecture(opening) {
             let init = self.frozen_init(architecture)?;
             let architecture =
                 init.as_ref().map_or(architecture.fitting(&self.weights), Checkpoint::architecture);
@@ -124,11 +146,8 @@ impl<'a> Unfinished<'a> {
             return Ok(model);
         }
 
-        let name = settings.model.to_string_lossy();
-        let id = name.split_once('@').map_or(&*name, |(id, _)| id);
-        let base = model_commit.as_ref().map_or(base, |commit| format!("{id}@{commit}").into());
         let model =
-            opening.base(base)?.preprocess(settings.preprocess.clone().unwrap_or_default()).build()?;
+            self.base(opening)?.preprocess(settings.preprocess.clone().unwrap_or_default()).build()?;
         let model = match (settings.image_size, settings.image_width) {
             (Some(height), Some(width)) => model.with_image_squashed([height, width])?,
             (Some(side), None) => model.with_image_size(side)?,
@@ -137,6 +156,25 @@ impl<'a> Unfinished<'a> {
         let mut model = model.with_new_head(classes, settings.seed)?;
         model.preprocess = preprocess;
         Ok(model)
+    }
+
+    /// The architecture that the run started from, if it was no saved model.
+    fn architecture(&self, opening: &Open) -> Option<Architecture> {
+        let Settings { model, init, .. } = &self.record.settings;
+        let is_folder = init.is_none() && self.located(model).join("config.json").is_file();
+        opening
+            .architecture_named(model)
+            .ok()
+            .filter(|it| it.is_own() || it.reserves_its_name() || !is_folder)
+    }
+
+    /// How to open the saved model that it started from.
+    fn base(&self, opening: &Open) -> Result<Open, Error> {
+        let Record { settings, model_commit, .. } = &self.record;
+        let name = settings.model.to_string_lossy();
+        let id = name.split_once('@').map_or(&*name, |(id, _)| id);
+        let pinned = model_commit.as_ref().map(|commit| format!("{id}@{commit}").into());
+        opening.base(pinned.unwrap_or_else(|| self.located(&settings.model)))
     }
 
     /// The first weights, if the run kept some of them.

@@ -37,8 +37,9 @@ pub(crate) fn fit(
     feed.for_each_item(logits, Task::Validation, watcher, |rows, sample| {
         items.extend((seen % every == 0).then(|| (rows.to_owned(), sample)));
         seen += 1;
+        Ok(())
     })?;
-    let problem = feed.task.problem();
+    let problem = feed.task.labelling().ok_or_else(no_last_layer)?.problem();
     let loss = |log_temperature: f64| {
         let factor = (-log_temperature).exp() as f32;
         let losses = items.iter().map(|(rows, sample)| {

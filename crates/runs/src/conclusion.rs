@@ -8,7 +8,7 @@ use crate::feed::{Feed, Logits};
 use crate::folder::{self, REPORT};
 use crate::journal::Journal;
 use crate::metrics::Line;
-use crate::report::{Report, Scored, maps_within};
+use crate::report::{Report, Scored, Smoothing, maps_within};
 use crate::setup::Feeds;
 use crate::{Evaluation, Freeze, Task, calibration};
 
@@ -52,27 +52,33 @@ pub(crate) fn conclude(
         splits.into_iter().filter_map(|(feed, done, name)| Some((feed.as_ref()?, done.as_ref()?, name)));
     let maps = maps_within(passes(&feeds.train, journal));
     let logits = &mut Logits::Parts(backbone, head);
-    let mut scored =
-        splits.next().map(|(feed, done, name)| Scored::new(feed, done, name).with_maps(feed, logits, maps));
+    let mut scored = splits
+        .next()
+        .map(|(feed, done, name)| Scored::new(&feed.samples, done, name).with_maps(feed, logits, maps));
     if let Some((scored, (feed, done, name))) = scored.as_mut().zip(splits.next()) {
-        scored.add_suspects(feed, &done.suspects, name);
+        scored.add_suspects(&feed.samples, &done.suspects, name);
     }
 
     let doubted = journal.doubts.suspects(&feeds.train);
     if let Some((scored, doubted)) = scored.as_mut().zip(doubted.as_ref()) {
-        scored.add_suspects(&feeds.train, doubted, "the training set");
+        scored.add_suspects(&feeds.train.samples, doubted, "the training set");
     }
 
     let path = journal.folder()?.file(REPORT);
     let settings = &journal.record.settings;
+    let Feed { samples, task, .. } = &feeds.train;
+    let smoothing = settings.label_smoothing.filter(|&share| share > 0.0);
     let report = Report {
         title: &format!("{} on {}", settings.model.display(), settings.data.display()),
         settings: journal.record.settings(),
         history: &journal.history,
-        task: &*feeds.train.task,
-        smoothing: settings.label_smoothing.unwrap_or(0.0),
-        classes: feeds.train.samples.classes().len(),
-        scored,
+        has_boxes: samples.has_boxes(),
+        usual_measure: task.usual_measure(),
+        smoothing: smoothing.zip(task.labelling()).map(|(share, task)| Smoothing {
+            share,
+            least_loss: task.least_loss(share, samples.classes().len()),
+        }),
+        scored: scored.map(|scored| (scored.evaluation.score, task.sections(&scored))),
     };
     folder::write(&path, &report.html())
 }

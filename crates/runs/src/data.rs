@@ -49,7 +49,7 @@ impl Data {
                 *split = split.with_classes(numbers).map_err(at)?;
             }
         }
-        crate::tasks::of(train).check(settings, train)?;
+        crate::tasks::check(settings, train)?;
 
         let tuning = !is_floats(train) && (settings.architecture().is_none() || train.arrays().is_none());
         let share = settings.validation_share(tuning, train.items().count());
@@ -99,6 +99,9 @@ impl Data {
                 Some((shape, first)) if shape != first => {
                     format!("{name} samples have the shape {shape:?}, but training samples have {first:?}")
                 }
+                _ if split.has_boxes() != self.train.has_boxes() => {
+                    format!("{name} samples and training samples must both have boxes, or neither")
+                }
                 _ if is_floats(split) != is_floats(&self.train) => {
                     format!("{name} samples and training samples must both be bytes, or both be floats")
                 }
@@ -116,7 +119,9 @@ fn open_splits(settings: &Training) -> Result<Splits, Error> {
         .multi_label(settings.multi_label)
         .frames_per_clip(settings.frames)
         .compare_samples(settings.twins() != Some(Twins::Together));
-    let loaders = loaders_for(settings, plain);
+    // Version 0.1.0 read no boxes.
+    let boxes = settings.boxes.or(settings.is_first_edition().then_some(false));
+    let loaders = loaders_for(settings, boxes.into_iter().fold(plain, Loader::boxes));
     let mut splits = loaders[0].open(&settings.data)?;
     if splits.train.is_empty() {
         return Err(ErrorKind::Data.at(&settings.data, "the data is empty: it has no samples"));

@@ -45,9 +45,10 @@ impl Doubts {
 
     /// Notes the `outputs` of a step on the first of these samples of `feed`.
     pub(crate) fn add(&mut self, feed: &Feed, indices: &[usize], outputs: ArrayViewD<f32>) {
+        let Some(task) = feed.task.labelling() else { return };
         self.0.resize(feed.samples.len(), [0.0; 5]);
         for (&index, logits) in indices.iter().zip(outputs.rows()) {
-            let Dissent { class, prob, margin } = feed.task.dissent(logits, feed.samples.labels_of(index));
+            let Dissent { class, prob, margin } = task.dissent(logits, feed.samples.labels_of(index));
             let [passes, margins, probs, rival, lead] = &mut self.0[index];
             *passes += 1.0;
             *margins += margin;

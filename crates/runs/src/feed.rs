@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
 
-use fatwood_datasets::{Batch, Batches, Collection, Dataset, Epoch};
+use fatwood_datasets::{Batch, Batches, Collection, Dataset, Epoch, Framing};
 use fatwood_models::Classifier;
 use fatwood_nn::Network;
 use fatwood_nn::ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, Axis, Ix2};
@@ -14,7 +14,7 @@ use fatwood_video_io::{Frame, Preprocess};
 use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
 use crate::settings::Loop;
-use crate::tasks::{self, LearningTask};
+use crate::tasks::LearningTask;
 use crate::{Evaluation, Task};
 
 /// The most bytes of a split's features that are kept. Beyond that they are computed anew in each epoch.
@@ -22,25 +22,62 @@ const MAX_FEATURE_BYTES: usize = 2 << 30;
 /// The most bytes of a held-out split's decoded pictures that are kept.
 const HELD_OUT_CACHE: usize = 256 << 20;
 
+/// What the loader does to samples.
+#[derive(Clone)]
+pub(crate) enum Preparation {
+    /// Arrays that have the model's size already need nothing.
+    None,
+    Preprocess(Preprocess),
+    Framing(Framing),
+}
+
+impl Preparation {
+    pub(crate) fn of(preprocess: Option<&Preprocess>) -> Self {
+        preprocess.cloned().map_or(Self::None, Self::Preprocess)
+    }
+
+    pub(crate) fn apply(&self, batches: Batches) -> Batches {
+        match self.clone() {
+            Self::None => batches,
+            Self::Preprocess(preprocess) => batches.preprocess(preprocess),
+            Self::Framing(framing) => batches.framing(framing),
+        }
+    }
+
+    /// Of a sample that has been prepared.
+    pub(crate) fn shape(&self) -> Option<[usize; 3]> {
+        match self {
+            Self::None => None,
+            Self::Preprocess(preprocess) => Some(preprocess.shape()),
+            Self::Framing(framing) => framing.shape(),
+        }
+    }
+}
+
 pub(crate) struct Feed {
     pub samples: Collection,
     pub task: Arc<dyn LearningTask>,
     batches: Batches,
     /// That of held-out samples.
-    preprocess: Option<Preprocess>,
+    preparation: Preparation,
     /// Whether `batches` hold what the backbone makes of the samples.
     features: bool,
     ranks: Ranks,
 }
 
 impl Feed {
-    pub(crate) fn new(samples: &Collection, batches: Batches, ranks: &Ranks) -> Self {
+    pub(crate) fn new(
+        samples: &Collection,
+        task: Arc<dyn LearningTask>,
+        batches: Batches,
+        ranks: &Ranks,
+    ) -> Self {
         let batches = batches.share(ranks.rank(), ranks.count());
         Self {
             samples: samples.clone(),
-            task: tasks::of(samples),
+            task,
             batches,
-            preprocess: None,
+            preparation: Preparation::None,
             features: false,
             ranks: ranks.clone(),
         }
@@ -49,17 +86,20 @@ impl Feed {
     /// Samples that are only scored.
     pub(crate) fn held_out(
         samples: &Collection,
-        preprocess: Option<&Preprocess>,
+        task: Arc<dyn LearningTask>,
+        preparation: Preparation,
         threads: usize,
         ranks: &Ranks,
     ) -> Self {
-        let batches = match preprocess {
-            Some(preprocess) => samples.batches(32 * ranks.count()).preprocess(preprocess.clone()),
-            None => samples.batches(128 * ranks.count()),
+        let size = match preparation {
+            Preparation::None => 128,
+            Preparation::Preprocess(_) => 32,
+            Preparation::Framing(_) => 8,
         };
+        let batches = preparation.apply(samples.batches(size * ranks.count()));
         Self {
-            preprocess: preprocess.cloned(),
-            ..Self::new(samples, batches.threads(threads).cache(HELD_OUT_CACHE), ranks)
+            preparation,
+            ..Self::new(samples, task, batches.threads(threads).cache(HELD_OUT_CACHE), ranks)
         }
     }
 
@@ -146,10 +186,10 @@ impl Feed {
         backbone: Option<&mut Network>,
         head: &mut Network,
     ) -> Result<Vec<f32>, Error> {
-        let mut own = Vec::<f32>::new();
-        if !batch.is_empty() {
-            own.extend(head.predict(inputs(batch, backbone)?)?);
-        }
+        let own = match batch.is_empty() {
+            true => Vec::new(),
+            false => self.task.predictions(head, inputs(batch, backbone)?)?,
+        };
         Ok(bytemuck::pod_collect_to_vec(&self.ranks.gather(bytemuck::cast_slice(&own)).concat()))
     }
 
@@ -192,18 +232,18 @@ impl Feed {
         Ok(tally.finish())
     }
 
-    /// Hands `visit` the finite logits of each picture or clip of all shares, and the sample that shows it.
+    /// Hands `visit` the finite predictions for each picture or clip of all shares, and the sample that shows it.
     pub(crate) fn for_each_item(
         &self,
         logits: &mut Logits,
         task: Task,
         watcher: &mut Watcher,
-        mut visit: impl FnMut(ArrayView2<f32>, usize),
+        mut visit: impl FnMut(ArrayView2<f32>, usize) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let classes = self.samples.classes().len();
+        let logits_each = self.task.labelling().map(|_| self.samples.classes().len());
         let mut items = self.samples.items().peekable();
         // The rows of a clip may come in several batches.
-        let mut rows = Array2::zeros((0, classes));
+        let mut rows = Vec::new();
         let mut done = 0;
         for batch in self.batches.epoch(0)? {
             let batch = batch?;
@@ -213,19 +253,22 @@ impl Feed {
                 }
                 Logits::Whole(_) => logits.of(batch.images())?.into_iter().collect(),
             };
-            if values.len() != batch.whole_len() * classes {
+            let each = logits_each.unwrap_or(values.len() / batch.whole_len());
+            if values.len() != batch.whole_len() * each {
                 return Err(no_scores());
             }
-            for row in values.chunks_exact(classes) {
+            for row in values.chunks_exact(each) {
                 if !row.iter().all(|logit| logit.is_finite()) {
                     let fault = format!("the model's output for {} is not finite", self.samples.name(done));
                     return Err(ErrorKind::Diverged.because(fault));
                 }
-                rows.push_row(row.into()).expect("each row has a value for each class");
+                rows.extend_from_slice(row);
                 done += 1;
                 if let Some(item) = items.next_if(|item| item.end == done) {
-                    visit(rows.view(), item.start.midpoint(item.end));
-                    rows = Array2::zeros((0, classes));
+                    let all =
+                        ArrayView2::from_shape((item.len(), each), &rows).expect("each sample has a row");
+                    visit(all, item.start.midpoint(item.end))?;
+                    rows.clear();
                 }
             }
             watcher.pass(task, done, self.samples.len())?;
@@ -236,10 +279,10 @@ impl Feed {
     /// What the model is shown of a held-out sample, if that is a picture: to look at, and as a batch.
     pub(crate) fn as_seen(&self, sample: usize) -> Option<(Frame, Batch)> {
         let frame = self.samples.frame(sample).ok()?;
-        let batches = self.samples.select([sample]).batches(1).threads(1);
-        let (frame, batches) = match &self.preprocess {
-            Some(preprocess) => (preprocess.fit(&frame).ok()?, batches.preprocess(preprocess.clone())),
-            None => (frame, batches),
+        let batches = self.preparation.apply(self.samples.select([sample]).batches(1).threads(1));
+        let frame = match &self.preparation {
+            Preparation::Preprocess(preprocess) => preprocess.fit(&frame).ok()?,
+            _ => frame,
         };
         Some((frame, batches.epoch(0).ok()?.next()?.ok()?))
     }
@@ -301,13 +344,7 @@ impl Lender<'_> {
         self.batch = None;
         self.batch = self.epoch.next().transpose()?;
         let Some(batch) = &self.batch else { return Ok(None) };
-        let Feed { samples, task, .. } = self.feed;
-        let targets = match batch.mixed() {
-            None => task.targets(samples, batch.indices()),
-            Some((share, partners)) => (tasks::dense(samples, batch.indices()) * share
-                + tasks::dense(samples, partners) * (1.0 - share))
-                .into(),
-        };
+        let targets = self.feed.task.targets(&self.feed.samples, batch);
         Ok(Some((inputs(batch, self.backbone.as_deref_mut())?.into(), targets)))
     }
 }

@@ -34,7 +34,7 @@ mod subject;
 mod tasks;
 
 pub use error::{Error, ErrorKind};
-pub use evaluation::{ClassScore, Coverage, Evaluation, Mistake, Reliability, Row, Tradeoff};
+pub use evaluation::{BoxEvaluation, ClassScore, Coverage, Evaluation, Mistake, Reliability, Row, Tradeoff};
 pub use event::{Event, Pass, Plan, Task};
 pub use export::export;
 pub use measure::{Measure, Score};

@@ -18,9 +18,10 @@ macro_rules! scores {
             /// The number of samples.
             pub samples: usize,
             /// The mean loss. Outside training it is the [plain one](fatwood_models::Problem::loss), with no
-            /// smoothing or class weights.
+            /// smoothing or class weights. A [`Scoring`](crate::Scoring) of a detector has none, and gives NaN.
             pub loss: f64,
-            /// The share of samples that got their own label or, of several, exactly their own labels.
+            /// The share of samples that got their own label or, of several, exactly their own labels. For boxes it is
+            /// the share of the true ones that were found.
             pub accuracy: f64,
             $($(#[$doc])* #[serde(skip_serializing_if = "Option::is_none")] pub $field: Option<f64>,)*
         }
@@ -106,18 +107,53 @@ scores! {
     /// The F1 of all guesses together. With one label for each sample it is the accuracy.
     MicroF1, micro_f1, "micro F1";
     /// The mean average precision of the classes that have samples. With several labels it is that of all, and one
-    /// with no samples counts as 0.
+    /// with no samples counts as 0. For boxes it is COCO's: the mean over the IoUs 0.5, 0.55 and so on to 0.95.
     Map, map, "mAP";
     /// The mean area under the ROC curve of each class against the rest, where there are samples of both.
     Auc, auc, "ROC AUC";
+    /// For boxes: the mAP where a box counts as found from an IoU of 0.5.
+    Map50, map50, "mAP at 0.5";
+    /// The same from an IoU of 0.75.
+    Map75, map75, "mAP at 0.75";
+    /// The mAP of objects of up to 32 × 32 pixels, if there are any.
+    MapSmall, map_small, "mAP of small objects";
+    /// That of objects from there to 96 × 96 pixels.
+    MapMedium, map_medium, "mAP of medium objects";
+    /// That of larger ones.
+    MapLarge, map_large, "mAP of large objects";
+    /// COCO's mean average recall, with up to 100 boxes of a class in a picture.
+    Mar, mar, "mAR";
+}
+
+impl Measure {
+    /// Whether a detector's score may have it, and whether a classifier's may.
+    pub(crate) fn is_for(self, boxes: bool) -> bool {
+        match self {
+            Self::Map50 | Self::Map75 | Self::MapSmall | Self::MapMedium | Self::MapLarge | Self::Mar => {
+                boxes
+            }
+            Self::BalancedAccuracy | Self::Top5Accuracy | Self::Auc => !boxes,
+            _ => true,
+        }
+    }
 }
 
 impl Score {
+    /// Whether it is a detector's. Its samples are then pictures.
+    pub fn is_of_boxes(&self) -> bool {
+        self.map50.is_some()
+    }
+
     /// Its numbers beyond the loss and the accuracy that say something of their own about so many `classes`.
     pub fn others(&self, classes: usize) -> impl Iterator<Item = (Measure, f64)> {
         let is_telling = move |measure: &Measure| match measure {
             Measure::Loss | Measure::Accuracy => false,
             Measure::Top5Accuracy => classes > 5,
+            Measure::MacroPrecision | Measure::MacroRecall | Measure::WeightedF1 | Measure::MicroF1
+                if self.is_of_boxes() =>
+            {
+                false
+            }
             Measure::MicroF1 => self.top5_accuracy.is_none(),
             _ => true,
         };

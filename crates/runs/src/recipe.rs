@@ -33,11 +33,12 @@ impl Recipe {
         let settings = &record.settings;
         let pretrained = record.first_weights.is_some();
         let tunes_all = tuning && settings.freeze == Freeze::None;
-        let was_full = tunes_all && pretrained && !settings.is_first_edition();
+        let is_classifier = settings.boxes != Some(true);
+        let was_full = tunes_all && pretrained && is_classifier && !settings.is_first_edition();
         let parts = [
             (asked.schedule.is_none(), "the schedule (--schedule one-cycle)"),
             (
-                asked.label_smoothing.is_none() && tunes_all && !settings.multi_label,
+                asked.label_smoothing.is_none() && tunes_all && is_classifier && !settings.multi_label,
                 "label smoothing (--label-smoothing 0.1)",
             ),
             (
@@ -68,9 +69,17 @@ impl Recipe {
             None if self.pretrained => "pretrained".into(),
             None => "from scratch, with random weights".into(),
         };
-        let learners =
-            if *freeze == Freeze::None { "all layers learn" } else { "only the last layer learns" };
-        format!("{}, {start}; {learners}", model.display())
+        let task = if self.has_boxes() { ", as a detector" } else { "" };
+        let learners = match *freeze {
+            Freeze::None => "all layers learn",
+            _ if self.has_boxes() => "only the layers behind the backbone learn",
+            _ => "only the last layer learns",
+        };
+        format!("{}, {start}{task}; {learners}", model.display())
+    }
+
+    fn has_boxes(&self) -> bool {
+        self.settings.boxes == Some(true)
     }
 
     fn size(&self) -> String {
@@ -95,8 +104,9 @@ impl Recipe {
         // As it would be typed, without the digits that a product adds.
         let short = |rate: f64| rate as f32;
         let rate = lr.unwrap_or_default();
+        let place = if self.has_boxes() { "behind the backbone" } else { "for the last layer" };
         let head = head_lr_factor.filter(|&factor| factor != 1.0);
-        let head = head.map(|factor| format!(", and {} for the last layer", short(factor * rate)));
+        let head = head.map(|factor| format!(", and {} {place}", short(factor * rate)));
         let schedule = schedule.unwrap_or(ScheduleKind::Constant);
         format!("{}{}; {optimizer}, {schedule}", short(rate), head.unwrap_or_default())
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use fatwood_datasets::Framing;
 use fatwood_video_io::{Preprocess, read_config};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -35,6 +36,9 @@ pub(crate) struct Record {
     pub floats: bool,
     /// For a model that takes pictures. Any other takes bytes divided by 255.
     pub preprocess: Option<Preprocess>,
+    /// A detector has this in its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub framing: Option<Framing>,
     pub classes: Vec<String>,
     /// The share of the training data that the run validates on. Version 0.1.0 drew it anew from the seed.
     pub held_out: Option<HeldOut>,
@@ -77,6 +81,10 @@ impl Record {
             }
         }
         settings
+    }
+
+    pub(crate) fn takes_pictures(&self) -> bool {
+        self.preprocess.is_some() || self.framing.is_some()
     }
 
     pub(crate) fn settings(&self) -> Map<String, Value> {

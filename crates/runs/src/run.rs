@@ -20,7 +20,8 @@ use crate::{Epoch, Event, Plan, Recipe, Score, Training};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The run folder, which [`Classifier::open`](fatwood_models::Classifier::open) takes.
+    /// The run folder, which [`Classifier::open`](fatwood_models::Classifier::open) takes or, after a run on boxes,
+    /// [`Detector::open`](fatwood_models::Detector::open).
     pub folder: PathBuf,
     /// The file of weights in it.
     pub weights: PathBuf,
@@ -76,13 +77,13 @@ impl Training {
 fn train(mut setup: Setup, journal: &mut Journal, watcher: &mut Watcher) -> Result<Profile, Error> {
     let settings = journal.record.settings.clone();
     let feeds = setup.feeds(&settings, watcher)?;
-    let Setup { mut subject, mut parts, data, .. } = setup;
+    let Setup { mut subject, mut parts, .. } = setup;
     let (mut backbone, learner) = match &mut parts {
         Some((backbone, head)) => (Some(backbone), head),
         None => (None, subject.network()?),
     };
 
-    let mut trainer = settings.trainer(learner, &data.train)?;
+    let mut trainer = settings.trainer(learner, &feeds.train)?;
     journal.restore(&mut trainer)?;
     journal.restore_average(&mut trainer)?;
     watcher.tell(Event::Start(&plan(journal, &feeds, trainer.progress().step)))?;

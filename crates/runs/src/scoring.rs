@@ -6,30 +6,33 @@ use std::sync::Arc;
 
 use fatwood_datasets::{Collection, Loader, Split};
 use fatwood_hub::Hub;
-use fatwood_models::{Architecture, Classifier, Problem};
+use fatwood_models::{Architecture, Classifier, Detector, Predictor, Problem};
 use fatwood_nn::{Cpu, Device, DeviceKind, Network, Weights};
 use fatwood_trainer::Ranks;
+use maud::Markup;
 
 use crate::data::is_floats;
 use crate::error::{Error, ErrorKind};
+use crate::evaluation::Judge;
 use crate::event::Watcher;
-use crate::feed::{Feed, Logits};
+use crate::feed::{Feed, Logits, Preparation};
 use crate::folder::{self, MODEL, RECORD};
 use crate::matching::{renamed_for, worded_for};
 use crate::metrics::History;
 use crate::output::check_output;
 use crate::record::Record;
-use crate::report::{Report, Scored};
+use crate::report::{self, Report, Scored};
 use crate::selection::select;
 use crate::subject::{Subject, opening};
+use crate::tasks::boxes::all_boxes;
 use crate::tasks::{LearningTask, ManyLabels, OneLabel};
-use crate::{Evaluation, Event, Task, Training, calibration};
+use crate::{Evaluation, Event, Measure, Task, Training, calibration};
 
 /// What to score, and on what. Start from [`Scoring::new`] and set fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Scoring {
-    /// A run folder, or any model that [`Classifier::open`](fatwood_models::Classifier::open) takes.
+    /// A run folder, or any model that [`Classifier::open`] or [`Detector::open`] takes.
     pub model: PathBuf,
     /// A dataset's name or path. Its classes are matched to the model's by name, and it need not have them all.
     pub data: PathBuf,
@@ -43,7 +46,8 @@ pub struct Scoring {
     /// was trained on such, and for a model of sigmoids if a sample has other than one label.
     pub multi_label: bool,
     /// With several labels, the probability from which one counts as given: 0.5 by default. With one, a further
-    /// threshold at which to give the [coverage](Evaluation::coverage).
+    /// threshold at which to give the [coverage](Evaluation::coverage). For a detector, what a box must pass to count
+    /// as given; the mAP does not depend on it.
     pub threshold: Option<f64>,
     /// A new folder, or an `.onnx` file, for a copy of the model that is [calibrated](Training::calibrate) on these
     /// samples, which by default are then the validation split. The scores are the copy's.
@@ -52,6 +56,8 @@ pub struct Scoring {
     pub skip_bad: bool,
     /// A model that is open already, such as an ONNX graph with a preprocessing of your own. `model` then only names it.
     pub classifier: Option<Classifier>,
+    /// The same, if it is a detector.
+    pub detector: Option<Detector>,
     /// How many frames stand for a video clip. By default as many as in training.
     pub frames: Option<usize>,
     /// An HTML file to write, with the scores, the worst mistakes and the likely wrong labels.
@@ -81,6 +87,7 @@ impl Scoring {
             calibrate: None,
             skip_bad: false,
             classifier: None,
+            detector: None,
             frames: None,
             report: None,
             threads: None,
@@ -116,20 +123,26 @@ impl Scoring {
         self.calibrate.iter().try_for_each(|out| calibration::check_copy(out, &[&self.model, &self.data]))?;
         let (record, ranks) = (read_record(&self.model)?, &Ranks::default());
         let watcher = &mut Watcher { on_event: &mut on_event, ranks };
-        let subject = match record.as_ref().filter(|record| record.preprocess.is_none()) {
-            Some(_) => Subject::Arrays(network_of(&self.model, self.own_architecture)?.into()),
-            None => Subject::Pictures(Box::new(match &self.classifier {
-                Some(model) => model.clone(),
-                None => opening(&self.model, self.own_architecture, &self.hub).build()?,
-            })),
-        };
-        let is_declared =
-            self.multi_label || record.as_ref().is_some_and(|record| record.settings.multi_label);
         let cpu = self.threads.map_or_else(Cpu::new, Cpu::with_threads);
         let threads = cpu.threads();
         let device = Device::open(self.device, cpu)?;
+        let subject = match record.as_ref().filter(|record| !record.takes_pictures()) {
+            Some(_) => Subject::Arrays(network_of(&self.model, self.own_architecture)?.into()),
+            None => match self.predictor()? {
+                Predictor::Detector(model) => {
+                    return self.score_boxes(model.with_device(device), record.as_ref(), watcher);
+                }
+                model => Subject::Pictures(Box::new(model.try_into()?)),
+            },
+        };
+        let is_declared =
+            self.multi_label || record.as_ref().is_some_and(|record| record.settings.multi_label);
         let subject = if is_declared { self.with_sigmoids(subject)? } else { subject }.with_device(device);
-        let (samples, name) = select(self, record.as_ref(), is_declared || has_sigmoids(&subject))?;
+        let (samples, name) = select(self, record.as_ref(), is_declared || has_sigmoids(&subject), None)?;
+        if samples.has_boxes() {
+            let fault = "the data has boxes, and the model is a classifier; --boxes no reads any other labels that it has";
+            return Err(ErrorKind::Data.at(&self.data, fault));
+        }
         let subject = match subject {
             Subject::Pictures(model) => Subject::Pictures(worded_for(*model, &self.model, &samples)?.into()),
             arrays => arrays,
@@ -147,9 +160,9 @@ impl Scoring {
             }
         };
         let samples = self.relabelled(&samples, record.as_ref(), &classes)?;
-        let mut feed =
-            Feed::held_out(&samples, subject.preprocess().filter(|_| !is_floats(&samples)), threads, ranks);
-        feed.task = self.task(&samples, is_declared, has_sigmoids);
+        let preparation = Preparation::of(subject.preprocess().filter(|_| !is_floats(&samples)));
+        let task = self.task(&samples, is_declared, has_sigmoids);
+        let feed = Feed::held_out(&samples, task, preparation, threads, ranks);
         Feed::check(&[&feed], &self.data, watcher)?;
         let mut evaluation = feed.score_with(&mut logits(&mut subject)?, Task::Test, watcher)?;
         if let Some(out) = &self.calibrate {
@@ -163,19 +176,66 @@ impl Scoring {
             evaluation.temperature = Some(temperature);
         }
         if let Some(path) = &self.report {
-            let scored = Scored::new(&feed, &evaluation, name);
-            let report = Report {
-                title: &format!("{} on {}", self.model.display(), self.data.display()),
-                settings: Default::default(),
-                history: &History::default(),
-                task: &*feed.task,
-                smoothing: 0.0,
-                classes: samples.classes().len(),
-                scored: Some(scored.with_maps(&feed, &mut logits(&mut subject)?, usize::MAX)),
-            };
-            folder::write(path, &report.html())?;
+            let scored = Scored::new(&feed.samples, &evaluation, name);
+            let scored = scored.with_maps(&feed, &mut logits(&mut subject)?, usize::MAX);
+            self.write_report(path, feed.task.sections(&scored), &evaluation)?;
         }
         Ok(evaluation)
+    }
+
+    fn predictor(&self) -> Result<Predictor, Error> {
+        Ok(match (&self.classifier, &self.detector) {
+            (Some(model), _) => model.clone().into(),
+            (None, Some(model)) => model.clone().into(),
+            (None, None) => opening(&self.model, self.own_architecture, &self.hub).predictor()?,
+        })
+    }
+
+    /// Each picture goes through the detector as in `predict`, and so may have a shape of its own.
+    fn score_boxes(
+        &self,
+        model: Detector,
+        record: Option<&Record>,
+        watcher: &mut Watcher,
+    ) -> Result<Evaluation, Error> {
+        if self.calibrate.is_some() || self.multi_label {
+            return Err(ErrorKind::Setting.because("a detector takes neither --calibrate nor --multi-label"));
+        }
+        let (samples, name) = select(self, record, false, Some(true))?;
+        let samples = self.relabelled(&samples, record, model.labels())?;
+        watcher.pass(Task::Check, 0, samples.len())?;
+        let advice = |error| {
+            ErrorKind::Data.at(&self.data, format!("{error}; --skip-bad (skip_bad) leaves such samples out"))
+        };
+        samples.survey().require_readable().map_err(advice)?;
+
+        let mut judge = Judge::new(&samples, self.threshold.unwrap_or(model.threshold().into()));
+        for sample in 0..samples.len() {
+            judge.add(sample, &model.detect_frame_with(&samples.frame(sample)?, &all_boxes())?);
+            watcher.pass(Task::Test, sample + 1, samples.len())?;
+        }
+        let evaluation = judge.finish(f64::NAN);
+        if let Some(path) = &self.report {
+            self.write_report(
+                path,
+                report::boxes::sections(&Scored::new(&samples, &evaluation, name)),
+                &evaluation,
+            )?;
+        }
+        Ok(evaluation)
+    }
+
+    fn write_report(&self, path: &Path, sections: Markup, evaluation: &Evaluation) -> Result<(), Error> {
+        let report = Report {
+            title: &format!("{} on {}", self.model.display(), self.data.display()),
+            settings: Default::default(),
+            history: &History::default(),
+            has_boxes: evaluation.boxes.is_some(),
+            usual_measure: if evaluation.threshold.is_some() { Measure::Map } else { Measure::Accuracy },
+            smoothing: None,
+            scored: Some((evaluation.score, sections)),
+        };
+        folder::write(path, &report.html())
     }
 
     fn with_sigmoids(&self, subject: Subject) -> Result<Subject, Error> {
@@ -256,7 +316,7 @@ fn logits(subject: &mut Subject) -> Result<Logits<'_>, Error> {
             true => Logits::Parts(None, model.network_mut()?),
             false => Logits::Whole(model),
         },
-        Subject::Arrays(network) => Logits::Parts(None, network),
+        other => Logits::Parts(None, other.network()?),
     })
 }
 
@@ -285,7 +345,8 @@ fn network_of(folder: &Path, own_architecture: Option<Architecture>) -> Result<N
     if !folder.join(MODEL).exists() {
         return network().map_err(|error| ErrorKind::Folder.because(error));
     }
-    let Some(architecture) = (Training { own_architecture, ..record.settings }).architecture() else {
+    let architecture = Training { own_architecture, ..record.settings }.architecture();
+    let Some(architecture) = architecture.filter(|_| record.framing.is_none()) else {
         return Ok(network()?);
     };
     let weights = Weights::open(folder.join(MODEL))?;

@@ -1,15 +1,15 @@
 //! All that comes before the first step. Nothing is written here.
 
-use fatwood_datasets::{Augment, Batches, Collection};
+use fatwood_datasets::{Augment, Collection};
+use fatwood_models::Detector;
 use fatwood_nn::Network;
 use fatwood_nn::ndarray::ArrayD;
 use fatwood_trainer::{Mode, Model};
-use fatwood_video_io::Preprocess;
 
 use crate::data::{Data, is_floats, sample_shape};
 use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
-use crate::feed::Feed;
+use crate::feed::{Feed, Preparation};
 use crate::filters::has_long_filters;
 use crate::folder::RECORD;
 use crate::holdout::listing;
@@ -23,8 +23,7 @@ pub(crate) struct Setup {
     /// Copies of the frozen backbone and of the head, if the head alone learns.
     pub parts: Option<(Network, Network)>,
     pub data: Data,
-    /// What the loader does to samples. Arrays that have the model's size already need nothing.
-    preprocess: Option<Preprocess>,
+    preparation: Preparation,
     threads: usize,
 }
 
@@ -49,19 +48,23 @@ impl Setup {
         let glyphs = !Augment::suited_to(&data.train).flips();
         let long_filters =
             asked.gets_full_recipe(source, data.tuning) && has_long_filters(subject.network()?)?;
-        let mut settings = asked.resolved(Situation {
-            source,
-            tuning: data.tuning,
-            samples: data.train.len(),
-            glyphs,
-            long_filters,
-        });
+        let situation =
+            Situation { source, tuning: data.tuning, samples: data.train.len(), glyphs, long_filters };
+        let mut settings = match subject.detector() {
+            Some(detector) => {
+                asked.with_defaults_for_boxes(situation, detector.is_detr()).resolved(situation)
+            }
+            None => asked.resolved(situation),
+        };
         settings.validation =
             if data.fingerprints.contains_key("validation") { asked.validation } else { Some(data.share) };
 
         let (threads, mut parts) = (device.cpu().threads(), None);
         subject = subject.with_device(device);
-        if settings.freeze == Freeze::Backbone {
+        if settings.freeze == Freeze::Backbone && subject.detector().is_some() {
+            // A pyramid takes several of the backbone's images, so the two stay one network.
+            subject.network()?.freeze(Detector::is_in_backbone);
+        } else if settings.freeze == Freeze::Backbone {
             let network = subject.network()?;
             let head = network
                 .head()
@@ -77,7 +80,11 @@ impl Setup {
 
         let stored = sample_shape(&data.train)
             .filter(|_| is_floats(&data.train) || !data.tuning && asked.image_size.is_none());
-        let preprocess = subject.preprocess().filter(|_| stored.is_none()).cloned();
+        let framing = subject.detector().map(|detector| detector.framing().clone());
+        let preparation = match framing.clone() {
+            Some(framing) => Preparation::Framing(framing),
+            None => Preparation::of(subject.preprocess().filter(|_| stored.is_none())),
+        };
         let record = Record {
             format: FORMAT,
             fatwood: Some(env!("CARGO_PKG_VERSION").into()),
@@ -86,11 +93,10 @@ impl Setup {
             model_commit: cached_commit(&pinned),
             settings,
             fingerprints: data.fingerprints.clone(),
-            input_shape: preprocess
-                .as_ref()
-                .map_or_else(|| stored.unwrap_or_default().into(), |it| it.shape().into()),
+            input_shape: preparation.shape().map_or_else(|| stored.unwrap_or_default().into(), Vec::from),
             floats: is_floats(&data.train),
             preprocess: subject.preprocess().cloned(),
+            framing,
             classes: data.train.classes().into(),
             held_out: data.held_out.clone(),
             listing: data.validation.as_ref().map(listing).unwrap_or_default(),
@@ -98,7 +104,7 @@ impl Setup {
         if parts.is_none() {
             check_last_batch(subject.network()?, &record, data.train.len())?;
         }
-        Ok((Self { subject, parts, data, preprocess, threads }, record))
+        Ok((Self { subject, parts, data, preparation, threads }, record))
     }
 
     /// Checks every sample, and runs a frozen backbone on those that are the same in each epoch.
@@ -109,10 +115,16 @@ impl Setup {
             batches.shuffle(settings.shuffle).seed(settings.seed).threads(threads)
         };
         let augment = settings.augmentation();
-        let batches = self.preprocess.iter().cloned().fold(cut(train), Batches::preprocess).augment(augment);
-        let held_out = |samples| Feed::held_out(samples, self.preprocess.as_ref(), threads, &settings.ranks);
-        let (validation, test) = (validation.as_ref().map(held_out), test.as_ref().map(held_out));
-        let mut feeds = Feeds { train: Feed::new(train, batches, &settings.ranks), validation, test };
+        let task = self.subject.task(train)?;
+        let batches = self.preparation.apply(cut(train)).augment(augment);
+        let held_out = |samples| {
+            Feed::held_out(samples, task.clone(), self.preparation.clone(), threads, &settings.ranks)
+        };
+        let mut feeds = Feeds {
+            train: Feed::new(train, task.clone(), batches, &settings.ranks),
+            validation: validation.as_ref().map(held_out),
+            test: test.as_ref().map(held_out),
+        };
 
         let all = [Some(&feeds.train), feeds.validation.as_ref(), feeds.test.as_ref()];
         Feed::check(&all.into_iter().flatten().collect::<Vec<_>>(), &settings.data, watcher)?;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use fatwood_datasets::Collection;
 use fatwood_hub::Hub;
-use fatwood_models::{Architecture, Checkpoint, Classifier, Open, Preprocess, Problem};
+use fatwood_models::{Architecture, Checkpoint, Classifier, Detector, Open, Predictor, Preprocess, Problem};
 use fatwood_nn::{Device, Network};
 use fatwood_video_io::Resize;
 
@@ -14,7 +15,9 @@ use crate::error::{Error, ErrorKind};
 use crate::folder::MODEL;
 use crate::imported::{check_gradients, with_head_for};
 use crate::settings::Source;
-use crate::{Freeze, Training, tasks};
+use crate::tasks::boxes::Boxes;
+use crate::tasks::{self, LearningTask};
+use crate::{Freeze, Training};
 
 /// The model before the data is known.
 pub(crate) enum Start {
@@ -23,6 +26,7 @@ pub(crate) enum Start {
     Pretrained(Box<Classifier>),
     /// It came from an ONNX file, which knows its classes by their number alone.
     Imported(Box<Classifier>),
+    Detector(Box<Detector>),
 }
 
 /// The model that is trained or scored.
@@ -30,6 +34,7 @@ pub(crate) enum Subject {
     Pictures(Box<Classifier>),
     /// It takes arrays that no picture is known to map to.
     Arrays(Box<Network>),
+    Boxes(Box<Detector>),
 }
 
 impl Start {
@@ -51,7 +56,13 @@ impl Start {
             return Err(ErrorKind::Setting.at(model, fault));
         }
         let changes = settings.preprocess.clone().unwrap_or_default();
-        let model = opening(model, settings.own_architecture, &settings.hub).preprocess(changes).build()?;
+        let model =
+            opening(model, settings.own_architecture, &settings.hub).preprocess(changes).predictor()?;
+        if let Predictor::Detector(model) = model {
+            model.tuning_rate()?;
+            return Ok(Self::Detector(model.into()));
+        }
+        let model = Classifier::try_from(model)?;
         if model.network().is_ok() {
             return Ok(Self::Pretrained(model.into()));
         }
@@ -69,6 +80,7 @@ impl Start {
             Self::Pretrained(model) | Self::Imported(model) => {
                 model.network()?.tensors()?.into_iter().collect()
             }
+            Self::Detector(model) => model.network()?.tensors()?.into_iter().collect(),
         };
         let mut hasher = crc32fast::Hasher::new();
         for (key, tensor) in tensors {
@@ -89,6 +101,52 @@ impl Start {
     /// Version 0.1.0 gave a checkpoint the preprocessing and the rates of random weights, and so must a run with
     /// its defaults.
     pub(crate) fn fit(self, settings: &Training, train: &Collection) -> Result<(Subject, Source), Error> {
+        let (mut subject, source) = if train.has_boxes() {
+            self.fit_to_boxes(settings, train)?
+        } else {
+            self.fit_to_labels(settings, train)?
+        };
+        match subject.network()?.first_not_finite() {
+            Some(key) => Err(ErrorKind::Model
+                .at(settings.init.as_ref().unwrap_or(&settings.model), format!("{key} is not finite"))),
+            None => Ok((subject, source)),
+        }
+    }
+
+    fn fit_to_boxes(self, settings: &Training, train: &Collection) -> Result<(Subject, Source), Error> {
+        let is_pretrained = !matches!(self, Self::Fresh(_, None));
+        let (model, size) = match self {
+            Self::Detector(model) => {
+                if settings.drop_path.is_some() {
+                    return Err(
+                        ErrorKind::Setting.because("a detector keeps the stochastic depth that it has")
+                    );
+                }
+                // One that has been trained here goes on at its size.
+                let own = model.framing().shape().filter(|_| settings.image_size.is_none());
+                let size = own.map_or_else(
+                    || settings.frame_for(train, model.is_detr()),
+                    |[_, height, width]| [height, width],
+                );
+                (Predictor::from(*model), size)
+            }
+            Self::Pretrained(model) | Self::Imported(model) => {
+                (with_drops(*model, settings)?.into(), settings.frame_for(train, false))
+            }
+            Self::Fresh(architecture, init) => {
+                let preprocess = architecture.preprocess()?;
+                let mut model =
+                    Classifier::untrained(architecture, preprocess, train.classes(), settings.seed)?;
+                load_first_weights(init, model.network_mut()?, architecture, settings)?;
+                (with_drops(model, settings)?.into(), settings.frame_for(train, false))
+            }
+        };
+        let model = model.into_detector(train.classes(), size, settings.seed)?;
+        let source = if is_pretrained { Source::Pretrained(model.tuning_rate()?) } else { Source::Fresh };
+        Ok((Subject::Boxes(model.into()), source))
+    }
+
+    fn fit_to_labels(self, settings: &Training, train: &Collection) -> Result<(Subject, Source), Error> {
         if settings.image_size.is_some() && is_floats(train) {
             return Err(
                 ErrorKind::Data.at(&settings.data, "floats are used as they are, so they take no image size")
@@ -100,8 +158,12 @@ impl Start {
             return Err(ErrorKind::Data.at(&settings.data, fault));
         }
         let classes = train.classes();
-        let problem = tasks::of(train).problem();
-        let (mut subject, source) = match self {
+        let problem = tasks::of(train).labelling().map(|task| task.problem()).unwrap_or_default();
+        let (subject, source) = match self {
+            Self::Detector(_) => {
+                let fault = format!("the model is a detector, and {} has no boxes", settings.data.display());
+                return Err(ErrorKind::Model.at(&settings.model, fault));
+            }
             Self::Imported(model) => {
                 let model = with_head_for(*model, settings, classes)?;
                 let source = Source::Pretrained(model.tuning_rate()?);
@@ -137,36 +199,46 @@ impl Start {
                 // On arrays, these two start from a file to go on as they began.
                 let is_small = takes_arrays && ["mlp", "convnet"].contains(&architecture.name());
                 let is_tuned = trained.is_some() && !is_small;
-                if let Some(init) = init {
-                    init.load_into(subject.network()?)?;
-                } else if settings.freeze == Freeze::Backbone {
-                    log::warn!(
-                        "the frozen backbone of {architecture} has random weights; for trained ones, give --init or a \
-                         pretrained model such as hf:timm/resnet18.a1_in1k"
-                    );
-                }
+                load_first_weights(init, subject.network()?, architecture, settings)?;
                 (
                     subject,
                     if is_tuned { Source::Pretrained(architecture.tuning_rate()) } else { Source::Fresh },
                 )
             }
         };
-        if let Subject::Pictures(model) = subject {
-            subject = Subject::Pictures(model.with_problem(problem)?.into());
-        }
-        if let Some(rate) = settings.drop_path {
-            let Subject::Pictures(model) = subject else {
-                return Err(ErrorKind::Data.at(&settings.data, "stochastic depth is for a run on pictures"));
-            };
-            let model = model.with_stochastic_depth(rate as f32);
-            subject = Subject::Pictures(model.map_err(|error| ErrorKind::Setting.because(error))?.into());
-        }
-        match subject.network()?.first_not_finite() {
-            Some(key) => Err(ErrorKind::Model
-                .at(settings.init.as_ref().unwrap_or(&settings.model), format!("{key} is not finite"))),
-            None => Ok((subject, source)),
+        match subject {
+            Subject::Pictures(model) => {
+                Ok((Subject::Pictures(with_drops(model.with_problem(problem)?, settings)?.into()), source))
+            }
+            _ if settings.drop_path.is_some() => {
+                Err(ErrorKind::Data.at(&settings.data, "stochastic depth is for a run on pictures"))
+            }
+            arrays => Ok((arrays, source)),
         }
     }
+}
+
+fn load_first_weights(
+    init: Option<Box<Checkpoint>>,
+    network: &mut Network,
+    architecture: Architecture,
+    settings: &Training,
+) -> Result<(), Error> {
+    if let Some(init) = init {
+        init.load_into(network)?;
+    } else if settings.freeze == Freeze::Backbone {
+        log::warn!(
+            "the frozen backbone of {architecture} has random weights; for trained ones, give --init or a pretrained \
+             model such as hf:timm/resnet18.a1_in1k"
+        );
+    }
+    Ok(())
+}
+
+/// `model` with the stochastic depth that the settings give, if they give one.
+fn with_drops(model: Classifier, settings: &Training) -> Result<Classifier, Error> {
+    let Some(rate) = settings.drop_path else { return Ok(model) };
+    model.with_stochastic_depth(rate as f32).map_err(|error| ErrorKind::Setting.because(error))
 }
 
 /// `model` at the size that the settings give, if they give one.
@@ -254,6 +326,7 @@ impl Subject {
         match self {
             Self::Pictures(model) => Ok(model.network_mut()?),
             Self::Arrays(network) => Ok(network),
+            Self::Boxes(model) => Ok(model.network_mut()?),
         }
     }
 
@@ -261,6 +334,7 @@ impl Subject {
         match self {
             Self::Pictures(model) => Self::Pictures(model.with_device(device).into()),
             Self::Arrays(network) => Self::Arrays(network.with_device(device).into()),
+            Self::Boxes(model) => Self::Boxes(model.with_device(device).into()),
         }
     }
 
@@ -269,10 +343,24 @@ impl Subject {
         Some(model.preprocess())
     }
 
+    pub(crate) fn detector(&self) -> Option<&Detector> {
+        let Self::Boxes(model) = self else { return None };
+        Some(model)
+    }
+
+    /// What it is to learn from `samples`.
+    pub(crate) fn task(&self, samples: &Collection) -> Result<Arc<dyn LearningTask>, Error> {
+        Ok(match self.detector() {
+            Some(detector) => Arc::new(Boxes::of(detector)?),
+            None => tasks::of(samples),
+        })
+    }
+
     /// Writes the weights last.
     pub(crate) fn save(&self, folder: &Path) -> Result<(), Error> {
         match self {
             Self::Pictures(model) => model.save(folder).map_err(|error| ErrorKind::Folder.because(error)),
+            Self::Boxes(model) => model.save(folder).map_err(|error| ErrorKind::Folder.because(error)),
             Self::Arrays(network) => {
                 network.save(folder.join(MODEL)).map_err(|error| ErrorKind::Folder.because(error))
             }

@@ -62,6 +62,12 @@ pub enum Reason {
     Repeated,
     /// It is faulty, and [`Loader::skip_bad`](crate::Loader::skip_bad) is set.
     Bad,
+    /// The box has no width or no height.
+    NoArea,
+    /// No part of the box lies in its picture.
+    Outside,
+    /// The box's class has no name, or is not in the list.
+    NoClass,
 }
 
 /// What a [`Skipped`] counts.
@@ -78,6 +84,8 @@ pub enum Unit {
     Array,
     /// Pictures or clips that had a label.
     Sample,
+    /// Boxes around objects.
+    Box,
 }
 
 impl Account {
@@ -160,6 +168,7 @@ impl Skipped {
             Unit::Row => "row",
             Unit::Array => "array",
             Unit::Sample => "sample",
+            Unit::Box => "box",
         };
         let why = match self.reason {
             Reason::Litter => "hidden or known to hold no samples",
@@ -172,8 +181,15 @@ impl Skipped {
             Reason::UnknownSplit => "outside the splits train, val and test",
             Reason::Repeated => "listed before",
             Reason::Bad => "with a fault",
+            Reason::NoArea => "with no area",
+            Reason::Outside => "outside the picture",
+            Reason::NoClass => "of no class",
         };
-        let plural = if self.count == 1 { "" } else { "s" };
+        let plural = match self.unit {
+            _ if self.count == 1 => "",
+            Unit::Box => "es",
+            _ => "s",
+        };
         let extension = self.extension.as_ref().map(|extension| format!(" (.{})", printable(extension)));
         format!("{} {unit}{plural} {why}{}", self.count, extension.unwrap_or_default())
     }

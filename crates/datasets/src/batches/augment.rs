@@ -68,7 +68,7 @@ impl Augment {
     ///
     /// With a [`Preprocess`], the part replaces its resize and crop, much as in torchvision's
     /// `RandomResizedCrop`. Arrays that are used as they are keep their scale: they are shifted, and padded
-    /// with zeros.
+    /// with zeros. With a [`Framing`](crate::Framing), the picture may also shrink to that share of its area.
     pub fn crop(self, least_area: f64) -> Self {
         Self { least_area, ..self }
     }

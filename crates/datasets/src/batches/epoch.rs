@@ -12,7 +12,7 @@ use ndarray::{ArrayView1, ArrayViewD};
 use rayon::prelude::*;
 
 use super::prepare::Preparer;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Object, Result};
 
 /// Batches that may wait for the reader, beside the one being made.
 const AHEAD: usize = 2;
@@ -25,6 +25,7 @@ pub struct Batch {
     values: Vec<f32>,
     shape: Vec<usize>,
     labels: Vec<u32>,
+    objects: Vec<Vec<Object>>,
     indices: Vec<usize>,
     whole_len: usize,
     mixed: Option<(f32, Vec<usize>)>,
@@ -40,6 +41,11 @@ impl Batch {
     /// The class of each input.
     pub fn labels(&self) -> ArrayView1<'_, u32> {
         ArrayView1::from(&self.labels)
+    }
+
+    /// With a [framing](crate::Batches::framing), the objects in each input, in its pixels.
+    pub fn objects(&self) -> &[Vec<Object>] {
+        &self.objects
     }
 
     /// Which sample of the collection each input is.
@@ -117,9 +123,14 @@ impl Epoch {
                 let shape = [&[indices.len()], &preparer.shape[..]].concat();
                 let (values, spares) = (spare.try_recv().unwrap_or_default(), spares.clone());
                 let whole_len = part.whole.len();
-                let mut batch = Batch { values, shape, labels, indices, whole_len, mixed: None, spares };
-                let outcome = fill(&preparer, epoch, &batch.indices, &mut batch.values, &stopped)
-                    .and_then(|()| mix(&preparer, epoch, &part, &mut batch, &mut others, &stopped));
+                let objects = Vec::new();
+                let mut batch =
+                    Batch { values, shape, labels, objects, indices, whole_len, mixed: None, spares };
+                let outcome =
+                    fill(&preparer, epoch, &batch.indices, &mut batch.values, &stopped).and_then(|objects| {
+                        batch.objects = objects;
+                        mix(&preparer, epoch, &part, &mut batch, &mut others, &stopped)
+                    });
                 if stopped.load(Relaxed) || sender.send(outcome.map(|()| batch)).is_err() {
                     return;
                 }
@@ -155,13 +166,14 @@ fn mix(
     Ok(())
 }
 
+/// Returns each sample's objects. Of several faults, it gives the first.
 fn fill(
     preparer: &Preparer,
     epoch: usize,
     indices: &[usize],
     values: &mut Vec<f32>,
     stop: &AtomicBool,
-) -> Result<()> {
+) -> Result<Vec<Vec<Object>>> {
     let each: usize = preparer.shape.iter().product();
     let len = each.saturating_mul(indices.len());
     if values.len() < len {
@@ -171,16 +183,15 @@ fn fill(
         })?;
     }
     values.truncate(len);
-    let fault = |(values, &index): (&mut [f32], &usize)| {
-        if stop.load(Relaxed) { None } else { preparer.fill(epoch, index, values).err() }
+    let prepare = |(values, &index): (&mut [f32], &usize)| {
+        if stop.load(Relaxed) { Ok(Vec::new()) } else { preparer.fill(epoch, index, values) }
     };
-    let fault = if preparer.only_copies() && len <= 4 * VALUES_PER_TASK {
-        values.chunks_exact_mut(each).zip(indices).find_map(fault)
-    } else {
-        let samples = values.par_chunks_exact_mut(each).zip(indices);
-        preparer.pool.install(|| samples.with_max_len((VALUES_PER_TASK / each).max(1)).find_map_first(fault))
-    };
-    fault.map_or(Ok(()), Err)
+    if preparer.only_copies() && len <= 4 * VALUES_PER_TASK {
+        return values.chunks_exact_mut(each).zip(indices).map(prepare).collect();
+    }
+    let samples =
+        values.par_chunks_exact_mut(each).zip(indices).with_max_len((VALUES_PER_TASK / each).max(1));
+    preparer.pool.install(|| samples.map(prepare).collect::<Vec<_>>()).into_iter().collect()
 }
 
 impl Iterator for Epoch {

@@ -2,6 +2,7 @@
 
 mod adjust;
 mod augment;
+mod boxes;
 mod epoch;
 mod erase;
 mod mix;
@@ -20,7 +21,7 @@ use self::epoch::Part;
 pub use self::epoch::{Batch, Epoch};
 use self::prepare::Preparer;
 use self::random::{Purpose, generator};
-use crate::{Collection, Error, Preprocess, Result, Survey};
+use crate::{Collection, Error, Framing, Preprocess, Result, Survey};
 
 const DEFAULT_CACHE_BYTES: usize = 1 << 30;
 
@@ -34,6 +35,7 @@ pub struct Batches {
     collection: Collection,
     size: usize,
     preprocess: Option<Preprocess>,
+    framing: Option<Framing>,
     augment: Augment,
     shuffle: bool,
     drop_last: bool,
@@ -52,6 +54,7 @@ impl Collection {
             collection: self.clone(),
             size,
             preprocess: None,
+            framing: None,
             augment: Augment::none(),
             shuffle: false,
             drop_last: false,
@@ -69,7 +72,13 @@ impl Batches {
     /// What is done to each picture. Files need this. Without it arrays keep their shape, floats their values,
     /// and bytes are divided by 255.
     pub fn preprocess(self, preprocess: Preprocess) -> Self {
-        Self { preprocess: Some(preprocess), ..self.changed() }
+        Self { preprocess: Some(preprocess), framing: None, ..self.changed() }
+    }
+
+    /// In place of a preprocessing, for pictures with boxes: each batch then has their [objects](Batch::objects). It
+    /// must give all pictures one shape.
+    pub fn framing(self, framing: Framing) -> Self {
+        Self { framing: Some(framing), preprocess: None, ..self.changed() }
     }
 
     /// Random changes to each sample, new in each epoch.

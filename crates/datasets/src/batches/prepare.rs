@@ -8,12 +8,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use rand::RngExt;
 use rayon::ThreadPool;
 
+use super::boxes::{Flips, follow};
 use super::erase::erase;
 use super::mix::Mix;
 use super::random::{Purpose, generator};
 use super::{Augment, Batches};
 use crate::collection::{row, workers};
-use crate::{Collection, Error, Frame, Images, Preprocess, Result};
+use crate::{Collection, Error, Frame, Framing, Images, Object, Preprocess, Result};
 
 /// The checked settings of [`Batches`], and what its epochs share.
 pub(super) struct Preparer {
@@ -21,7 +22,9 @@ pub(super) struct Preparer {
     pub(super) pool: ThreadPool,
     /// Of one result.
     pub(super) shape: Vec<usize>,
+    /// With a framing, it only normalizes.
     preprocess: Option<Preprocess>,
+    framing: Option<Framing>,
     augment: Augment,
     seed: u64,
     /// Reduced pictures, by sample. The first to come stay: in a shuffled order no other choice hits more often.
@@ -31,7 +34,14 @@ pub(super) struct Preparer {
 
 impl Preparer {
     pub(super) fn new(settings: &Batches) -> Result<Self> {
-        let Batches { collection, preprocess, augment, seed, .. } = settings.clone();
+        let Batches { collection, mut preprocess, framing, augment, seed, .. } = settings.clone();
+        if let Some(framing) = &framing {
+            let fault = "a framing is for pictures with boxes, and must give them all one shape";
+            let shape = framing.shape().filter(|_| collection.has_boxes());
+            let [_, height, width] = shape.ok_or_else(|| Error::invalid_argument(fault))?;
+            preprocess = Some(framing.normalization([height, width]).map_err(Error::picture)?);
+            augment.check_for_boxes()?;
+        }
         let shape = match (&preprocess, collection.arrays()) {
             (Some(_), Some(Images::F32(_))) => {
                 return Err(Error::invalid_argument(
@@ -55,18 +65,31 @@ impl Preparer {
         let room = if collection.arrays().is_some() { 0 } else { settings.cache };
         let kept = vec![OnceLock::new(); if room > 0 { collection.len() } else { 0 }];
         let pool = workers(settings.threads)?;
-        Ok(Self { collection, pool, shape, preprocess, augment, seed, kept, room: room.into() })
+        Ok(Self { collection, pool, shape, preprocess, framing, augment, seed, kept, room: room.into() })
     }
 
-    /// Writes sample `index`, as `epoch` sees it, to `values`.
-    pub(super) fn fill(&self, epoch: usize, index: usize, values: &mut [f32]) -> Result<()> {
+    /// Writes sample `index`, as `epoch` sees it, to `values`. With a framing, it returns the objects there.
+    pub(super) fn fill(&self, epoch: usize, index: usize, values: &mut [f32]) -> Result<Vec<Object>> {
         let random = || generator(Purpose::Augment, self.seed, epoch, index);
         let mut random = (self.augment != Augment::none()).then(random);
-        let flip = random.as_mut().is_some_and(|random| random.random()) && self.augment.flip;
+        let flips = Flips {
+            across: random.as_mut().is_some_and(|random| random.random()) && self.augment.flip,
+            down: self.augment.vertical_flip
+                && generator(Purpose::VerticalFlip, self.seed, epoch, index).random(),
+        };
         let crop = random.as_mut().filter(|_| self.augment.crops());
+        let mut objects = Vec::new();
         if let Some(preprocess) = &self.preprocess {
             let mut frame = self.reduced(index)?;
-            if let Some(random) = crop {
+            if let Some(framing) = &self.framing {
+                let size = self.collection.picture_size(index).unwrap_or([frame.height(), frame.width()]);
+                let mut placement = framing.place(size);
+                if let Some(random) = crop {
+                    let zoomed = self.augment.zoom(&frame, framing, &mut placement, random);
+                    frame = Cow::Owned(zoomed.map_err(Error::picture)?);
+                }
+                objects = follow(self.collection.objects(index), &placement, flips);
+            } else if let Some(random) = crop {
                 frame = Cow::Owned(self.augment.cut(&frame, preprocess, random).map_err(Error::picture)?);
             }
             self.adjust(epoch, index, &mut frame);
@@ -81,18 +104,18 @@ impl Preparer {
                 self.augment.shift(values, size, random);
             }
         }
-        if flip {
-            values.chunks_exact_mut(self.shape[self.shape.len() - 1]).for_each(<[f32]>::reverse);
-        }
-        let Some(&size @ [height, width]) = self.shape.last_chunk() else { return Ok(()) };
-        if self.augment.vertical_flip && generator(Purpose::VerticalFlip, self.seed, epoch, index).random() {
+        let Some(&size @ [height, width]) = self.shape.last_chunk() else { return Ok(objects) };
+        // Reversing a whole plane mirrors it both ways.
+        if flips.down {
             values.chunks_exact_mut(height * width).for_each(<[f32]>::reverse);
+        }
+        if flips.across != flips.down {
             values.chunks_exact_mut(width).for_each(<[f32]>::reverse);
         }
         if self.augment.erase > 0.0 {
             erase(values, size, self.augment.erase, &mut generator(Purpose::Erase, self.seed, epoch, index));
         }
-        Ok(())
+        Ok(objects)
     }
 
     /// How the batch of this `number` in `epoch` is mixed, if it is.
@@ -145,6 +168,9 @@ impl Preparer {
     }
 
     fn reduce(&self, frame: Frame) -> Result<Frame> {
+        if let Some(framing) = &self.framing {
+            return self.augment.reduce_for(frame, framing).map_err(Error::picture);
+        }
         let Some(preprocess) = &self.preprocess else { return Ok(frame) };
         let ([_, height, width], picture) = (preprocess.shape(), [frame.height(), frame.width()]);
         if !self.augment.crops() {

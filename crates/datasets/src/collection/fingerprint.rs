@@ -19,6 +19,10 @@ impl Collection {
         for (sample, label) in self.samples.iter().zip(&*self.labels) {
             add([*label, sample.frame, sample.of].map(u32::to_le_bytes).as_flattened());
             self.sets.iter().for_each(|sets| add(bytemuck::cast_slice(&sets[sample.item])));
+            for object in self.scenes.iter().flat_map(|scenes| &scenes[sample.item].objects) {
+                add(bytemuck::cast_slice(&<[f32; 4]>::from(object.bounds)));
+                add([object.class, object.is_crowd.into()].map(u32::to_le_bytes).as_flattened());
+            }
             match &*self.store {
                 Store::Arrays(Images::U8(images)) => add(super::row(images, sample.item)),
                 Store::Arrays(Images::F32(images)) => {

@@ -46,13 +46,13 @@ impl Collection {
         for (item, set) in self.items().zip(given) {
             sets[self.samples[item.start].item] = rising(set);
         }
-        Ok(Self { sets: Some(sets.into()), ..self.clone() }.checked()?.with_rarest_labels())
+        Ok(Self { sets: Some(sets.into()), scenes: None, ..self.clone() }.checked()?.with_rarest_labels())
     }
 
-    /// The same samples, of which any might have had more labels.
+    /// The same samples, of which any might have had more labels. Of boxes, the classes alone are kept.
     pub(crate) fn into_multi_label(self) -> Result<Self> {
         if self.is_multi_label() {
-            return Ok(self);
+            return Ok(Self { scenes: None, ..self });
         }
         self.with_label_sets(self.items().map(|item| vec![self.labels[item.start]]))
     }
@@ -66,7 +66,8 @@ impl Collection {
     ) -> Self {
         let place = |&label: &u32| places.get(label as usize).copied().flatten();
         let sets = sets.iter().map(|set| rising(set.iter().filter_map(place).collect())).collect();
-        Self { sets: Some(sets), classes: classes.into(), ..self.clone() }.with_rarest_labels()
+        let scenes = self.moved_scenes(places);
+        Self { sets: Some(sets), scenes, classes: classes.into(), ..self.clone() }.with_rarest_labels()
     }
 
     /// Whatever divides or shows samples by class then gives a rare label its share.

@@ -7,6 +7,7 @@ mod gather;
 mod groups;
 mod holdout;
 mod label_sets;
+mod objects;
 mod overlap;
 #[cfg(feature = "parquet")]
 mod packed;
@@ -23,6 +24,8 @@ use ndarray::{ArrayD, Axis};
 
 pub(crate) use self::doubts::note_doubts;
 pub(crate) use self::groups::{Grouping, Pattern, shared_groups};
+pub use self::objects::Object;
+pub(crate) use self::objects::Scene;
 pub(crate) use self::overlap::note_overlap;
 #[cfg(feature = "parquet")]
 pub(crate) use self::packed::Packer;
@@ -46,6 +49,8 @@ pub struct Collection {
     labels: Arc<[u32]>,
     /// They overrule `labels`.
     sets: Option<label_sets::LabelSets>,
+    /// The boxes, of which `sets` then has the classes.
+    scenes: Option<objects::Scenes>,
     groups: Option<groups::Groups>,
     classes: Arc<[String]>,
     /// Whether `classes` came with the data, and are not just the labels written out.
@@ -108,6 +113,7 @@ impl Collection {
             samples,
             labels: labels.into(),
             sets: None,
+            scenes: None,
             groups: None,
             classes,
             named,
@@ -181,12 +187,16 @@ impl Collection {
         })
     }
 
-    /// The number of items in each class.
+    /// The number of items in each class or, if it [has boxes](Self::has_boxes), of those.
     pub fn counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.classes.len()];
-        self.items()
-            .flat_map(|item| self.labels_of(item.start))
-            .for_each(|&label| counts[label as usize] += 1);
+        for item in self.items() {
+            if self.has_boxes() {
+                self.objects(item.start).iter().for_each(|object| counts[object.class as usize] += 1);
+            } else {
+                self.labels_of(item.start).iter().for_each(|&label| counts[label as usize] += 1);
+            }
+        }
         counts
     }
 

@@ -1,6 +1,8 @@
 //! Datasets at a path. A new format is a module that implements [`Data`], and a line in [`FORMATS`].
 
 mod array_names;
+#[cfg(feature = "images")]
+mod boxes;
 pub(crate) mod cifar;
 #[cfg(feature = "images")]
 mod class_folders;
@@ -36,6 +38,8 @@ const FORMATS: &[Format] = &[
     cifar::FORMAT,
     #[cfg(feature = "parquet")]
     parquet::FORMAT,
+    #[cfg(feature = "images")]
+    boxes::FORMAT,
     csv::FORMAT,
     #[cfg(feature = "images")]
     class_folders::FORMAT,

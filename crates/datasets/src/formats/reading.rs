@@ -16,6 +16,9 @@ pub(crate) struct Reading {
     pub(crate) label_column: Option<String>,
     #[cfg(feature = "images")]
     multi_label: bool,
+    /// Whether the labels must be boxes, or must not be.
+    #[cfg(feature = "images")]
+    pub(super) boxes: Option<bool>,
     /// What parts the labels in a cell.
     #[cfg(feature = "images")]
     pub(super) separator: std::cell::OnceCell<char>,
@@ -34,6 +37,11 @@ impl Reading {
     #[cfg(feature = "images")]
     pub(crate) fn multi_label(self, multi_label: bool) -> Self {
         Self { multi_label, ..self }
+    }
+
+    #[cfg(feature = "images")]
+    pub(crate) fn boxes(self, boxes: Option<bool>) -> Self {
+        Self { boxes, ..self }
     }
 
     #[cfg(feature = "images")]

@@ -35,6 +35,7 @@ fn split_of(samples: &Collection, survey: &Survey) -> Value {
     let size = |([height, width], count): (&[usize; 2], _)| json!({"height": height, "width": width, "samples": count});
     json!({
         "samples": samples.items().count(),
+        "boxes": samples.has_boxes().then(|| samples.counts().iter().sum::<usize>()),
         "groups": Some(samples.groups().len()).filter(|&count| count > 0),
         "grey": survey.grey,
         "clips": survey.clips,

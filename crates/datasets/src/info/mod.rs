@@ -28,7 +28,7 @@ pub struct Info {
 }
 
 impl Info {
-    /// Each class of any split, with its number of items in each of the [`splits`](Self::splits).
+    /// Each class of any split, with its number of items, or of boxes, in each of the [`splits`](Self::splits).
     pub fn counts(&self) -> Vec<(&str, Vec<usize>)> {
         let (mut rows, mut places) = (Vec::new(), HashMap::new());
         for (column, (collection, _)) in self.splits.values().enumerate() {
@@ -43,7 +43,8 @@ impl Info {
         rows
     }
 
-    /// A picture with a row for each of the first split's first 200 classes: its name, and ten of its items.
+    /// A picture with a row for each of the first split's first 200 classes: its name, and ten of its items,
+    /// or five with their boxes of that class.
     pub fn contact_sheet(&self) -> Result<Frame> {
         let (first, _) =
             self.splits.values().next().ok_or_else(|| Error::invalid_argument("there are no splits"))?;
@@ -64,7 +65,13 @@ impl fmt::Display for Info {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rows = self.counts();
         let totals = self.splits.values().map(|(collection, _)| collection.items().count()).collect();
-        rows.push(("(total)", totals));
+        if self.splits.values().any(|(collection, _)| collection.has_boxes()) {
+            let boxes =
+                self.splits.values().map(|(collection, _)| collection.counts().iter().sum()).collect();
+            rows.extend([("(boxes)", boxes), ("(pictures)", totals)]);
+        } else {
+            rows.push(("(total)", totals));
+        }
         // Counts come first, so that they line up whatever the names' widths.
         self.splits.keys().try_for_each(|split| write!(f, "{:>8}", name_of(*split)))?;
         writeln!(f, "  class")?;

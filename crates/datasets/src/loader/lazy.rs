@@ -28,6 +28,15 @@ impl Loader {
         self
     }
 
+    /// Whether the labels must be [boxes](Collection::objects), or must not be.
+    ///
+    /// By default they are if the data has any in COCO JSON, YOLO text or Pascal VOC, unless it also has a table of labels
+    /// or a folder for each class. With [`multi_label`](Self::multi_label) only the boxes' classes are kept.
+    pub fn boxes(mut self, boxes: bool) -> Self {
+        self.boxes = Some(boxes);
+        self
+    }
+
     /// The column of a list of files, or of Parquet, that names each sample's [group](Collection::group), such as its
     /// patient or its video. It is named as a [`label_column`](Self::label_column) is, and replaces a pattern.
     pub fn group_column(mut self, column: impl Into<String>) -> Self {
@@ -129,6 +138,14 @@ impl Loader {
             }
             Content::Pictures(pictures) => self.sampled(pictures)?,
         };
+        if self.boxes == Some(true) && !all.has_boxes() {
+            let cause = "has no boxes in COCO JSON, YOLO text or Pascal VOC";
+            return Err(Error::invalid_data(cause).at(opened
+                .path
+                .as_deref()
+                .unwrap_or("the data".as_ref())
+                .display()));
+        }
         let all = if self.multi_label { all.into_multi_label()? } else { all };
         let all = all.grouped(opened.path.as_deref(), split, &opened.reading)?;
         if split == Split::Train {

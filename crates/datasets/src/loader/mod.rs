@@ -37,6 +37,8 @@ pub struct Loader {
     frames_per_clip: Option<usize>,
     #[cfg(feature = "images")]
     multi_label: bool,
+    #[cfg(feature = "images")]
+    boxes: Option<bool>,
     /// A faulty pattern is reported when data is opened.
     #[cfg(feature = "images")]
     grouping: Option<Result<crate::collection::Grouping>>,
@@ -188,7 +190,10 @@ impl Loader {
     fn find(&self, name_or_path: &Path) -> Result<Opened<'_>> {
         let reading = Reading::new(self.skip_bad, self.label_column.clone());
         #[cfg(feature = "images")]
-        let reading = reading.multi_label(self.multi_label).grouped_by(self.grouping.clone().transpose()?);
+        let reading = reading
+            .multi_label(self.multi_label)
+            .boxes(self.boxes)
+            .grouped_by(self.grouping.clone().transpose()?);
         let reading = Rc::new(reading);
         if let Some(entry) = name_or_path.to_str().and_then(catalogue::find) {
             reading.require_no_column(name_or_path)?;

@@ -4,6 +4,8 @@
 mod account;
 #[cfg(feature = "images")]
 mod batches;
+#[cfg(feature = "images")]
+mod boxes;
 mod cifar;
 #[cfg(feature = "images")]
 mod copies;

@@ -149,7 +149,7 @@ impl Iterator for Boxes<'_> {
         if let Some(Err(error)) = self.drawer.as_mut().map(|drawer| drawer.take(&place, frame, &boxes)) {
             self.failure = Some(Failure { path: place.origin.path.clone(), error });
         }
-        let answer = Answer::of_boxes(place.origin.path, fitted.picture_size(), boxes);
+        let answer = Answer::of_boxes(place.origin.path, fitted.placement().picture, boxes);
         Some(Answer { frame: place.origin.frame, time: place.origin.seconds, ..answer })
     }
 }

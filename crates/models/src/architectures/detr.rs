@@ -12,7 +12,8 @@ const MAX_CELLS: usize = 256;
 
 pub(crate) type Activation = fn(&mut Scope, ValueId) -> Result<ValueId, Error>;
 
-/// It takes pictures of any size, with no padding, and gives `logits` and `pred_boxes` for each query.
+/// It takes pictures of any size, with no padding, and gives `logits` and `pred_boxes` for each query. In training these
+/// are one output, side by side, with the rows of any auxiliary layers first.
 #[derive(Clone, Debug)]
 pub(crate) struct Detr {
     pub backbone: Sequential,
@@ -47,6 +48,7 @@ struct Tokens {
 
 impl Detr {
     pub(crate) const BACKBONE: &str = "model.backbone.conv_encoder.model";
+    pub(crate) const CLASS_LAYER: &str = "class_labels_classifier";
 
     /// What the original does not train: the backbone's normalizations, its stem and its first stage.
     pub(crate) fn is_frozen(key: &str) -> bool {
@@ -81,6 +83,7 @@ impl Detr {
         let mut x = Tokens { values: g.expand(zero, &[batch, self.queries, self.width])?, positions };
         let keyed = g.add(memory.values, memory.positions)?;
         let normalize = |g: &mut Scope, x| g.shared("model.decoder.layernorm", LayerNorm::new(), x);
+        let mut stages = Vec::new();
         for index in 0..self.decoder.layers {
             let layer = format!("model.decoder.layers.{index}");
             x.values = self.attend(g, &format!("{layer}.self_attn"), self.decoder, x, None)?;
@@ -89,9 +92,11 @@ impl Detr {
             x.values = self.feed_forward(g, &layer, self.decoder, x.values)?;
             if self.normalizes_between {
                 x.values = normalize(g, x.values)?;
+                stages.extend((g.is_training() && index + 1 < self.decoder.layers).then_some(x.values));
             }
         }
-        normalize(g, x.values)
+        stages.push(normalize(g, x.values)?);
+        if let [only] = stages[..] { Ok(only) } else { g.concat(&stages, 1) }
     }
 
     /// `x` attends to itself, or to what the keys and the values of `others` are made from.
@@ -139,7 +144,7 @@ impl Module for Detr {
     fn record(&self, g: &mut Scope, pictures: ValueId) -> Result<ValueId, Error> {
         let memory = self.encode(g, pictures)?;
         let objects = self.decode(g, memory)?;
-        let logits = g.layer("class_labels_classifier", Linear::new(self.classes + 1), objects)?;
+        let logits = g.layer(Self::CLASS_LAYER, Linear::new(self.classes + 1), objects)?;
         let mut boxes = objects;
         for index in 0..2 {
             boxes = g.layer(&format!("bbox_predictor.layers.{index}"), Linear::new(self.width), boxes)?;
@@ -147,13 +152,16 @@ impl Module for Detr {
         }
         let boxes = g.layer("bbox_predictor.layers.2", Linear::new(4), boxes)?;
         let boxes = g.sigmoid(boxes)?;
+        if g.is_training() {
+            return g.concat(&[logits, boxes], 2);
+        }
         g.output("pred_boxes", boxes)?;
         g.output("logits", logits)
     }
 }
 
 /// From N,C,H,W to N,H·W,C.
-fn as_tokens(g: &mut Scope, images: ValueId) -> Result<ValueId, Error> {
+pub(super) fn as_tokens(g: &mut Scope, images: ValueId) -> Result<ValueId, Error> {
     let shape = g.shape(images);
     let pixels = g.permute(images, &[0, 2, 3, 1])?;
     g.reshape(pixels, &[shape[0], shape[2] * shape[3], shape[1]])

@@ -3,6 +3,7 @@
 mod catalogue;
 mod convnext;
 mod detr;
+mod fcos;
 pub(crate) mod mobile;
 mod resnet;
 mod small;
@@ -17,6 +18,7 @@ use catalogue::ALL;
 pub(crate) use convnext::{ConvNext, ConvNextKeys};
 pub(crate) use detr::{Activation, Detr, Stack};
 use fatwood_nn::{Dropout, Network, Sequential, Weights};
+pub(crate) use fcos::Fcos;
 use mobile::Scaled;
 pub(crate) use resnet::{Block, Keys, ResNet};
 pub use small::{convnet, mlp};

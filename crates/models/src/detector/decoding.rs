@@ -1,9 +1,10 @@
 //! From a detector's outputs to boxes. Each kind of head is one [`Decoding`].
 
-use fatwood_images::{Bounds, Fitted};
+use fatwood_images::{Bounds, Placement};
 use ndarray::{ArrayView1, ArrayView2, s};
 use serde::{Deserialize, Serialize};
 
+use super::cells::cells;
 use crate::Problem;
 
 /// What a network gives for a picture, where C is the number of classes. Boxes are in pixels of its input unless they
@@ -23,6 +24,8 @@ pub(crate) enum Decoding {
     Finished,
     /// A row for each query: a centre and a size as shares, then C probabilities, or one and its class. RT-DETR.
     Shares,
+    /// Three outputs with a row for each [cell](cells): C logits; its reach to each edge; and how central it is.
+    Fcos,
 }
 
 /// A box in pixels of the picture, which may still be a double of another.
@@ -36,7 +39,7 @@ pub(super) struct Candidate {
 impl Decoding {
     /// The probability that the head's own library asks of a box.
     pub(super) fn threshold(self) -> f32 {
-        if self == Self::Detr { 0.5 } else { 0.25 }
+        if matches!(self, Self::Detr | Self::Fcos) { 0.5 } else { 0.25 }
     }
 
     /// The IoU above which that library takes two boxes for one, if the head gives doubles.
@@ -44,6 +47,7 @@ impl Decoding {
         match self {
             Self::Columns | Self::ColumnsAndMore => Some(0.7),
             Self::Anchors => Some(0.45),
+            Self::Fcos => Some(0.6),
             Self::Detr | Self::Finished | Self::Shares => None,
         }
     }
@@ -55,7 +59,11 @@ impl Decoding {
 
     /// How many of the network's first outputs it reads.
     pub(super) fn outputs(self) -> usize {
-        if self == Self::Detr { 2 } else { 1 }
+        match self {
+            Self::Fcos => 3,
+            Self::Detr => 2,
+            _ => 1,
+        }
     }
 
     /// The boxes above `threshold` in one picture's `outputs`, or `None` if those do not have the form for so many classes.
@@ -63,9 +71,12 @@ impl Decoding {
         self,
         outputs: &[ArrayView2<f32>],
         classes: usize,
-        fitted: &Fitted,
+        placement: &Placement,
         threshold: f32,
     ) -> Option<Vec<Candidate>> {
+        if self == Self::Fcos {
+            return in_cells(outputs, classes, placement, threshold);
+        }
         let first = *outputs.first()?;
         let rows =
             if matches!(self, Self::Columns | Self::ColumnsAndMore) { first.reversed_axes() } else { first };
@@ -85,21 +96,50 @@ impl Decoding {
         if places.nrows() != rows.nrows() || places.ncols() < 4 {
             return None;
         }
-        let frame = fitted.frame();
+        let frame = Bounds::whole(placement.frame);
         let candidate = |(row, place): (ArrayView1<f32>, ArrayView1<f32>)| {
             let (class, prob) = Some(scoring.best(row, classes)).filter(|&(_, prob)| prob > threshold)?;
             let numbers: [f32; 4] = std::array::from_fn(|index| place[index]);
             let bounds = match self {
                 Self::Finished => numbers.into(),
                 Self::Detr | Self::Shares => {
-                    Bounds::from_centre(numbers).scaled(frame.width() as f32, frame.height() as f32)
+                    Bounds::from_centre(numbers).scaled(frame.width(), frame.height())
                 }
-                Self::Columns | Self::ColumnsAndMore | Self::Anchors => Bounds::from_centre(numbers),
+                _ => Bounds::from_centre(numbers),
             };
-            Some(Candidate { bounds: fitted.to_picture(bounds), class, prob })
+            Some(Candidate { bounds: placement.to_picture(bounds), class, prob })
         };
         Some(rows.outer_iter().zip(places.outer_iter()).filter_map(candidate).collect())
     }
+}
+
+/// A cell gives a box for each class that passes, as in torchvision.
+fn in_cells(
+    outputs: &[ArrayView2<f32>],
+    classes: usize,
+    placement: &Placement,
+    threshold: f32,
+) -> Option<Vec<Candidate>> {
+    let cells = cells(placement.frame);
+    let &[logits, reaches, centredness] = outputs else { return None };
+    if [logits.dim(), reaches.dim(), centredness.dim()]
+        != [classes, 4, 1].map(|columns| (cells.len(), columns))
+    {
+        return None;
+    }
+    let sigmoid = |logit: f32| 1.0 / (1.0 + (-logit).exp());
+    let mut found = Vec::new();
+    for (row, cell) in cells.into_iter().enumerate() {
+        let bounds = placement.to_picture(cell.bounds(reaches.row(row)));
+        let weight = sigmoid(centredness[[row, 0]]);
+        let probs = logits.row(row).into_iter().map(|&logit| (sigmoid(logit) * weight).sqrt()).enumerate();
+        found.extend(probs.filter(|&(_, prob)| prob > threshold).map(|(class, prob)| Candidate {
+            bounds,
+            class,
+            prob,
+        }));
+    }
+    Some(found)
 }
 
 /// Where a row has its class.
@@ -126,7 +166,8 @@ impl Scoring {
     }
 }
 
-fn largest(values: ArrayView1<f32>) -> (usize, f32) {
+/// The first of the largest, and its place.
+pub(super) fn largest(values: ArrayView1<f32>) -> (usize, f32) {
     let later_if_larger = |best: (usize, f32), next: (usize, f32)| if next.1 > best.1 { next } else { best };
     values.iter().copied().enumerate().fold((0, f32::NEG_INFINITY), later_if_larger)
 }

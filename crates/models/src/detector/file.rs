@@ -27,7 +27,8 @@ pub(super) struct Facts {
 impl Detector {
     /// Writes the network as an [ONNX file](Export), with the preprocessing and the class names in its metadata.
     ///
-    /// A DETR's file takes pictures of any size, and gives `logits` and `pred_boxes` as transformers does.
+    /// A DETR's file takes pictures of any size, and gives `logits` and `pred_boxes` as transformers does. An FCOS's takes
+    /// its own size, and gives the three outputs of torchvision's `FCOSHead`.
     pub fn export(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let path = path.as_ref();
         check_name(path)?;
@@ -40,10 +41,16 @@ impl Detector {
             labels: self.labels.to_vec(),
         };
         let facts = serde_json::to_string(&facts).map_err(|error| Error::new(ErrorKind::Config, error))?;
-        // Its sides differ from the network's own in every layer.
-        let other: Vec<_> =
-            network.input_shape().iter().zip([0, 96, 160]).map(|(len, more)| len + more).collect();
-        Ok(Export::new(network).also_for(&other).metadata(KEY, facts).save(path)?)
+        let own = network.input_shape();
+        let shape = self.framing.shape().filter(|_| self.decoding == Decoding::Fcos);
+        let resized =
+            shape.filter(|shape| shape != own).map(|shape| network.with_input_shape(&shape)).transpose()?;
+        let mut export = Export::new(resized.as_ref().unwrap_or(network)).metadata(KEY, facts);
+        if self.decoding == Decoding::Detr {
+            // These sides differ from the network's own in every layer.
+            export = export.also_for(&[own[0], own[1] + 96, own[2] + 160]);
+        }
+        Ok(export.save(path)?)
     }
 
     /// The detector that `graph` is, if its metadata says that it is one.

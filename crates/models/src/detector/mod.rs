@@ -1,27 +1,30 @@
 //! Models that find objects.
 
+mod cells;
+mod decoder;
 mod decoding;
 mod file;
+mod loss;
+mod tuning;
 #[cfg(feature = "onnx")]
 mod ultralytics;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fatwood_images::{Bounds, Fitted, Frame, Framing, Resize, Sizing, suppress};
+use fatwood_images::{Bounds, Fitted, Frame, Framing, Resize, Sizing};
 use fatwood_nn::{Cpu, Device, Network, Profile};
 use ndarray::{Array3, ArrayD, ArrayView2, Axis, Ix2, stack};
 use serde::Serialize;
 
-use self::decoding::Candidate;
+pub use self::decoder::BoxDecoder;
 pub(crate) use self::decoding::Decoding;
+pub(crate) use self::loss::Matching;
+pub use self::loss::{BoxLoss, BoxRecall};
+use crate::architectures::Fcos;
 use crate::engine::Engine;
+use crate::pretrained::Design;
 use crate::{AnswerOptions, Error, ErrorKind, PreprocessChanges, Runner, Value};
-
-/// The most boxes of a picture, unless more are asked for.
-const USUAL_MOST: usize = 300;
-/// The most boxes, the likeliest, that suppression looks at.
-const MAX_CANDIDATES: usize = 30_000;
 
 /// A network that finds objects, with the preprocessing that it expects and the names of its classes.
 ///
@@ -40,6 +43,8 @@ pub struct Detector {
     framing: Framing,
     decoding: Decoding,
     labels: Arc<[String]>,
+    /// An ONNX file has none.
+    pub(crate) design: Option<Arc<Design>>,
     /// What it was opened as, for messages.
     pub(crate) name: PathBuf,
 }
@@ -63,14 +68,14 @@ pub struct Detection {
 }
 
 impl Detector {
-    /// Opens a DETR as `hf:owner/name[@revision]` or as a folder that transformers saved or, with the feature `onnx`, a
+    /// Opens a run folder, a DETR as `hf:owner/name[@revision]` or as a folder that transformers saved or, with the feature `onnx`, a
     /// file that Ultralytics or [`Detector::export`] wrote. [`Open::predictor`](crate::Open::predictor) takes more.
     pub fn open(model: impl AsRef<Path>) -> Result<Self, Error> {
         crate::open(model.as_ref()).predictor()?.try_into()
     }
 
     pub(crate) fn new(engine: Engine, framing: Framing, decoding: Decoding, labels: Vec<String>) -> Self {
-        Self { engine, framing, decoding, labels: labels.into(), name: PathBuf::new() }
+        Self { engine, framing, decoding, labels: labels.into(), design: None, name: PathBuf::new() }
     }
 
     /// Computes on `cpu`, instead of on all cores with the best instruction set.
@@ -110,8 +115,9 @@ impl Detector {
         self.framing.sizing = match (self.framing.sizing, resize) {
             (Sizing::Letterbox { stride, fill, .. }, _) => {
                 // The network halves its input several times, and joins the results.
-                let size =
-                    size.map(|side| side.checked_next_multiple_of(stride.unwrap_or(1)).unwrap_or(side));
+                let step =
+                    if self.decoding == Decoding::Fcos { Fcos::STRIDES[2] } else { stride.unwrap_or(1) };
+                let size = size.map(|side| side.checked_next_multiple_of(step).unwrap_or(side));
                 Sizing::Letterbox { size, stride, fill }
             }
             (Sizing::Sides { short, long }, Resize::ShortSide(side)) => {
@@ -155,6 +161,11 @@ impl Detector {
         self.engine.network()
     }
 
+    /// All of it but the network.
+    pub fn decoder(&self) -> BoxDecoder {
+        BoxDecoder { framing: self.framing.clone(), decoding: self.decoding, labels: self.labels.clone() }
+    }
+
     /// The probability that a box must pass unless another is asked for: that of the model's own library.
     pub fn threshold(&self) -> f32 {
         self.decoding.threshold()
@@ -194,16 +205,15 @@ impl Detector {
         pictures: &[(&Fitted, &AnswerOptions)],
     ) -> Result<Vec<Vec<Detection>>, Error> {
         let batch = self.batch();
+        let decoder = self.decoder();
         let mut all = Vec::new();
         for part in pictures.chunks(batch) {
             let inputs = part.iter().map(|(fitted, _)| self.framing.normalize(fitted));
             let outputs = self.run(inputs.collect::<Result<_, _>>()?, batch)?;
             for (sample, (fitted, options)) in part.iter().enumerate() {
-                let threshold = options.threshold.unwrap_or(self.threshold());
                 let own: Option<Vec<_>> = outputs.iter().map(|output| matrix(output, sample)).collect();
-                let found =
-                    own.and_then(|own| self.decoding.candidates(&own, self.labels.len(), fitted, threshold));
-                all.push(self.choose(found.ok_or_else(|| self.misfit(&outputs))?, fitted, options));
+                let found = own.and_then(|own| decoder.decode(&own, &fitted.placement(), options));
+                all.push(found.ok_or_else(|| self.misfit(&outputs))?);
             }
         }
         Ok(all)
@@ -226,20 +236,6 @@ impl Detector {
             true => Ok(outputs),
             false => Err(self.error(ErrorKind::Network, "the model's output is not finite")),
         }
-    }
-
-    fn choose(&self, mut found: Vec<Candidate>, fitted: &Fitted, options: &AnswerOptions) -> Vec<Detection> {
-        found.sort_by(|a, b| b.prob.total_cmp(&a.prob));
-        let ranked = found.iter().take(MAX_CANDIDATES).map(|it| (it.bounds, it.class));
-        let iou = options.iou.or(self.decoding.iou()).unwrap_or(f32::INFINITY);
-        let [height, width] = fitted.picture_size();
-        let whole = Bounds::from([0.0, 0.0, width as f32, height as f32]);
-        let detection = |place: usize| {
-            let Candidate { bounds, class, prob } = found[place];
-            let bounds = if self.decoding.clips() { bounds.within(whole) } else { bounds };
-            Detection { index: class, label: self.labels[class].clone(), prob, bounds, id: None }
-        };
-        suppress(ranked, iou).take(options.top.map_or(USUAL_MOST, Into::into)).map(detection).collect()
     }
 
     fn misfit(&self, outputs: &[ArrayD<f32>]) -> Error {

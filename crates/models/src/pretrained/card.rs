@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use fatwood_nn::Sequential;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::files::{Document, Files};
 use super::keys::{Findings, Keys, listed};
@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind};
 use crate::{Architecture, Preprocess, Problem};
 
 pub(super) const CONFIG: &str = "config.json";
-const PROCESSOR: &str = "preprocessor_config.json";
+pub(super) const PROCESSOR: &str = "preprocessor_config.json";
 /// The file of transformers' processors of several parts, and the key of an image processor in it, which overrules
 /// [`PROCESSOR`].
 const PARTS: &str = "processor_config.json";
@@ -78,6 +78,21 @@ impl Card {
             return Err(unsupported("preprocessing that timm's configuration cannot describe"));
         }
         Ok(card)
+    }
+
+    /// From what [`Card::into_objects`] gave.
+    pub(super) fn of_objects(
+        config: Map<String, Value>,
+        processor: Option<Map<String, Value>>,
+        own: Option<Architecture>,
+    ) -> Self {
+        let document = |object| Document { object, path: None };
+        Self { config: document(config), processor: processor.map(document), own }
+    }
+
+    /// The model's configuration and its processor's, to be kept within another file.
+    pub(super) fn into_objects(self) -> (Map<String, Value>, Option<Map<String, Value>>) {
+        (self.config.object, self.processor.map(|processor| processor.object))
     }
 
     /// What the saved files would be read as.

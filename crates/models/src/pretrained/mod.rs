@@ -1,6 +1,7 @@
 //! From a model's published files to a [`Predictor`].
 
 mod card;
+mod design;
 mod files;
 pub(crate) mod imagenet;
 mod keys;
@@ -19,6 +20,7 @@ use fatwood_hub::{HfModel, Hub};
 use fatwood_nn::{Network, Sequential};
 
 pub(crate) use self::card::Card;
+pub(crate) use self::design::Design;
 use self::files::Files;
 use self::text::TextFiles;
 use crate::architectures::with_head;
@@ -117,8 +119,12 @@ pub(crate) fn open(model: &Path, own: Option<Architecture>, hub: &Hub) -> Result
         _ => return Err(no_model(model)),
     };
     let config = files.document(card::CONFIG)?;
-    if config.object.get("model_type").is_some_and(|it| it == transformers::detr::MODEL_TYPE) {
-        let mut detector = transformers::detr::open(&files, &config)?;
+    let detector = match config.object.get("model_type").and_then(serde_json::Value::as_str) {
+        Some(transformers::detr::MODEL_TYPE) => Some(transformers::detr::open(&files, &config)?),
+        Some(design::FCOS) => Some(design::open_fcos(&files, &config, own)?),
+        _ => None,
+    };
+    if let Some(mut detector) = detector {
         detector.name = model.into();
         return Ok(detector.into());
     }

@@ -1,7 +1,5 @@
 //! What is counted alike for one label and for several.
 
-use std::collections::BTreeMap;
-
 use fatwood_datasets::Collection;
 use fatwood_nn::ndarray::{Array2, ArrayView1};
 
@@ -37,16 +35,7 @@ pub(crate) struct Usual {
 
 impl Ledger {
     pub(crate) fn new(samples: &Collection) -> Self {
-        let class = |name: &String| ClassScore {
-            name: name.clone(),
-            samples: 0,
-            right: 0,
-            guessed: 0,
-            guesses: BTreeMap::new(),
-            average_precision: None,
-            auc: None,
-        };
-        let classes: Vec<_> = samples.classes().iter().map(class).collect();
+        let classes: Vec<_> = samples.classes().iter().map(|name| ClassScore::new(name)).collect();
         let fits = samples.items().count().saturating_mul(classes.len()) <= MAX_KEPT;
         Self {
             samples: samples.clone(),
@@ -125,22 +114,8 @@ impl Ledger {
         suspects.sort_by(|a, b| b.dissent().total_cmp(&a.dissent()));
         mistakes.truncate(MISTAKES);
 
-        let macro_mean = |value: fn(&ClassScore) -> Option<f64>| {
-            mean(classes.iter().filter(|class| counts(class)).map(|class| value(class).unwrap_or(0.0)))
-        };
-        let total = |count: fn(&ClassScore) -> usize| classes.iter().map(count).sum::<usize>();
-        let weighted: f64 = classes.iter().filter_map(|class| Some(class.f1()? * class.samples as f64)).sum();
-        let labelled = total(|class| class.samples);
-        let score = Score {
-            macro_f1: macro_mean(ClassScore::f1),
-            macro_precision: macro_mean(ClassScore::precision),
-            macro_recall: macro_mean(ClassScore::recall),
-            weighted_f1: Some(weighted / labelled.max(1) as f64),
-            micro_f1: share(2 * total(|class| class.right), labelled + total(|class| class.guessed))
-                .or(Some(0.0)),
-            auc: mean(classes.iter().filter_map(|class| class.auc)),
-            ..Score::new(rows.len(), mean(rows.iter().map(|row| row.loss)).unwrap_or(0.0), accuracy)
-        };
+        let loss = mean(rows.iter().map(|row| row.loss)).unwrap_or(0.0);
+        let score = Score::new(rows.len(), loss, accuracy).with_means_of(&classes, counts);
         Evaluation {
             score,
             accuracy_interval: wilson(accuracy, rows.len()),
@@ -153,6 +128,7 @@ impl Ledger {
             classes,
             mistakes,
             suspects,
+            boxes: None,
             rows,
             probabilities,
         }
@@ -167,6 +143,28 @@ impl Ledger {
                 pairs.filter(move |(row, _)| row.labels.contains(&index) == is_own).map(|(_, &prob)| prob)
             };
             [class.average_precision, class.auc] = ranking(scores(true).collect(), scores(false));
+        }
+    }
+}
+
+impl Score {
+    /// With the scores that follow from the `classes`. Means are over those that it `counts`.
+    pub(super) fn with_means_of(self, classes: &[ClassScore], counts: impl Fn(&ClassScore) -> bool) -> Self {
+        let macro_mean = |value: fn(&ClassScore) -> Option<f64>| {
+            mean(classes.iter().filter(|class| counts(class)).map(|class| value(class).unwrap_or(0.0)))
+        };
+        let total = |count: fn(&ClassScore) -> usize| classes.iter().map(count).sum::<usize>();
+        let weighted: f64 = classes.iter().filter_map(|class| Some(class.f1()? * class.samples as f64)).sum();
+        let labelled = total(|class| class.samples);
+        Self {
+            macro_f1: macro_mean(ClassScore::f1),
+            macro_precision: macro_mean(ClassScore::precision),
+            macro_recall: macro_mean(ClassScore::recall),
+            weighted_f1: Some(weighted / labelled.max(1) as f64),
+            micro_f1: share(2 * total(|class| class.right), labelled + total(|class| class.guessed))
+                .or(Some(0.0)),
+            auc: mean(classes.iter().filter_map(|class| class.auc)),
+            ..self
         }
     }
 }

@@ -1,5 +1,7 @@
 //! From a model's outputs to its scores, its confusions and its worst mistakes.
 
+mod boxes;
+mod coco;
 mod ledger;
 mod rows;
 pub(crate) mod statistics;
@@ -10,6 +12,8 @@ use fatwood_nn::ndarray::{Array2, ArrayView2};
 use serde::Serialize;
 use serde::ser::SerializeMap;
 
+pub use self::boxes::BoxEvaluation;
+pub(crate) use self::boxes::{Judge, Verdict};
 pub(crate) use self::ledger::{Ledger, MAX_KEPT, Usual};
 pub use self::rows::Row;
 use self::statistics::share;
@@ -24,7 +28,7 @@ pub struct Evaluation {
     pub score: Score,
     /// Wilson's 95% confidence interval of the accuracy. It holds for samples that are independent of each other.
     pub accuracy_interval: [f64; 2],
-    /// The probability from which a label counted as given, if samples may have several.
+    /// The probability from which a label counted as given, if samples may have several, or a box as found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub threshold: Option<f64>,
     /// What the logits were divided by, if the model was [calibrated](crate::Scoring::calibrate) on these samples.
@@ -49,6 +53,9 @@ pub struct Evaluation {
     /// The mistakes in which the label is likely at fault, the likeliest first: the model is at least as sure of
     /// its answer as it is, on average, of the samples that are labelled so, or gives it over 0.95.
     pub suspects: Vec<Mistake>,
+    /// What only a detector has. It has no mistakes, suspects or rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boxes: Option<BoxEvaluation>,
     /// Each picture or clip, in the data's order.
     #[serde(skip)]
     pub rows: Vec<Row>,
@@ -64,7 +71,7 @@ impl Evaluation {
     }
 }
 
-/// One class of an [`Evaluation`].
+/// One class of an [`Evaluation`]. For a detector, a sample is a box.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ClassScore {
@@ -78,13 +85,28 @@ pub struct ClassScore {
     pub guessed: usize,
     /// Its row of the confusion matrix: how many of its samples got each class. Zeros are left out.
     pub guesses: BTreeMap<usize, usize>,
-    /// The mean of the precision at each of its samples, when all are ranked by its probability.
+    /// The mean of the precision at each of its samples, when all are ranked by its probability. For boxes it is COCO's.
     pub average_precision: Option<f64>,
+    /// For boxes: that where one counts as found from an IoU of 0.5.
+    pub average_precision50: Option<f64>,
     /// The area under its ROC curve: how often one of its samples ranks above another sample.
     pub auc: Option<f64>,
 }
 
 impl ClassScore {
+    fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            samples: 0,
+            right: 0,
+            guessed: 0,
+            guesses: BTreeMap::new(),
+            average_precision: None,
+            average_precision50: None,
+            auc: None,
+        }
+    }
+
     /// The share of its samples that the model got right, if it has any.
     pub fn recall(&self) -> Option<f64> {
         share(self.right, self.samples)
@@ -104,7 +126,7 @@ impl ClassScore {
 /// With its precision, recall and F1.
 impl Serialize for ClassScore {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(10))?;
+        let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("name", &self.name)?;
         map.serialize_entry("samples", &self.samples)?;
         map.serialize_entry("right", &self.right)?;
@@ -114,6 +136,9 @@ impl Serialize for ClassScore {
         map.serialize_entry("recall", &self.recall())?;
         map.serialize_entry("f1", &self.f1())?;
         map.serialize_entry("average_precision", &self.average_precision)?;
+        if let Some(precision) = &self.average_precision50 {
+            map.serialize_entry("average_precision50", precision)?;
+        }
         map.serialize_entry("auc", &self.auc)?;
         map.end()
     }

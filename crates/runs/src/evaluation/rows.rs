@@ -29,9 +29,14 @@ impl Evaluation {
     /// Writes the [`rows`](Self::rows) as CSV that is safe to open in a spreadsheet: `input`, `label`, `guess`, `right`,
     /// `prob`, `loss`, `suspect` and, for up to 200 classes, `prob_CLASS`. A `;` parts several labels.
     ///
+    /// A detector has a row for each box: `input`, `label`, `verdict` (`hit`, `false alarm` or `miss`), `prob` and its edges.
+    ///
     /// # Errors
     /// Those of `out`.
     pub fn write_csv(&self, mut out: impl Write) -> io::Result<()> {
+        if let Some(boxes) = &self.boxes {
+            return boxes.write_csv(out);
+        }
         let probabilities = self.probabilities().filter(|_| self.classes.len() <= MAX_COLUMNS);
         let fixed = ["input", "label", "guess", "right", "prob", "loss", "suspect"].map(String::from);
         let columns = self.classes.iter().filter(|_| probabilities.is_some());

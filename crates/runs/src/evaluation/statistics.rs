@@ -74,6 +74,6 @@ impl Bins {
     /// The expected calibration error.
     pub(super) fn error(&self) -> f64 {
         let distance: f64 = self.0.iter().map(|&(_, sum, hits)| (sum - hits as f64).abs()).sum();
-        distance / self.0.iter().map(|bin| bin.0).sum::<usize>() as f64
+        distance / self.0.iter().map(|bin| bin.0).sum::<usize>().max(1) as f64
     }
 }

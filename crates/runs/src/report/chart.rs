@@ -49,6 +49,17 @@ impl Scale {
         format!("{:.1}", from + (value - low) / (high - low) * (to - from))
     }
 
+    /// For an upright axis: a line across the plot at each tick, with its value.
+    fn rules(&self, unit: &str) -> Markup {
+        let [left, right, ..] = EDGES;
+        html! {
+            @for (at, text) in self.ticks() {
+                line x1=(left) x2=(right) y1=(at) y2=(at) {}
+                text x=(left - 6.0) y=(at) dy="4" text-anchor="end" { (text) (unit) }
+            }
+        }
+    }
+
     /// The place and text of each tick.
     fn ticks(&self) -> impl Iterator<Item = (String, String)> {
         let [low, high] = self.range;
@@ -92,10 +103,7 @@ impl Chart<'_> {
                     @for (series, _) in lines.iter().filter(|_| lines.len() > 1) { span class=(series.name) { (series.name) } }
                 }
                 svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label={ (self.title) " by epoch" } {
-                    @for (at, text) in y.ticks() {
-                        line x1=(left) x2=(right) y1=(at) y2=(at) {}
-                        text x=(left - 6.0) y=(at) dy="4" text-anchor="end" { (text) (self.unit) }
-                    }
+                    (y.rules(self.unit))
                     @for (at, text) in ticks { text x=(at) y=(bottom + 16.0) text-anchor="middle" { (text) } }
                     text x=((left + right) / 2.0) y=(HEIGHT - 3.0) text-anchor="middle" { "epoch" }
                     @if let Some(at) = self.kept.map(|epoch| x.at(epoch as f64)) {
@@ -113,6 +121,32 @@ impl Chart<'_> {
                             }
                         }
                     }
+                }
+            }
+        }
+    }
+}
+
+/// For each name, its precisions at evenly spaced recalls from 0 to 1.
+pub(super) fn precision_against_recall(curves: &[(&str, &[f64])]) -> Markup {
+    let [left, right, top, bottom] = EDGES;
+    let x = Scale::new(0.0, 100.0, 0.0, [left, right]);
+    let y = Scale::new(0.0, 100.0, 0.0, [bottom, top]);
+    let colour = |place: usize| format!("--line:hsl({} 65% 50%)", (215 + 135 * place) % 360);
+    html! {
+        figure.curves {
+            figcaption { @for (place, (name, _)) in curves.iter().enumerate() { span style=(colour(place)) { (name) } " " } }
+            svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label="Precision by recall" {
+                (y.rules("%"))
+                @for (at, text) in x.ticks() { text x=(at) y=(bottom + 16.0) text-anchor="end" dx="8" { (text) "%" } }
+                text x=((left + right) / 2.0) y=(HEIGHT - 3.0) text-anchor="middle" { "recall" }
+                @for (place, (_, precisions)) in curves.iter().enumerate() {
+                    @let step = 100.0 / (precisions.len() - 1) as f64;
+                    polyline style=(colour(place)) points={
+                        @for (index, precision) in precisions.iter().enumerate() {
+                            (x.at(index as f64 * step)) "," (y.at(100.0 * precision)) " "
+                        }
+                    } {}
                 }
             }
         }

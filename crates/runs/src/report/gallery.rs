@@ -1,5 +1,6 @@
 //! The worst mistakes and the likely wrong labels, as pictures.
 
+use fatwood_datasets::Collection;
 use maud::{Markup, html};
 
 use super::occlusion;
@@ -7,6 +8,8 @@ use super::thumbnail::{address, shrunk};
 use crate::feed::{Feed, Logits};
 use crate::{Evaluation, Mistake};
 
+/// The longer side of a picture.
+const SIDE: usize = 160;
 /// Of a split's suspects, so many are shown, and so many more are named.
 const SHOWN: usize = 16;
 const NAMED: usize = 200;
@@ -15,6 +18,7 @@ const NAMED: usize = 200;
 pub(crate) struct Scored<'a> {
     /// Such as `the test set`.
     pub samples: &'a str,
+    pub collection: &'a Collection,
     pub evaluation: &'a Evaluation,
     mistakes: Vec<Card<'a>>,
     suspects: Vec<Suspects<'a>>,
@@ -35,8 +39,8 @@ struct Suspects<'a> {
 }
 
 impl<'a> Card<'a> {
-    fn new(feed: &Feed, mistake: &'a Mistake) -> Self {
-        let picture = feed.samples.frame(mistake.sample).ok().and_then(|frame| address(&shrunk(&frame)?));
+    fn new(collection: &Collection, mistake: &'a Mistake) -> Self {
+        let picture = collection.frame(mistake.sample).ok().and_then(|frame| address(&shrunk(&frame, SIDE)?));
         Self { mistake, picture, map: None }
     }
 
@@ -54,10 +58,10 @@ impl<'a> Card<'a> {
 }
 
 impl<'a> Scored<'a> {
-    pub(crate) fn new(feed: &Feed, evaluation: &'a Evaluation, samples: &'a str) -> Self {
-        let mistakes = evaluation.mistakes.iter().map(|mistake| Card::new(feed, mistake)).collect();
-        let mut scored = Self { samples, evaluation, mistakes, suspects: Vec::new() };
-        scored.add_suspects(feed, &evaluation.suspects, samples);
+    pub(crate) fn new(collection: &'a Collection, evaluation: &'a Evaluation, samples: &'a str) -> Self {
+        let mistakes = evaluation.mistakes.iter().map(|mistake| Card::new(collection, mistake)).collect();
+        let mut scored = Self { samples, collection, evaluation, mistakes, suspects: Vec::new() };
+        scored.add_suspects(collection, &evaluation.suspects, samples);
         scored
     }
 
@@ -67,8 +71,8 @@ impl<'a> Scored<'a> {
         self
     }
 
-    pub(crate) fn add_suspects(&mut self, feed: &Feed, all: &'a [Mistake], samples: &'a str) {
-        let cards = all.iter().take(SHOWN).map(|mistake| Card::new(feed, mistake)).collect();
+    pub(crate) fn add_suspects(&mut self, collection: &Collection, all: &'a [Mistake], samples: &'a str) {
+        let cards = all.iter().take(SHOWN).map(|mistake| Card::new(collection, mistake)).collect();
         self.suspects.push(Suspects { samples, all, cards });
     }
 }
@@ -76,7 +80,7 @@ impl<'a> Scored<'a> {
 fn map(feed: &Feed, mistake: &Mistake, logits: &mut Logits) -> Option<String> {
     let (seen, input) = feed.as_seen(mistake.sample)?;
     let map = occlusion::map(input.images(), mistake, logits)?;
-    address(&occlusion::paint(shrunk(&seen)?, &map)?)
+    address(&occlusion::paint(shrunk(&seen, SIDE)?, &map)?)
 }
 
 pub(crate) fn mistakes(scored: &Scored, caption: &dyn Fn(&Mistake) -> Markup) -> Markup {

@@ -1,5 +1,6 @@
 //! `report.html`: one file with no script and nothing to fetch. The template escapes all that comes from the user.
 
+pub(crate) mod boxes;
 mod chart;
 pub(crate) mod confusion;
 pub(crate) mod gallery;
@@ -15,7 +16,6 @@ pub(crate) use self::gallery::Scored;
 pub(crate) use self::occlusion::maps_within;
 use crate::evaluation::statistics::wilson;
 use crate::metrics::{History, Step};
-use crate::tasks::LearningTask;
 use crate::{Measure, Score};
 
 const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
@@ -24,11 +24,19 @@ pub(crate) struct Report<'a> {
     pub title: &'a str,
     pub settings: Map<String, Value>,
     pub history: &'a History,
-    pub task: &'a dyn LearningTask,
-    /// The label smoothing in training, and the number of classes that it spreads over.
-    pub smoothing: f64,
-    pub classes: usize,
-    pub scored: Option<Scored<'a>>,
+    pub has_boxes: bool,
+    /// What the model is judged by, if no epoch says.
+    pub usual_measure: Measure,
+    pub smoothing: Option<Smoothing>,
+    /// The score of held-out samples, and the task's part of the page on them.
+    pub scored: Option<(Score, Markup)>,
+}
+
+/// The label smoothing in training.
+pub(crate) struct Smoothing {
+    pub share: f64,
+    /// That of perfect answers.
+    pub least_loss: f64,
 }
 
 fn percent(share: f64) -> String {
@@ -51,7 +59,7 @@ impl Report<'_> {
                     h1 { (self.title) }
                     (self.headline())
                     @if !self.history.steps.is_empty() { .charts { (self.charts()) } (self.remarks()) }
-                    @if let Some(scored) = &self.scored { (self.task.sections(scored)) } @else {
+                    @if let Some((_, sections)) = &self.scored { (sections) } @else {
                         p.note { "No samples were held out. With --validation, this page also shows the model's mistakes." }
                     }
                     @if !self.settings.is_empty() {
@@ -70,7 +78,7 @@ impl Report<'_> {
 
     /// What the model is judged by.
     fn measure(&self) -> Measure {
-        self.history.kept().map_or(self.task.usual_measure(), |epoch| epoch.keep_by)
+        self.history.kept().map_or(self.usual_measure, |epoch| epoch.keep_by)
     }
 
     /// That, unless it is shown anyway.
@@ -81,11 +89,11 @@ impl Report<'_> {
     /// What the curves do not tell.
     fn remarks(&self) -> Markup {
         html! {
-            @if self.smoothing > 0.0 {
+            @if let Some(Smoothing { share, least_loss }) = self.smoothing {
                 p.note.below {
                     "The training loss may lie above the validation loss, and that is no fault. Training smooths its \
-                     labels by " (self.smoothing) ", so even perfect answers have a loss of "
-                    (format!("{:.2}", self.task.least_loss(self.smoothing, self.classes)))
+                     labels by " (share) ", so even perfect answers have a loss of "
+                    (format!("{least_loss:.2}"))
                     " there. Validation uses the plain labels, whose loss can reach 0, and pictures that are not augmented."
                 }
             }
@@ -102,10 +110,7 @@ impl Report<'_> {
     fn headline(&self) -> Markup {
         let (history, kept) = (self.history, self.history.kept());
         let scores = [
-            (
-                "Overall",
-                self.scored.as_ref().filter(|_| kept.is_none()).map(|scored| scored.evaluation.score),
-            ),
+            ("Overall", self.scored.as_ref().filter(|_| kept.is_none()).map(|(score, _)| *score)),
             ("Test", history.test),
             ("Validation", kept.and_then(|epoch| epoch.validation)),
             ("Training", kept.map(|epoch| epoch.train)),
@@ -113,7 +118,9 @@ impl Report<'_> {
         html! {
             dl.headline {
                 @for (split, score) in scores {
-                    @if let Some(score @ Score { samples, loss, accuracy, .. }) = score {
+                    @if let Some(score) = score.filter(|_| self.has_boxes) {
+                        (boxes::headline(split, score))
+                    } @else if let Some(score @ Score { samples, loss, accuracy, .. }) = score {
                         div {
                             dt { (split) " accuracy" }
                             dd {
@@ -174,7 +181,7 @@ impl Report<'_> {
         };
         html! {
             (draw("Loss", "", &curves(|step| step.loss, |score| score.loss)))
-            (draw("Accuracy", "%", &curves(|step| 100.0 * step.accuracy, |score| 100.0 * score.accuracy)))
+            (draw(if self.has_boxes { "Boxes found" } else { "Accuracy" }, "%", &curves(|step| 100.0 * step.accuracy, |score| 100.0 * score.accuracy)))
             @if let Some(measure) = self.deciding().filter(|_| kept.is_some()) {
                 (draw(&format!("Validation {}", measure.title()), "%", &[validated(measure)]))
             }
@@ -187,7 +194,6 @@ impl Report<'_> {
 mod tests {
     use super::*;
     use crate::Epoch;
-    use crate::tasks::ManyLabels;
 
     #[test]
     fn a_long_run_makes_a_small_page_in_which_settings_stay_text() {
@@ -204,9 +210,9 @@ mod tests {
             title: name,
             settings: Map::from_iter([("data".into(), name.into())]),
             history: &history,
-            task: &ManyLabels { threshold: None },
-            smoothing: 0.1,
-            classes: 3,
+            has_boxes: false,
+            usual_measure: Measure::Map,
+            smoothing: Some(Smoothing { share: 0.1, least_loss: 0.2 }),
             scored: None,
         };
         let page = report.html();

@@ -5,12 +5,12 @@ use maud::{Markup, html};
 use super::{Scored, percent};
 use crate::{ClassScore, Coverage, Evaluation, Tradeoff};
 
-fn cell(share: Option<f64>) -> Markup {
+pub(super) fn cell(share: Option<f64>) -> Markup {
     html! { td { (share.map_or("–".into(), percent)) } }
 }
 
 /// A cell that also shows its share as a bar.
-fn bar(share: Option<f64>) -> Markup {
+pub(super) fn bar(share: Option<f64>) -> Markup {
     share.map_or(
         cell(None),
         |share| html! { td.bar style=(format!("--share:{share:.2}")) { (percent(share)) } },
@@ -22,7 +22,7 @@ pub(crate) fn scores(scored: &Scored) -> Markup {
     html! {
         h2 { "Scores on " (scored.samples) }
         dl.scores {
-            div { dt { "accuracy" } dd { (percent(score.accuracy)) } }
+            @if !score.is_of_boxes() { div { dt { "accuracy" } dd { (percent(score.accuracy)) } } }
             @for (measure, value) in score.others(classes.len()) {
                 div { dt { (measure.title()) } dd { (percent(value)) } }
             }
@@ -66,9 +66,10 @@ pub(crate) fn coverage(steps: &[Coverage]) -> Markup {
     }
 }
 
-pub(crate) fn tradeoff(steps: &[Tradeoff]) -> Markup {
+/// `counted` says what has the probabilities.
+pub(crate) fn tradeoff(steps: &[Tradeoff], counted: &str) -> Markup {
     html! {
-        p.note { "All labels together, for each " code { "predict --threshold" } "." }
+        p.note { "All " (counted) " together, for each " code { "predict --threshold" } "." }
         table.list {
             tr { th { "Threshold" } th { "Precision" } th { "Recall" } th { "F1" } }
             @for step in steps {

@@ -4,13 +4,10 @@ use fatwood_video_io::{Filter, Frame};
 use image::ExtendedColorType;
 use image::codecs::jpeg::JpegEncoder;
 
-/// The longer side of a picture in the report.
-const SIDE: usize = 160;
-
-/// The whole picture, in the report's size.
-pub(super) fn shrunk(frame: &Frame) -> Option<Frame> {
+/// The whole picture, with a longer side of `long`.
+pub(super) fn shrunk(frame: &Frame, long: usize) -> Option<Frame> {
     let sides = [frame.height(), frame.width()];
-    let size = sides.map(|side| (side * SIDE / sides[0].max(sides[1])).max(1));
+    let size = sides.map(|side| (side * long / sides[0].max(sides[1])).max(1));
     frame.resize_and_crop(size, Filter::Bicubic, [0, 0], size).ok()
 }
 

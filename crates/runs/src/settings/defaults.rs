@@ -125,6 +125,7 @@ impl Training {
                 self.edition.is_none_or(|edition| (FIRST_EDITION..=EDITION).contains(&edition)),
                 "this version of fatwood does not know that edition of the defaults",
             ),
+            (!(self.multi_label && self.boxes == Some(true)), "a run learns either boxes or several labels"),
             (!(self.resume && self.overwrite), "a run cannot be both resumed and overwritten"),
         ];
         rules
@@ -159,9 +160,7 @@ impl Training {
         let Situation { source, tuning, samples, glyphs, long_filters } = situation;
         let is_full = self.gets_full_recipe(source, tuning);
         let augments_fully = is_full && self.augment.is_none();
-        let is_adam =
-            matches!(self.optimizer, OptimizerKind::Adam | OptimizerKind::AmsGrad | OptimizerKind::AdamW);
-        let is_faster = long_filters && is_adam;
+        let is_faster = long_filters && self.optimizer.is_adam();
         let frozen = self.freeze != Freeze::None;
         let augment = self.augment.unwrap_or(match (tuning && !frozen, glyphs) {
             (false, _) => Augmentation::None,
@@ -179,11 +178,6 @@ impl Training {
             Source::Fresh => 5e-3,
             Source::Pretrained(rate) if is_faster => LONG_FILTERS_FACTOR * rate,
             Source::Pretrained(rate) => rate,
-        };
-        let rate = match self.optimizer {
-            OptimizerKind::Sgd | OptimizerKind::Adagrad => 10.0 * adam_rate,
-            OptimizerKind::RmsProp => adam_rate / 10.0,
-            _ => adam_rate,
         };
         let new_head = self.lr.is_none() && source != Source::Fresh && !frozen;
         let head_factor = if is_faster { LONG_FILTERS_FACTOR } else { 10.0 };
@@ -203,7 +197,7 @@ impl Training {
             ema: self.ema.or(is_full.then_some(EMA)),
             epochs: Some(epochs),
             batch_size: self.batch_size.or(Some(without_stragglers(batch_size, samples))),
-            lr: self.lr.or(Some(rate)),
+            lr: self.lr.or(Some(self.optimizer.rate_like(adam_rate))),
             head_lr_factor: self.head_lr_factor.or(Some(if new_head { head_factor } else { 1.0 })),
             label_smoothing: self.label_smoothing.or(Some(if own_recipe && !self.multi_label {
                 0.1
@@ -222,6 +216,21 @@ impl Training {
     }
 }
 
+impl OptimizerKind {
+    pub(super) fn is_adam(self) -> bool {
+        matches!(self, Self::Adam | Self::AmsGrad | Self::AdamW)
+    }
+
+    /// Its usual rate where this is Adam's.
+    pub(super) fn rate_like(self, adam_rate: f64) -> f64 {
+        match self {
+            Self::Sgd | Self::Adagrad => 10.0 * adam_rate,
+            Self::RmsProp => adam_rate / 10.0,
+            _ => adam_rate,
+        }
+    }
+}
+
 fn has_period(schedule: ScheduleKind) -> bool {
     use ScheduleKind::{Annealing, Cyclic, Step, WarmRestarts};
     matches!(schedule, Annealing | Step | WarmRestarts | Cyclic)
@@ -229,7 +238,7 @@ fn has_period(schedule: ScheduleKind) -> bool {
 
 /// The first batch size from `least` up that leaves no tiny last batch, whose statistics would upset batch
 /// normalization.
-fn without_stragglers(least: usize, samples: usize) -> usize {
+pub(super) fn without_stragglers(least: usize, samples: usize) -> usize {
     let sound = |&size: &usize| samples <= size || samples.is_multiple_of(size) || samples % size >= size / 4;
     (least..).find(sound).unwrap_or(least)
 }

@@ -3,6 +3,7 @@
 mod augment;
 mod choices;
 mod defaults;
+mod detection;
 mod file;
 mod trainer;
 
@@ -56,6 +57,9 @@ pub struct Training {
     /// Whether a sample has any number of labels, as [`Loader::multi_label`] reads them. Each label then has a sigmoid
     /// of its own, and the loss is the binary cross-entropy.
     pub multi_label: bool,
+    /// Whether the labels must be boxes, or must not be, as for [`Loader::boxes`]. With boxes the run trains a
+    /// [detector](fatwood_models::Predictor::into_detector), and has other defaults.
+    pub boxes: Option<bool>,
     /// Whether faulty rows and unreadable samples are left out and counted in the log. By default they are errors.
     pub skip_bad: bool,
     /// A [checkpoint](fatwood_models::Checkpoint) of first weights for an architecture, which is then tuned as a
@@ -68,7 +72,8 @@ pub struct Training {
     pub preprocess: Option<PreprocessChanges>,
     /// What is left as it is. Nothing by default.
     pub freeze: Freeze,
-    /// The side of the square that pictures are brought to. By default it is the pretrained model's or the arrays'.
+    /// The side of the square that pictures are brought to. By default it is the pretrained model's or the arrays'. For a
+    /// detector it is the longer side of the input.
     pub image_size: Option<usize>,
     /// With this, `image_size` is the height, and whole pictures are squashed to both.
     pub image_width: Option<usize>,
@@ -104,7 +109,7 @@ pub struct Training {
     pub validate_every: usize,
     /// Ends the run once the best epoch lies so many epochs back. By default all epochs are run.
     pub patience: Option<usize>,
-    /// The score in validation that makes an epoch the best. By default the accuracy or, with several labels, the mAP.
+    /// The score in validation that makes an epoch the best. By default the accuracy or, with several labels or boxes, the mAP.
     pub keep_by: Option<Measure>,
     /// Whether the kept weights' last layer is scaled, so that probabilities come true in validation as often as they say.
     pub calibrate: bool,
@@ -210,6 +215,7 @@ impl Default for Training {
             copies: None,
             label_column: None,
             multi_label: false,
+            boxes: None,
             skip_bad: false,
             init: None,
             weights_prefix: None,

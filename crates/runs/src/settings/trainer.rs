@@ -1,27 +1,22 @@
 //! From settings to the loop that they describe.
 
-use fatwood_datasets::Collection;
 use fatwood_nn::Network;
 use fatwood_trainer::{
-    Adagrad, Adam, AdamW, Annealing, Clip, Constant, Cosine, Group, OneCycle, RmsProp, Schedule, Sgd,
-    StepDecay, Trainer, Triangular, WarmRestarts, Warmup,
+    Adagrad, Adam, AdamW, Annealing, Clip, Constant, Cosine, OneCycle, RmsProp, Schedule, Sgd, StepDecay,
+    Trainer, Triangular, WarmRestarts, Warmup,
 };
 
 use super::{OptimizerKind, ScheduleKind, Training};
 use crate::error::Error;
-use crate::tasks;
+use crate::feed::Feed;
 
 pub(crate) type Loop<'a> = Trainer<&'a mut Network>;
 
 impl Training {
     /// The loop for settings that are [resolved](Self::resolved), and this training data.
-    pub(crate) fn trainer<'a>(
-        &self,
-        network: &'a mut Network,
-        train: &Collection,
-    ) -> Result<Loop<'a>, Error> {
+    pub(crate) fn trainer<'a>(&self, network: &'a mut Network, train: &Feed) -> Result<Loop<'a>, Error> {
         let factor = self.head_lr_factor.filter(|&factor| factor != 1.0);
-        let head = network.head().zip(factor).map(|(head, factor)| Group::layer(head).rate_factor(factor));
+        let head = train.task.head(network).zip(factor).map(|(head, factor)| head.rate_factor(factor));
         let trainer = Trainer::new(network)
             .ranks(&self.ranks)
             .batch_size(self.batch_size.unwrap_or_default())
@@ -29,7 +24,7 @@ impl Training {
             .clip(self.clip_norm.map(Clip::Norm))
             .shuffle(self.shuffle)
             .seed(self.seed);
-        let trainer = tasks::of(train).with_loss(trainer, self, train)?;
+        let trainer = train.task.with_loss(trainer, self, &train.samples)?;
         Ok(self.with_schedule(self.with_optimizer(head.into_iter().fold(trainer, Trainer::group))))
     }
 

@@ -1,13 +1,13 @@
 //! Each sample has any of the labels, or none.
 
-use fatwood_datasets::Collection;
+use fatwood_datasets::{Batch, Collection};
 use fatwood_models::Problem;
 use fatwood_nn::ndarray::{ArrayView1, ArrayView2};
 use fatwood_trainer::Targets;
 use maud::{Markup, html};
 
 use super::label_loss::{AllRight, LabelLoss};
-use super::{Dissent, LearningTask, Tally, class_weights, dense, entropy, thresholds};
+use super::{Dissent, Labelling, LearningTask, Tally, class_weights, dense, entropy, mixed, thresholds};
 use crate::error::{Error, ErrorKind};
 use crate::evaluation::statistics::{mean, share};
 use crate::evaluation::{Ledger, Usual};
@@ -26,7 +26,7 @@ pub(crate) struct ManyLabels {
     pub threshold: Option<f64>,
 }
 
-impl LearningTask for ManyLabels {
+impl Labelling for ManyLabels {
     fn problem(&self) -> Problem {
         Problem::MultiLabel
     }
@@ -46,12 +46,30 @@ impl LearningTask for ManyLabels {
         Ok(())
     }
 
+    fn least_loss(&self, smoothing: f64, _: usize) -> f64 {
+        entropy(smoothing / 2.0) + entropy(1.0 - smoothing / 2.0)
+    }
+
+    fn dissent(&self, logits: ArrayView1<f32>, labels: &[u32]) -> Dissent {
+        let against =
+            |class: usize| if labels.contains(&(class as u32)) { -logits[class] } else { logits[class] };
+        let class = (0..logits.len()).max_by(|&a, &b| against(a).total_cmp(&against(b))).unwrap_or(0);
+        let prob = 1.0 / (1.0 + (-against(class)).exp());
+        Dissent { class, prob, margin: prob - SURE }
+    }
+}
+
+impl LearningTask for ManyLabels {
+    fn labelling(&self) -> Option<&dyn Labelling> {
+        Some(self)
+    }
+
     fn usual_measure(&self) -> Measure {
         Measure::Map
     }
 
-    fn targets<'a>(&self, samples: &'a Collection, indices: &[usize]) -> Targets<'a> {
-        dense(samples, indices).into()
+    fn targets<'a>(&self, samples: &'a Collection, batch: &Batch) -> Targets<'a> {
+        mixed(samples, batch).unwrap_or_else(|| dense(samples, batch.indices()).into())
     }
 
     fn with_loss<'a>(
@@ -67,18 +85,6 @@ impl LearningTask for ManyLabels {
         let weights = class_weights(settings, &train.counts(), odds)?;
         let loss = LabelLoss::new(settings.label_smoothing.unwrap_or(0.0), weights)?;
         Ok(trainer.loss(loss).metric(AllRight))
-    }
-
-    fn least_loss(&self, smoothing: f64, _: usize) -> f64 {
-        entropy(smoothing / 2.0) + entropy(1.0 - smoothing / 2.0)
-    }
-
-    fn dissent(&self, logits: ArrayView1<f32>, labels: &[u32]) -> Dissent {
-        let against =
-            |class: usize| if labels.contains(&(class as u32)) { -logits[class] } else { logits[class] };
-        let class = (0..logits.len()).max_by(|&a, &b| against(a).total_cmp(&against(b))).unwrap_or(0);
-        let prob = 1.0 / (1.0 + (-against(class)).exp());
-        Dissent { class, prob, margin: prob - SURE }
     }
 
     fn tally(&self, samples: &Collection) -> Box<dyn Tally> {
@@ -120,7 +126,7 @@ impl LearningTask for ManyLabels {
             h2 { "Labels" }
             (tables::classes(classes))
             .pair.even {
-                section { h2 { "Precision against recall" } (tables::tradeoff(tradeoff)) }
+                section { h2 { "Precision against recall" } (tables::tradeoff(tradeoff, "labels")) }
                 section { h2 { "Calibration" } (tables::reliability(scored.evaluation, "Labels")) }
             }
             (gallery::mistakes(scored, &caption))
@@ -137,7 +143,7 @@ struct Count {
 }
 
 impl Tally for Count {
-    fn add(&mut self, logits: ArrayView2<f32>, sample: usize) {
+    fn add(&mut self, logits: ArrayView2<f32>, sample: usize) -> Result<(), Error> {
         let labels = self.ledger.samples.labels_of(sample).to_vec();
         let logs = Problem::MultiLabel.log_probabilities(logits).expect("the problem has classes");
         let loss =
@@ -160,6 +166,7 @@ impl Tally for Count {
             }
         }
         self.ledger.add(sample, probabilities.view(), guesses, loss, [worst.0; 2]);
+        Ok(())
     }
 
     fn finish(self: Box<Self>) -> Evaluation {

@@ -1,12 +1,12 @@
 //! Each sample has one of the classes.
 
-use fatwood_datasets::Collection;
+use fatwood_datasets::{Batch, Collection};
 use fatwood_models::Problem;
 use fatwood_nn::ndarray::{Array1, ArrayView1, ArrayView2};
 use fatwood_trainer::{Accuracy, CrossEntropy, Targets};
 use maud::{Markup, html};
 
-use super::{Dissent, LearningTask, Tally, class_weights, entropy, thresholds};
+use super::{Dissent, Labelling, LearningTask, Tally, class_weights, entropy, mixed, thresholds};
 use crate::error::{Error, ErrorKind};
 use crate::evaluation::statistics::{mean, share};
 use crate::evaluation::{Ledger, Usual};
@@ -24,7 +24,7 @@ pub(crate) struct OneLabel {
     pub threshold: Option<f64>,
 }
 
-impl LearningTask for OneLabel {
+impl Labelling for OneLabel {
     fn problem(&self) -> Problem {
         self.problem
     }
@@ -33,29 +33,6 @@ impl LearningTask for OneLabel {
         let [only] = train.classes() else { return Ok(()) };
         let fault = format!("all samples have the class {only:?}, so there is nothing to tell apart");
         Err(ErrorKind::Data.at(&settings.data, fault))
-    }
-
-    fn usual_measure(&self) -> Measure {
-        Measure::Accuracy
-    }
-
-    fn targets<'a>(&self, samples: &'a Collection, indices: &[usize]) -> Targets<'a> {
-        indices.iter().map(|&index| samples.labels()[index]).collect::<Array1<u32>>().into()
-    }
-
-    fn with_loss<'a>(
-        &self,
-        trainer: Loop<'a>,
-        settings: &Training,
-        train: &Collection,
-    ) -> Result<Loop<'a>, Error> {
-        let counts = train.counts();
-        // scikit-learn's formula.
-        let mean = counts.iter().sum::<usize>() as f32 / counts.len() as f32;
-        let weights =
-            class_weights(settings, &counts, |count| if count == 0 { 0.0 } else { mean / count as f32 })?;
-        let loss = CrossEntropy::new().label_smoothing(settings.label_smoothing.unwrap_or(0.0));
-        Ok(trainer.loss(weights.into_iter().fold(loss, CrossEntropy::class_weights)).metric(Accuracy))
     }
 
     fn least_loss(&self, smoothing: f64, classes: usize) -> f64 {
@@ -71,6 +48,36 @@ impl LearningTask for OneLabel {
         let sum = logits.fold(0.0, |sum, logit| sum + (logit - largest).exp());
         let [prob, own] = [class, label].map(|class| (logits[class] - largest).exp() / sum);
         Dissent { class, prob, margin: prob - own }
+    }
+}
+
+impl LearningTask for OneLabel {
+    fn labelling(&self) -> Option<&dyn Labelling> {
+        Some(self)
+    }
+
+    fn usual_measure(&self) -> Measure {
+        Measure::Accuracy
+    }
+
+    fn targets<'a>(&self, samples: &'a Collection, batch: &Batch) -> Targets<'a> {
+        let labels = || batch.indices().iter().map(|&index| samples.labels()[index]).collect::<Array1<u32>>();
+        mixed(samples, batch).unwrap_or_else(|| labels().into())
+    }
+
+    fn with_loss<'a>(
+        &self,
+        trainer: Loop<'a>,
+        settings: &Training,
+        train: &Collection,
+    ) -> Result<Loop<'a>, Error> {
+        let counts = train.counts();
+        // scikit-learn's formula.
+        let mean = counts.iter().sum::<usize>() as f32 / counts.len() as f32;
+        let weights =
+            class_weights(settings, &counts, |count| if count == 0 { 0.0 } else { mean / count as f32 })?;
+        let loss = CrossEntropy::new().label_smoothing(settings.label_smoothing.unwrap_or(0.0));
+        Ok(trainer.loss(weights.into_iter().fold(loss, CrossEntropy::class_weights)).metric(Accuracy))
     }
 
     fn tally(&self, samples: &Collection) -> Box<dyn Tally> {
@@ -108,7 +115,7 @@ struct Count {
 }
 
 impl Tally for Count {
-    fn add(&mut self, logits: ArrayView2<f32>, sample: usize) {
+    fn add(&mut self, logits: ArrayView2<f32>, sample: usize) -> Result<(), Error> {
         let label = self.ledger.samples.labels()[sample] as usize;
         // In logarithms, so that a sure mistake has a large loss and not an infinite one.
         let logs = self.task.problem.log_probabilities(logits).expect("the problem has classes");
@@ -122,6 +129,7 @@ impl Tally for Count {
         let probabilities = logs.mapv(|log| log.exp() as f32);
         self.ledger.bins.add(probabilities[guess], guess == label);
         self.ledger.add(sample, probabilities.view(), vec![guess], loss, [label, guess]);
+        Ok(())
     }
 
     fn finish(self: Box<Self>) -> Evaluation {

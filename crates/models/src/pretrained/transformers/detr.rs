@@ -2,16 +2,15 @@
 
 use fatwood_images::{Filter, Framing, Sizing};
 use fatwood_nn::{Network, Scope, Sequential};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{INERT, Keys, labels, processor, refuse_common_keys, resnet, set_aside_unread};
 use crate::architectures::{self, Activation, Block, Detr, ResNet, Stack};
-use crate::detector::Decoding;
-use crate::engine::Engine;
+use crate::detector::Matching;
 use crate::pretrained::card::{image_processor, name_unfollowed, read};
 use crate::pretrained::files::{Document, Files};
 use crate::pretrained::keys::{Findings, Sides};
-use crate::pretrained::{MAX_BLOCKS, MAX_CHANNELS, TensorNames, wrong};
+use crate::pretrained::{Design, MAX_BLOCKS, MAX_CHANNELS, TensorNames, unsupported, wrong};
 use crate::{Detector, Error, Preprocess};
 
 pub(in crate::pretrained) const MODEL_TYPE: &str = "detr";
@@ -41,7 +40,7 @@ const BACKBONES: [(&str, (Block, [usize; 4])); 5] = [
 
 pub(in crate::pretrained) fn open(files: &Files, config: &Document) -> Result<Detector, Error> {
     let mut in_config = Findings::default();
-    let (layers, labels) = read(config, &mut in_config, network)?;
+    let (layers, matching, labels) = read(config, &mut in_config, network)?;
     let processor = image_processor(files)?;
     let mut in_processor = Findings::default();
     // A null turns a switch off, and no key leaves it on.
@@ -53,13 +52,27 @@ pub(in crate::pretrained) fn open(files: &Files, config: &Document) -> Result<De
     }
 
     let weights = files.weights()?.rename(|key| TENSORS.key(key))?;
-    let mut network = Network::from_weights(layers, &framing.shape_for([3, 4]), &weights)?;
-    network.freeze(Detr::is_frozen);
-    Ok(Detector::new(Engine::Native(network.into()), framing, Decoding::Detr, labels))
+    let network = Network::from_weights(layers.clone(), &framing.shape_for([3, 4]), &weights)?;
+    let design =
+        Design::Detr { layers, matching, config: config.object.clone(), processor: processor.object };
+    Ok(Detector::designed(design, network, framing, labels))
+}
+
+/// Makes an image processor give pictures this size.
+pub(in crate::pretrained) fn resize(processor: &mut Map<String, Value>, sizing: Sizing) -> Result<(), Error> {
+    let size = match sizing {
+        Sizing::Sides { short, long } => json!({"shortest_edge": short, "longest_edge": long}),
+        Sizing::Within([height, width]) => json!({"max_height": height, "max_width": width}),
+        Sizing::Exact([height, width]) => json!({"height": height, "width": width}),
+        other => return Err(unsupported(format_args!("saving a DETR with {other:?}"))),
+    };
+    processor.remove("max_size");
+    processor.insert("size".into(), size);
+    Ok(())
 }
 
 /// Reads a `DetrConfig`.
-fn network(keys: &mut Keys) -> Result<(Detr, Vec<String>), Error> {
+fn network(keys: &mut Keys) -> Result<(Detr, Matching, Vec<String>), Error> {
     refuse_common_keys(keys)?;
     keys.only("architectures", &[json!(["DetrForObjectDetection"])])?;
     keys.only("num_channels", &[3])?;
@@ -87,11 +100,20 @@ fn network(keys: &mut Keys) -> Result<(Detr, Vec<String>), Error> {
     // Older releases wrote a copy of the encoder's.
     keys.only("num_hidden_layers", &[layers.encoder.layers])?;
     keys.unapplied("attention_dropout *_layerdrop")?;
-    // The weights of the loss, and keys that came from a model of text and were never read.
-    keys.inert("*_cost *_coefficient init_std init_xavier_std problem_type");
+    let matching = Matching {
+        queries: layers.queries,
+        class_cost: keys.or("class_cost", 1.0)?,
+        bbox_cost: keys.or("bbox_cost", 5.0)?,
+        giou_cost: keys.or("giou_cost", 2.0)?,
+        bbox_weight: keys.or("bbox_loss_coefficient", 5.0)?,
+        giou_weight: keys.or("giou_loss_coefficient", 2.0)?,
+        no_object_weight: keys.or("eos_coefficient", 0.1)?,
+    };
+    // The weights of the masks' loss, and keys that came from a model of text and were never read.
+    keys.inert("*_coefficient init_std init_xavier_std problem_type");
     keys.inert("model_type image_processor_type classifier_dropout max_position_embeddings scale_embedding");
     keys.inert(INERT);
-    Ok((layers, labels))
+    Ok((layers, matching, labels))
 }
 
 fn count(keys: &mut Keys, key: &str, default: usize, most: usize) -> Result<usize, Error> {

@@ -173,6 +173,15 @@ pub(super) fn resize(config: &mut Map<String, Value>, size: [usize; 2]) -> Resul
 /// Makes `config` describe the `model.safetensors` that we write, of a network with these classes or of a backbone.
 pub(super) fn relabel(config: &mut Map<String, Value>, labels: &[String]) -> Result<(), Error> {
     let family = family(config)?;
+    name_classes(config, labels);
+    if !labels.is_empty() {
+        config.insert("architectures".into(), [family.classifier].into());
+    }
+    Ok(())
+}
+
+/// [`relabel`], but for the name of the network's class.
+pub(super) fn name_classes(config: &mut Map<String, Value>, labels: &[String]) {
     config.remove("transformers_weights");
     for key in ["dtype", "torch_dtype"] {
         config.entry(key).and_modify(|dtype| *dtype = "float32".into());
@@ -181,11 +190,9 @@ pub(super) fn relabel(config: &mut Map<String, Value>, labels: &[String]) -> Res
         let numbered = || labels.iter().enumerate();
         config.remove("num_labels");
         config.remove("_num_labels");
-        config.insert("architectures".into(), [family.classifier].into());
         config.insert("id2label".into(), numbered().map(|(id, label)| (id.to_string(), &**label)).collect());
         config.insert("label2id".into(), numbered().map(|(id, label)| (label, id)).collect());
     }
-    Ok(())
 }
 
 /// Removes the keys of which a run's `config.json` may hold values that its training did not follow.
