@@ -294,6 +294,7 @@ fn a_quantized_model_scores_as_its_original_and_the_command_says_how_near() {
     assert!(json["share"] == 1.0 && json["similarity"].as_f64().unwrap() > 0.99, "{json}");
     fs::remove_file(folder.join("photos/ant/broken.png")).unwrap();
     assert!((loss(folder, "int8.onnx") - loss(folder, "floats.onnx")).abs() < 0.01);
+    assert_refused(folder, "train --model int8.onnx --data photos --out tuned", "gradient");
     let size = |name: &str| fs::metadata(folder.join(name)).unwrap().len();
     assert!(size("int8.onnx") < size("floats.onnx") / 3);
 

@@ -37,16 +37,19 @@ impl Scope {
             Ok(own)
         };
         for node in graph.nodes() {
-            let mut bias_alone = Epilogue::default();
-            bias_alone.bias = node.epilogue.bias;
-            if node.epilogue != bias_alone {
+            let Epilogue { scale, bias, .. } = node.epilogue;
+            let mut unfused = Epilogue::default();
+            unfused.scale = scale;
+            unfused.bias = bias;
+            if node.epilogue != unfused {
                 return Err(self.error("gives a graph that was fused"));
             }
-            let operands = node.operands().map(|operand| own(self, &mut values, operand));
-            let operands = operands.collect::<Result<Vec<_>, _>>()?;
-            let (inputs, bias) = operands.split_at(node.inputs.len());
+            let mut own = |value| own(self, &mut values, value);
+            let inputs = node.inputs.iter().copied().map(&mut own).collect::<Result<Vec<_>, _>>()?;
+            let scale = scale.map(&mut own).transpose()?;
+            let bias = bias.map(&mut own).transpose()?;
             self.graph.enter(&node.source.name);
-            let output = self.graph.add_biased(node.op.clone(), inputs, bias.first().copied())?;
+            let output = self.graph.add_scaled(node.op.clone(), &inputs, scale, bias)?;
             values.insert(node.outputs[0], output);
         }
         graph.outputs().iter().map(|port| own(self, &mut values, port.value)).collect()
