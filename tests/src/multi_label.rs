@@ -149,6 +149,11 @@ fn the_kept_epoch_is_the_best_by_any_score() {
         training.validation = Some(0.5);
         training.lr = Some(3.0);
         training.epochs = Some(6);
+        if ["map50", "map75", "map_small", "map_medium", "map_large", "mar"].contains(&&*measure.to_string())
+        {
+            assert!(training.run().unwrap_err().to_string().contains("the data has no boxes"), "{measure}");
+            continue;
+        }
         let run = training.run().unwrap();
         let sign = if measure == Measure::Loss { -1.0 } else { 1.0 };
         let merit = |epoch: &fatwood::runs::Epoch| sign * epoch.validation.unwrap().get(measure).unwrap();

@@ -72,8 +72,9 @@ fn two_ranks_learn_boxes_as_one_does() {
     }
     // With frozen statistics, and as many cells for each box, a batch's loss is the mean of its shares'.
     let model = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/boxes/backbone");
-    let flags =
-        format!("--model {model} --data boxes --freeze backbone --image-size 64 --augment none --epochs 4");
+    // At the job's own rate, the kinks of the loss would blow up the rounding.
+    let recipe = "--freeze backbone --image-size 64 --augment none --epochs 4 --head-lr-factor 0.02";
+    let flags = format!("--model {model} --data boxes {recipe}");
     let [one, two] = [1, 2].map(|ranks| losses(&folder, ranks, &flags, &format!("run-{ranks}")));
     assert_close(&two, &one);
 }

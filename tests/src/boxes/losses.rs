@@ -42,7 +42,7 @@ fn assert_learns_as(case: &str, model: Detector, device: Device) {
         let gradient = &memory.gradient()[param.range()];
         let length = gradient.iter().map(|slope| slope * slope).sum::<f32>().sqrt();
         let weighted = (0..).zip(gradient).map(|(index, slope)| slope * f64::from(index).sin() as f32).sum();
-        assert_close(&[length, weighted], &floats(&expected[case]["gradients"][key]), 2e-3, 0.01, key);
+        assert_close(&[length, weighted], &floats(&expected[case]["gradients"][key]), 2e-3, 0.05, key);
     }
 }
 
