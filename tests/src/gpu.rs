@@ -8,8 +8,9 @@ use fatwood::gpu::{Gpu, Request};
 use fatwood::ndarray::{Array1, Array2, Array4, ArrayViewD, ArrayViewMutD};
 use fatwood::nn::*;
 use fatwood::trainer::{
-    self, Accuracy, Adagrad, Adam, AdamW, BinaryCrossEntropy, Clip, Constant, CrossEntropy, Group, Huber, L1,
-    L1L2, Loss, Metric, Model, Mse, Noisy, OneCycle, Optimizer, RmsProp, Samples, Sgd, Targets, Trainer,
+    self, Accuracy, Adagrad, Adam, AdamW, Batches, BinaryCrossEntropy, Clip, Constant, CrossEntropy, Group,
+    Huber, Inputs, L1, L1L2, Loss, Metric, Model, Mse, Noisy, OneCycle, Optimizer, Pixels, RmsProp, Samples,
+    Sgd, Targets, Trainer,
 };
 
 use crate::assert_close;
@@ -174,6 +175,63 @@ fn a_step_is_one_submission_that_allocates_nothing_and_fetches_only_the_outputs(
         ControlFlow::Continue(())
     };
     assert_eq!(trainer.train_with(&classes(), count).unwrap().samples, SAMPLES);
+}
+
+/// Seven pictures of 3×5×5 are no whole number of words. The levels differ by channel, and most have a rectangle erased.
+#[test]
+fn bytes_train_as_the_floats_that_they_stand_for() {
+    let bytes = Array4::from_shape_fn((SAMPLES, 3, 5, 5), |(n, c, y, x)| {
+        (n * n * 11 + 83 * c + 29 * y * x + y) as u8
+    });
+    let levels: [_; 3] =
+        std::array::from_fn(|c| std::array::from_fn(|byte| (byte as f32 - 99.0) / (50 + 9 * c) as f32));
+    let erased: Vec<_> = (0..SAMPLES).map(|n| [n % 3, n % 2, n % 4, 1 + n % 3]).collect();
+    let floats = Array4::from_shape_fn(bytes.dim(), |(n, c, y, x)| {
+        let [top, left, rows, columns] = erased[n];
+        let is_erased = (top..top + rows).contains(&y) && (left..left + columns).contains(&x);
+        if is_erased { 0.0 } else { levels[c][usize::from(bytes[(n, c, y, x)])] }
+    });
+    let labels = Array2::from_shape_fn((SAMPLES, CLASSES), |(n, c)| f32::from(n % CLASSES == c));
+    let as_bytes = Samples::new(Pixels::new(bytes.view(), &levels, &erased).unwrap(), &labels).unwrap();
+    let as_floats = Samples::new(&floats, &labels).unwrap();
+
+    for device in [Device::from(open()), Device::default()] {
+        let new = || {
+            let network =
+                Network::new(Sequential::new().push(Flatten).push(Linear::new(CLASSES)), &[3, 5, 5], 1);
+            Trainer::new(network.unwrap().with_device(device.clone())).batch_size(5)
+        };
+        assert_eq!(course(&mut new(), &as_bytes), course(&mut new(), &as_floats));
+        let with_own_loss = |data| course(&mut new().loss(Own), data);
+        assert_eq!(with_own_loss(&as_bytes), with_own_loss(&as_floats));
+    }
+}
+
+#[test]
+fn the_next_batch_goes_out_as_bytes_during_a_step_and_its_error_waits_for_its_own() {
+    const BYTES: usize = 4 * 40_000;
+    let gpu = open();
+    let network = Network::new(Sequential::new().push(Linear::new(CLASSES)), &[BYTES / 4], 1).unwrap();
+    let mut trainer = Trainer::new(network.with_device(gpu.clone().into()));
+    let batch = |index: usize| match index {
+        3 => Err("unreadable"),
+        _ => Ok((Inputs::pixels(Array2::from_elem((4, BYTES / 4), index as u8)), Array1::<u32>::zeros(4))),
+    };
+    trainer.train(Batches::fallible((0..2).map(batch), 2).read_ahead()).unwrap();
+
+    let mut before = gpu.counts();
+    let mut batches_sent = Vec::new();
+    let count = |_: &trainer::Step, _: &mut _| {
+        let after = gpu.counts();
+        assert_eq!([after.submissions - before.submissions, after.allocations - before.allocations], [1, 0]);
+        batches_sent.push((after.sent - before.sent) as usize / BYTES);
+        before = after;
+        ControlFlow::Continue(())
+    };
+    let error = trainer.train_with(Batches::fallible((0..5).map(batch), 5).read_ahead(), count).unwrap_err();
+    assert_eq!(batches_sent, [2, 1, 0]);
+    assert!(error.to_string().contains("unreadable"), "{error}");
+    assert_eq!(trainer.progress().batch, 3);
 }
 
 #[test]

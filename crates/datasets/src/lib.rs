@@ -26,7 +26,7 @@ mod split;
 pub use account::{Account, Reason, Skipped, Unit};
 pub use array::AnyArray;
 #[cfg(feature = "images")]
-pub use batches::{Augment, Batch, Batches, Epoch};
+pub use batches::{Augment, Batch, BatchBytes, Batches, Epoch};
 #[cfg(feature = "images")]
 pub use collection::{Collection, Object, Splits, Survey};
 #[cfg(feature = "images")]

@@ -10,7 +10,7 @@ use fatwood_graph::{Graph, Node, Origin, Value, Variable, passes};
 use crate::code::{Builder, Content, Home, Launch, Placement, RowId, RowPages, Slot, Stage, Tensor};
 use crate::device::Gpu;
 use crate::error::{Error, ErrorKind, mebibytes};
-use crate::kernels::{self, Site, loss, status, update};
+use crate::kernels::{self, Site, loss, status, unpack, update};
 
 /// A graph that is ready to run on one GPU. It holds no weights and no activations.
 ///
@@ -38,6 +38,8 @@ pub(crate) struct Code {
 
 /// What the host fills for a whole step.
 pub(crate) struct Training {
+    /// If the graph has one input, which bytes can then stand for.
+    pub unpack: Option<unpack::Given>,
     pub loss: loss::Given,
     /// What the gradient of earlier batches is multiplied by.
     pub kept: Slot,
@@ -98,6 +100,9 @@ impl Program {
             builder.node = None;
             lowered.map_err(|fault| unfit(node, &fault))
         };
+        let only_input = graph.inputs().first().filter(|_| is_training && inputs == 1).map(|port| port.value);
+        let unpack = only_input
+            .and_then(|input| unpack::lower(&mut builder, slots[input.index()], &graph[input].shape));
         schedule.forward.iter().try_for_each(|&index| lower(&mut builder, Stage::Forward, index))?;
         let mut training = None;
         if let Some(first) = graph.outputs().first().filter(|_| is_training) {
@@ -112,7 +117,8 @@ impl Program {
                 }
             }
             let kept = update::keep(&mut builder, &rows);
-            training = Some(Training { loss, kept, table: update::lower(&mut builder, &rows, status) });
+            training =
+                Some(Training { unpack, loss, kept, table: update::lower(&mut builder, &rows, status) });
         }
         builder.hoist();
         check_kernels(gpu, &graph, &builder)?;

@@ -131,6 +131,32 @@ impl Preprocess {
     /// # Errors
     /// If `frame` or `values` does not fit the [`shape`](Self::shape).
     pub fn normalize_into(&self, frame: &Frame, values: &mut [f32]) -> Result<()> {
+        self.spread(frame, values, |channel| self.levels(channel))
+    }
+
+    /// [`normalize_into`](Self::normalize_into), but for looking each byte up in its channel's [`levels`](Self::levels).
+    ///
+    /// # Errors
+    /// If `frame` or `bytes` does not fit the [`shape`](Self::shape).
+    pub fn planes_into(&self, frame: &Frame, bytes: &mut [u8]) -> Result<()> {
+        self.spread(frame, bytes, |_| std::array::from_fn(|byte| byte as u8))
+    }
+
+    /// What each byte of a channel is normalized to.
+    ///
+    /// # Panics
+    /// If there is no such channel.
+    pub fn levels(&self, channel: usize) -> [f32; 256] {
+        std::array::from_fn(|byte| (byte as f32 * self.scale() - self.mean()[channel]) / self.std()[channel])
+    }
+
+    /// Writes each channel of `frame` as a plane, through a table.
+    fn spread<T: Copy>(
+        &self,
+        frame: &Frame,
+        values: &mut [T],
+        table_of: impl Fn(usize) -> [T; 256],
+    ) -> Result<()> {
         let shape @ [channels, height, width] = self.shape();
         if [frame.height(), frame.width()] != [height, width] || values.len() != channels * height * width {
             return Err(Error::input(format_args!(
@@ -140,8 +166,7 @@ impl Preprocess {
         }
         let pixels = frame.bytes().as_chunks::<3>().0;
         for (channel, plane) in values.chunks_exact_mut(height * width).enumerate() {
-            let (scale, mean, std) = (self.scale(), self.mean()[channel], self.std()[channel]);
-            let table: [f32; 256] = std::array::from_fn(|byte| (byte as f32 * scale - mean) / std);
+            let table = table_of(channel);
             let pairs = plane.iter_mut().zip(pixels);
             match channels {
                 1 => pairs.for_each(|(value, pixel)| *value = table[usize::from(grey(pixel))]),

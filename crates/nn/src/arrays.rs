@@ -18,8 +18,7 @@ impl<'a> Bound<'a> {
         let arrays = bind(&blueprint.inputs, "input", given)?;
         let mut batch = None;
         for (port, (_, array)) in blueprint.inputs.iter().zip(arrays.iter()) {
-            let missing = || Cause::Input(format!("the network's input `{}` is missing", port.name));
-            let shape = array.as_ref().ok_or_else(missing)?.shape();
+            let shape = array.as_ref().ok_or_else(|| port.missing())?.shape();
             let &samples =
                 shape.first().ok_or_else(|| blueprint.misfit(port, &[], "there is no batch axis"))?;
             let first = *batch.get_or_insert(samples);
@@ -60,6 +59,12 @@ impl<'a> Bound<'a> {
             .iter()
             .zip(ports)
             .all(|((_, array), port)| array.as_ref().is_none_or(|array| fits(array, port)))
+    }
+}
+
+impl Port {
+    pub(crate) fn missing(&self) -> Cause {
+        Cause::Input(format!("the network's input `{}` is missing", self.name))
     }
 }
 

@@ -28,6 +28,14 @@ impl Network {
         resident.lend(program, |gpu| gpu.step(program, memory, &statistics.row, lookup, work, outputs))
     }
 
+    /// The program that trains on one input of this shape.
+    fn for_bytes(&self, shape: &[usize]) -> Result<Arc<Compiled>, Error> {
+        if let Some(port) = self.blueprint.inputs.get(1) {
+            return Err(port.missing().into());
+        }
+        self.training.get(&self.blueprint, &self.memory, [shape].into_iter())
+    }
+
     /// Any program for training can step the weights, so the last will do.
     fn for_stepping(&self) -> Result<Arc<Compiled>, Error> {
         let last = self.tape.last.as_ref().map(|pass| Arc::clone(&pass.compiled));
@@ -46,6 +54,10 @@ impl Accelerator for Network {
         Ok(batch_shape(inputs.batch, &self.compiled(&self.training, &inputs)?.outputs[0].shape))
     }
 
+    fn training_shape_for_bytes(&mut self, shape: &[usize]) -> Result<IxDyn, BoxError> {
+        Ok(batch_shape(shape[0], &self.for_bytes(shape)?.outputs[0].shape))
+    }
+
     fn work(
         &mut self,
         inputs: &NamedArrays<'_>,
@@ -56,10 +68,15 @@ impl Accelerator for Network {
             return Ok((self.run_step(&compiled, None, work)?, NamedArrays::new()));
         };
         self.tape.last = None;
-        let inputs = Bound::inputs(&self.blueprint, inputs)?;
-        let compiled = self.compiled(&self.training, &inputs)?;
-        let outcome = self.run_step(&compiled, Some(&inputs), work)?;
-        let pass = Pass { compiled, batch: inputs.batch, seed: lesson.seed, is_kept: false };
+        let (compiled, inputs) = match &work.bytes {
+            Some(bytes) => (self.for_bytes(bytes.parcel.pixels.shape())?, None),
+            None => {
+                let inputs = Bound::inputs(&self.blueprint, inputs)?;
+                (self.compiled(&self.training, &inputs)?, Some(inputs))
+            }
+        };
+        let outcome = self.run_step(&compiled, inputs.as_ref(), work)?;
+        let pass = Pass { batch: compiled.shapes[0][0], compiled, seed: lesson.seed, is_kept: false };
         Ok((outcome, self.finish_forward(pass)))
     }
 }

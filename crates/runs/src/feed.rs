@@ -8,7 +8,7 @@ use fatwood_datasets::{Batch, Batches, Collection, Dataset, Epoch, Framing};
 use fatwood_models::Classifier;
 use fatwood_nn::Network;
 use fatwood_nn::ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, Axis, Ix2};
-use fatwood_trainer::{BoxError, Inputs, Progress, Ranks, Step, Summary, Targets};
+use fatwood_trainer::{BoxError, Inputs, Pixels, Progress, Ranks, Step, Summary, Targets};
 use fatwood_video_io::{Frame, Preprocess};
 
 use crate::error::{Error, ErrorKind};
@@ -202,12 +202,15 @@ impl Feed {
     ) -> Result<Summary, Error> {
         let Progress { epoch, batch, .. } = trainer.progress();
         let backbone = backbone.filter(|_| !self.features);
-        let lender =
-            Lender { feed: self, epoch: self.batches.epoch_from(epoch, batch)?, backbone, batch: None };
-        Ok(trainer.train_with(
-            fatwood_trainer::Batches::lending(lender, self.batches.len(), Lender::next),
-            on_step,
-        )?)
+        // A detector's loss runs on the host, which then needs the floats.
+        let takes_bytes =
+            trainer.model().device().is_gpu() && backbone.is_none() && self.task.labelling().is_some();
+        let of_bytes = if takes_bytes { self.batches.epoch_of_bytes(epoch, batch)? } else { None };
+        let reads_ahead = of_bytes.is_some();
+        let epoch = of_bytes.map_or_else(|| self.batches.epoch_from(epoch, batch), Ok)?;
+        let lender = Lender { feed: self, epoch, backbone, batch: None };
+        let batches = fatwood_trainer::Batches::lending(lender, self.batches.len(), Lender::next);
+        Ok(trainer.train_with(if reads_ahead { batches.read_ahead() } else { batches }, on_step)?)
     }
 
     /// Scores the network that `backbone` and `head` make up.
@@ -345,6 +348,10 @@ impl Lender<'_> {
         self.batch = self.epoch.next().transpose()?;
         let Some(batch) = &self.batch else { return Ok(None) };
         let targets = self.feed.task.targets(&self.feed.samples, batch);
-        Ok(Some((inputs(batch, self.backbone.as_deref_mut())?.into(), targets)))
+        let inputs = match batch.bytes() {
+            Some(pixels) => Pixels::new(pixels.bytes, pixels.levels, pixels.erased)?.into(),
+            None => inputs(batch, self.backbone.as_deref_mut())?.into(),
+        };
+        Ok(Some((inputs, targets)))
     }
 }

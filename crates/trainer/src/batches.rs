@@ -1,4 +1,5 @@
 use crate::feed::sealed::{self, Order, Stage};
+use crate::relay::Held;
 use crate::{Batch, BoxError, Cpu, Error, Inputs, Samples, Targets};
 
 /// An epoch of ready-made batches, taken in order. They may differ in size.
@@ -12,6 +13,7 @@ use crate::{Batch, BoxError, Cpu, Error, Inputs, Samples, Targets};
 pub struct Batches<'a> {
     source: Box<dyn Lend + 'a>,
     count: usize,
+    reads_ahead: bool,
 }
 
 trait Lend {
@@ -62,11 +64,25 @@ impl<'a> Batches<'a> {
         count: usize,
         next: impl for<'l> FnMut(&'l mut L) -> Result<Option<(Inputs<'l>, Targets<'l>)>, BoxError> + 'a,
     ) -> Self {
-        Self { source: Box::new(Lent { loader, next }), count }
+        Self { source: Box::new(Lent { loader, next }), count, reads_ahead: false }
+    }
+
+    /// Lets a GPU have each batch a step early. Their inputs must be [`Pixels`](crate::Pixels) or [`Inputs::pixels`], with
+    /// no further inputs or targets. After a stop, the iterator may be one batch beyond the trainer's progress.
+    #[must_use]
+    pub fn read_ahead(self) -> Self {
+        Self { reads_ahead: true, ..self }
+    }
+
+    fn next(&mut self, index: usize) -> Result<Samples<'_>, Error> {
+        let count = self.count;
+        self.source
+            .next()?
+            .ok_or_else(|| Error::data(format!("the iterator ended after {index} of {count} batches")))
     }
 
     fn owned(batches: impl Iterator<Item = Result<Samples<'a>, Error>> + 'a, count: usize) -> Self {
-        Self { source: Box::new(Owned { batches, current: None }), count }
+        Self { source: Box::new(Owned { batches, current: None }), count, reads_ahead: false }
     }
 }
 
@@ -108,9 +124,17 @@ impl sealed::Feed for Batches<'_> {
         stage: &'s mut Stage,
         cpu: &Cpu,
     ) -> Result<Batch<'s>, Error> {
-        let ended = || Error::data(format!("the iterator ended after {index} of {} batches", self.count));
-        let samples = self.source.next()?.ok_or_else(ended)?;
+        let samples = self.next(index)?;
         stage.gather(&samples, 0..samples.count(), Order::Given, cpu)
+    }
+
+    fn reads_ahead(&self) -> bool {
+        self.reads_ahead
+    }
+
+    fn hold(&mut self, index: usize, _: &Stage, held: &mut Held) -> Result<(), Error> {
+        let samples = self.next(index)?;
+        held.fill(&samples, 0..samples.count(), None)
     }
 }
 

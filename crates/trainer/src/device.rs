@@ -4,18 +4,23 @@
 //! takes that path by itself when the model offers an [`Accelerator`], and no ritual, regularizer or other rank needs the
 //! rows on the host. The enums are exhaustive, so that the compiler shows a back end what it lacks.
 
+use std::fmt;
+
 use fatwood_kernels::{AdagradStep, AdamStep, Buffer, RmsPropStep, SgdStep};
 use fatwood_param_memory::Mirror;
 use ndarray::IxDyn;
 
-use crate::{BoxError, NamedArrays};
+use crate::{BoxError, NamedArrays, Pixels};
 
 /// What a [`Model`](crate::Model) offers if its rows live on a device.
 pub trait Accelerator {
     /// The shape of the first output that training gives for these inputs.
     fn training_shape(&mut self, inputs: &NamedArrays<'_>) -> Result<IxDyn, BoxError>;
 
-    /// Does the `work`. With a lesson it returns the outputs for the `inputs` too, and else both are empty.
+    /// The same for [bytes](Work::bytes) of this shape.
+    fn training_shape_for_bytes(&mut self, shape: &[usize]) -> Result<IxDyn, BoxError>;
+
+    /// Does the `work`. With a lesson it returns the outputs too, which are those for the `inputs` unless it has bytes.
     fn work(
         &mut self,
         inputs: &NamedArrays<'_>,
@@ -30,6 +35,37 @@ pub struct Work<'a> {
     pub lesson: Option<Lesson<'a>>,
     /// Then steps the weights, and clears their gradient.
     pub stepping: Option<Stepping<'a>>,
+    /// The lesson's one input, in place of floats.
+    pub bytes: Option<Delivery<'a>>,
+}
+
+/// A batch of bytes, and the way to the next.
+pub struct Delivery<'a> {
+    /// This step's. The device has its bytes already if the last step fetched the same ticket.
+    pub parcel: Parcel<'a>,
+    /// To be called once, while the device works.
+    pub next: &'a mut dyn Upcoming,
+}
+
+impl fmt::Debug for Delivery<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Delivery").field("parcel", &self.parcel).finish_non_exhaustive()
+    }
+}
+
+/// The inputs of one batch.
+#[derive(Clone, Debug)]
+pub struct Parcel<'a> {
+    /// No other batch in this process has the same.
+    pub ticket: u64,
+    /// Its bytes, and what they stand for.
+    pub pixels: Pixels<'a>,
+}
+
+/// The batch of the next step.
+pub trait Upcoming {
+    /// Waits for it. There is none at the end of an epoch, or if it cannot be read.
+    fn fetch(&mut self) -> Option<Parcel<'_>>;
 }
 
 /// A forward pass, the loss of the first output, and a backward pass.

@@ -66,6 +66,7 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         }
         self.learner.progress.batches = batches;
         self.synchronize(batches, data.samples())?;
+        self.relay.forget();
         data.arrange(&mut self.stage, self.shuffle.then_some((self.learner.seed, progress.epoch)));
         Ok(batches)
     }

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use fatwood_kernels::Buffer;
-use ndarray::{ArrayView, ArrayViewD, Axis};
+use ndarray::{ArrayView, ArrayViewD, Axis, Dimension, IxDyn};
 use rand::seq::SliceRandom;
 
 use crate::objective::room;
 use crate::random::{Purpose, generator};
+use crate::relay::Held;
 use crate::samples::Values;
 use crate::{Batch, Cpu, Error, Inputs, Named, Ranks, Samples, Targets};
 
@@ -20,7 +21,7 @@ pub trait Feed: sealed::Feed {}
 impl<F: sealed::Feed> Feed for F {}
 
 pub(crate) mod sealed {
-    use super::{Batch, Cpu, Error, Ranks};
+    use super::{Batch, Cpu, Error, Held, Ranks};
 
     pub trait Feed {
         /// The number of batches in an epoch. With `drop_last`, a short one at the end does not count.
@@ -42,6 +43,12 @@ pub(crate) mod sealed {
             stage: &'s mut Stage,
             cpu: &Cpu,
         ) -> Result<Batch<'s>, Error>;
+
+        /// Whether each batch has one input, of bytes, and one target, and may be asked for a step early.
+        fn reads_ahead(&self) -> bool;
+
+        /// In place of `batch`, for training on one rank, if it reads ahead.
+        fn hold(&mut self, index: usize, stage: &Stage, held: &mut Held) -> Result<(), Error>;
     }
 
     #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,6 +136,9 @@ impl Picks<'_> {
             Values::Borrowed(from) => self.copy(from.view(), &mut slot.floats, |x| x),
             Values::Owned(from) => self.copy(from.view(), &mut slot.floats, |x| x),
             Values::Pixels(from) => self.copy(from.view(), &mut slot.floats, unit),
+            Values::Levelled(from) => {
+                self.fill(from.bytes.raw_dim(), &mut slot.floats, |sample, to| from.expand(sample, to))
+            }
             Values::Indices(from) => self.copy(from.view(), &mut slot.floats, |index| index as f32),
         }
     }
@@ -150,9 +160,31 @@ impl Picks<'_> {
         buffer: &'a mut Buffer,
         convert: impl Fn(T) -> f32 + Sync,
     ) -> Result<ArrayViewD<'a, f32>, Error> {
-        let size: usize = from.shape()[1..].iter().product();
         let flat = from.as_slice();
-        let mut shape = from.raw_dim();
+        self.fill(
+            from.raw_dim(),
+            buffer,
+            #[inline(always)]
+            |sample, to| match flat {
+                Some(flat) => {
+                    let from = &flat[sample * to.len()..];
+                    to.iter_mut().zip(from).for_each(|(to, &x)| *to = convert(x));
+                }
+                None => {
+                    to.iter_mut().zip(from.index_axis(Axis(0), sample)).for_each(|(to, &x)| *to = convert(x))
+                }
+            },
+        )
+    }
+
+    /// The batch from an array of this `shape`, of which `write` gives one sample.
+    fn fill<'a>(
+        &self,
+        mut shape: IxDyn,
+        buffer: &'a mut Buffer,
+        write: impl Fn(usize, &mut [f32]) + Sync,
+    ) -> Result<ArrayViewD<'a, f32>, Error> {
+        let size: usize = shape.slice()[1..].iter().product();
         shape[0] = self.places.len();
         let to = room(buffer, shape.clone())?.into_slice().expect("it is contiguous");
         self.cpu.for_chunks(
@@ -161,16 +193,7 @@ impl Picks<'_> {
             #[inline(always)]
             |start, chunk| {
                 for (row, to) in (start / size..).zip(chunk.chunks_exact_mut(size)) {
-                    let sample = self.sample(row);
-                    let Some(flat) = flat else {
-                        to.iter_mut()
-                            .zip(from.index_axis(Axis(0), sample))
-                            .for_each(|(to, &x)| *to = convert(x));
-                        continue;
-                    };
-                    for (to, &x) in to.iter_mut().zip(&flat[sample * size..]) {
-                        *to = convert(x);
-                    }
+                    write(self.sample(row), to);
                 }
             },
         );
@@ -205,5 +228,16 @@ impl sealed::Feed for &Samples<'_> {
         let first = index * stage.batch_size;
         let share = stage.ranks.share(stage.batch_size.min(self.count() - first), stage.batch_size);
         stage.gather(&self.view(), first + share.start..first + share.end, order, cpu)
+    }
+
+    fn reads_ahead(&self) -> bool {
+        let is_bytes = matches!(self.inputs.0, Values::Pixels(_) | Values::Levelled(_));
+        is_bytes && self.named_inputs.is_empty() && self.named_targets.is_empty()
+    }
+
+    fn hold(&mut self, index: usize, stage: &Stage, held: &mut Held) -> Result<(), Error> {
+        let first = index * stage.batch_size;
+        let places = first..self.count().min(first + stage.batch_size);
+        held.fill(self, places.clone(), stage.order.get(places))
     }
 }

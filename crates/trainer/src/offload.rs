@@ -1,7 +1,8 @@
 //! A step on the model's own device, which keeps the rows and the optimizer's arrays there.
 
-use crate::device::{Accelerator, Lesson, Stepping, Work};
+use crate::device::{Accelerator, Delivery, Lesson, Stepping, Work};
 use crate::learner::model_failed;
+use crate::relay::Leg;
 use crate::report::finite;
 use crate::{Batch, Clip, Error, Learner, Model, NamedArrays, Score};
 
@@ -26,23 +27,32 @@ impl<M: Model> Learner<M> {
     }
 
     /// Learns from a batch and, if it `updates`, steps the weights. Returns the score, and the norm of a clipped gradient.
-    /// The gradient so far is first multiplied by `kept`.
+    /// The gradient so far is first multiplied by `kept`. With a `leg`, that has the batch's inputs.
     ///
     /// With a built-in loss and no further heads that is one piece of work. Any other loss runs on the host in between.
     pub(crate) fn step_on_device(
         &mut self,
         batch: &Batch<'_>,
+        mut leg: Option<Leg<'_>>,
         kept: f64,
         updates: bool,
         clip: Option<Clip>,
     ) -> Result<(Score, Option<f64>), Error> {
         let inputs = batch.all_inputs();
-        let shape = accelerator(&mut self.model).training_shape(&inputs).map_err(model_failed)?;
-        let formula = self.objective.formula(batch, shape)?;
+        let shape = match &leg {
+            Some(leg) => {
+                accelerator(&mut self.model).training_shape_for_bytes(leg.current.parcel().pixels.shape())
+            }
+            None => accelerator(&mut self.model).training_shape(&inputs),
+        };
+        let formula = self.objective.formula(batch, shape.map_err(model_failed)?)?;
         let mut learnt = None;
         if formula.is_none() {
             self.keep_gradient(kept);
-            learnt = Some(self.learn(batch)?);
+            learnt = Some(match leg.take() {
+                Some(mut leg) => self.learn(&leg.as_floats(&self.cpu())?)?,
+                None => self.learn(batch)?,
+            });
         }
         if let Some(score) = learnt.filter(|_| !updates) {
             return Ok((score, None));
@@ -63,9 +73,10 @@ impl<M: Model> Learner<M> {
             rules: &stepper.rules,
             histories: &mut stepper.histories,
         });
-        let inputs = if lesson.is_some() { inputs } else { NamedArrays::new() };
+        let bytes = leg.as_mut().map(|leg| Delivery { parcel: leg.current.parcel(), next: &mut leg.ahead });
+        let inputs = if lesson.is_some() && bytes.is_none() { inputs } else { NamedArrays::new() };
         let (outcome, outputs) =
-            accelerator(model).work(&inputs, Work { lesson, stepping }).map_err(model_failed)?;
+            accelerator(model).work(&inputs, Work { lesson, stepping, bytes }).map_err(model_failed)?;
         if outcome.has_stepped {
             stepper.count_rules();
             *clean = true;

@@ -1,6 +1,6 @@
 use ndarray::{Array, ArrayD, ArrayView, ArrayViewD, CowArray, Dimension, Ix1, IxDyn};
 
-use crate::{Error, Named, NamedArrays};
+use crate::{Error, Named, NamedArrays, Pixels};
 
 /// Inputs for a model; the first axis counts samples. Any `f32` array, view or reference converts to this.
 #[derive(Clone, Debug)]
@@ -12,6 +12,7 @@ pub(crate) enum Values<'a> {
     Borrowed(ArrayViewD<'a, f32>),
     Owned(ArrayD<f32>),
     Pixels(CowArray<'a, u8, IxDyn>),
+    Levelled(Pixels<'a>),
     Indices(CowArray<'a, u32, IxDyn>),
 }
 
@@ -33,6 +34,7 @@ impl<'a> Inputs<'a> {
             Values::Borrowed(values) => values.shape(),
             Values::Owned(values) => values.shape(),
             Values::Pixels(values) => values.shape(),
+            Values::Levelled(values) => values.shape(),
             Values::Indices(values) => values.shape(),
         }
     }
@@ -42,6 +44,7 @@ impl<'a> Inputs<'a> {
             Values::Borrowed(values) => values.view().into(),
             Values::Owned(values) => values.view().into(),
             Values::Pixels(values) => Inputs::pixels(values.view()),
+            Values::Levelled(values) => values.view().into(),
             Values::Indices(values) => Inputs::indices(values.view()),
         }
     }
@@ -62,6 +65,12 @@ impl<'a, D: Dimension> From<&'a Array<f32, D>> for Inputs<'a> {
 impl<'a, D: Dimension> From<ArrayView<'a, f32, D>> for Inputs<'a> {
     fn from(array: ArrayView<'a, f32, D>) -> Self {
         Self(Values::Borrowed(array.into_dyn()))
+    }
+}
+
+impl<'a> From<Pixels<'a>> for Inputs<'a> {
+    fn from(pixels: Pixels<'a>) -> Self {
+        Self(Values::Levelled(pixels))
     }
 }
 

@@ -16,10 +16,24 @@ pub(crate) struct Pending {
 
 impl<M: Model, R: Ritual<M>> Trainer<M, R> {
     pub(crate) fn step(&mut self, data: &mut impl Feed) -> Result<Step, Error> {
-        let Self { learner, ritual, stage, exchange, .. } = self;
+        let Self { learner, ritual, stage, relay, exchange, .. } = self;
         let (progress, rate, cpu, ranks) =
             (learner.progress, learner.pace().rate, learner.cpu(), stage.ranks.clone());
-        let batch = match data.batch(progress.batch, Order::Arranged, stage, &cpu) {
+        let obstacle = match (self.plain, self.clear_gradient, ranks.count()) {
+            (false, ..) => Some("a ritual"),
+            (_, false, _) => Some("a gradient that is kept"),
+            (.., 2..) => Some("summing over ranks"),
+            _ => None,
+        };
+        let offloads = learner.offloads(obstacle);
+        let mut leg = None;
+        let batch = if offloads && data.reads_ahead() {
+            let held = leg.insert(relay.advance(data, stage, progress.batch, progress.batches)?).current;
+            Ok(held.without_inputs())
+        } else {
+            data.batch(progress.batch, Order::Arranged, stage, &cpu)
+        };
+        let batch = match batch {
             // The others wait for this rank's part in the step, and learn of its error there.
             batch if ranks.count() > 1 => batch,
             Ok(batch) if batch.inputs.shape()[0] == 0 => return Err(Error::no_samples()),
@@ -49,20 +63,13 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
             && self.clip.is_none()
             && learner.regularizers.is_empty()
             && ranks.count() == 1;
-        let obstacle = match (self.plain, self.clear_gradient, ranks.count()) {
-            (false, ..) => Some("a ritual"),
-            (_, false, _) => Some("a gradient that is kept"),
-            (.., 2..) => Some("summing over ranks"),
-            _ => None,
-        };
-        let offloads = learner.offloads(obstacle);
         if !offloads {
             learner.keep_gradient(kept);
         }
         let score;
         let mut gradient_norm = None;
         if offloads {
-            (score, gradient_norm) = learner.step_on_device(&batch?, kept, updated, self.clip)?;
+            (score, gradient_norm) = learner.step_on_device(&batch?, leg, kept, updated, self.clip)?;
         } else if fused {
             score = learner.learn_and_update(&batch?)?;
         } else if ranks.count() == 1 {

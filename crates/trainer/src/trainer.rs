@@ -1,5 +1,6 @@
 use crate::feed::sealed::Stage;
 use crate::ranks::Exchange;
+use crate::relay::Relay;
 use crate::step::Pending;
 use crate::{
     Clip, Group, Head, Learner, Loss, Metric, Model, NamedArrays, Optimizer, Plain, Progress, Ranks,
@@ -20,6 +21,7 @@ pub struct Trainer<M, R = Plain> {
     pub(crate) clear_gradient: bool,
     pub(crate) clip: Option<Clip>,
     pub(crate) stage: Stage,
+    pub(crate) relay: Relay,
     /// This epoch's sums so far.
     pub(crate) sums: Summary,
     pub(crate) pending: Option<Pending>,
@@ -29,10 +31,20 @@ pub struct Trainer<M, R = Plain> {
 impl<M: Model> Trainer<M> {
     /// A trainer for `model`.
     pub fn new(model: M) -> Self {
-        let (learner, (clip, stage, sums, pending, exchange)) = (Learner::new(model), Default::default());
-        let [plain, shuffle, clear_gradient] = [true; 3];
-        Self { learner, ritual: Plain, plain, shuffle, clear_gradient, clip, stage, sums, pending, exchange }
-            .batch_size(128)
+        Self {
+            learner: Learner::new(model),
+            ritual: Plain,
+            plain: true,
+            shuffle: true,
+            clear_gradient: true,
+            clip: None,
+            stage: Stage::default(),
+            relay: Relay::default(),
+            sums: Summary::default(),
+            pending: None,
+            exchange: Exchange::default(),
+        }
+        .batch_size(128)
     }
 }
 
@@ -151,7 +163,7 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
 
     /// Learns and updates through this ritual.
     pub fn ritual<Other: Ritual<M>>(self, ritual: Other) -> Trainer<M, Other> {
-        let Self { learner, shuffle, clear_gradient, clip, stage, sums, pending, exchange, .. } = self;
+        let Self { learner, shuffle, clear_gradient, clip, stage, relay, sums, pending, exchange, .. } = self;
         Trainer {
             learner,
             ritual,
@@ -160,6 +172,7 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
             clear_gradient,
             clip,
             stage,
+            relay,
             sums,
             pending,
             exchange,

@@ -188,9 +188,9 @@ impl Augment {
     }
 
     /// Moves each plane of `size` in `values` by one random offset.
-    pub(super) fn shift(
+    pub(super) fn shift<T: Copy + Default>(
         &self,
-        values: &mut [f32],
+        values: &mut [T],
         size @ [height, width]: [usize; 2],
         random: &mut impl Rng,
     ) {
@@ -206,13 +206,13 @@ impl Augment {
 }
 
 /// Moves `values` towards their end, and zeroes what that uncovers.
-fn slide(values: &mut [f32], by: isize) {
+fn slide<T: Copy + Default>(values: &mut [T], by: isize) {
     let (gap, kept) = (by.unsigned_abs(), values.len() - by.unsigned_abs());
     if by > 0 {
         values.copy_within(..kept, gap);
-        values[..gap].fill(0.0);
+        values[..gap].fill(T::default());
     } else {
         values.copy_within(gap.., 0);
-        values[kept..].fill(0.0);
+        values[kept..].fill(T::default());
     }
 }

@@ -11,7 +11,8 @@ use std::{fmt, mem};
 use ndarray::{ArrayView1, ArrayViewD};
 use rayon::prelude::*;
 
-use super::prepare::Preparer;
+use super::prepare::{Prepared, Preparer};
+use super::value::Value;
 use crate::{Error, ErrorKind, Object, Result};
 
 /// Batches that may wait for the reader, beside the one being made.
@@ -22,7 +23,10 @@ const VALUES_PER_TASK: usize = 1 << 16;
 
 /// Network inputs with their labels. Dropping it lends its memory to a later batch.
 pub struct Batch {
+    /// With `levels`, their memory holds bytes.
     values: Vec<f32>,
+    levels: Option<Arc<[[f32; 256]]>>,
+    erased: Vec<[usize; 4]>,
     shape: Vec<usize>,
     labels: Vec<u32>,
     objects: Vec<Vec<Object>>,
@@ -32,10 +36,38 @@ pub struct Batch {
     spares: Sender<Vec<f32>>,
 }
 
+/// The inputs of a [`Batch`], before they become floats.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BatchBytes<'a> {
+    /// In the shape that [`Batch::images`] would have.
+    pub bytes: ArrayViewD<'a, u8>,
+    /// What each byte stands for: one table, or one for each channel.
+    pub levels: &'a [[f32; 256]],
+    /// Empty, or for each input the top, left, height and width of a rectangle that is 0 whatever its bytes.
+    pub erased: &'a [[usize; 4]],
+}
+
 impl Batch {
     /// The inputs in row order: N,C,H,W after a preprocessing, and otherwise shaped as they are stored.
+    ///
+    /// # Panics
+    ///
+    /// In an [epoch of bytes](crate::Batches::epoch_of_bytes).
     pub fn images(&self) -> ArrayViewD<'_, f32> {
+        assert!(self.levels.is_none(), "this batch has bytes in place of images");
         ArrayViewD::from_shape(&self.shape[..], &self.values).expect("the values were sized by the shape")
+    }
+
+    /// The inputs, in an [epoch of bytes](crate::Batches::epoch_of_bytes).
+    pub fn bytes(&self) -> Option<BatchBytes<'_>> {
+        let levels = self.levels.as_deref()?;
+        let bytes = ArrayViewD::from_shape(&self.shape[..], bytemuck::cast_slice(&self.values));
+        Some(BatchBytes {
+            bytes: bytes.expect("the values were sized by the shape"),
+            levels,
+            erased: &self.erased,
+        })
     }
 
     /// The class of each input.
@@ -110,7 +142,12 @@ pub(super) struct Part {
 }
 
 impl Epoch {
-    pub(super) fn start(preparer: Arc<Preparer>, epoch: usize, plan: Vec<Part>) -> Result<Self> {
+    pub(super) fn start(
+        preparer: Arc<Preparer>,
+        epoch: usize,
+        plan: Vec<Part>,
+        as_bytes: bool,
+    ) -> Result<Self> {
         let ((sender, ready), stop, left) =
             (sync_channel(AHEAD), Arc::new(AtomicBool::new(false)), plan.len());
         let stopped = Arc::clone(&stop);
@@ -121,14 +158,26 @@ impl Epoch {
                 let indices = part.whole[part.own.clone()].to_vec();
                 let labels = indices.iter().map(|&index| preparer.collection.labels()[index]).collect();
                 let shape = [&[indices.len()], &preparer.shape[..]].concat();
-                let (values, spares) = (spare.try_recv().unwrap_or_default(), spares.clone());
-                let whole_len = part.whole.len();
-                let objects = Vec::new();
-                let mut batch =
-                    Batch { values, shape, labels, objects, indices, whole_len, mixed: None, spares };
+                let mut batch = Batch {
+                    values: spare.try_recv().unwrap_or_default(),
+                    levels: preparer.levels.clone().filter(|_| as_bytes),
+                    erased: Vec::new(),
+                    shape,
+                    labels,
+                    objects: Vec::new(),
+                    indices,
+                    whole_len: part.whole.len(),
+                    mixed: None,
+                    spares: spares.clone(),
+                };
+                let fill = if as_bytes { fill::<u8> } else { fill::<f32> };
                 let outcome =
-                    fill(&preparer, epoch, &batch.indices, &mut batch.values, &stopped).and_then(|objects| {
-                        batch.objects = objects;
+                    fill(&preparer, epoch, &batch.indices, &mut batch.values, &stopped).and_then(|samples| {
+                        if samples.iter().any(|sample| sample.erased.is_some()) {
+                            batch.erased =
+                                samples.iter().map(|sample| sample.erased.unwrap_or_default()).collect();
+                        }
+                        batch.objects = samples.into_iter().map(|sample| sample.objects).collect();
                         mix(&preparer, epoch, &part, &mut batch, &mut others, &stopped)
                     });
                 if stopped.load(Relaxed) || sender.send(outcome.map(|()| batch)).is_err() {
@@ -159,32 +208,34 @@ fn mix(
         inputs.for_each(|input| others.extend_from_slice(input));
     } else {
         // They are other ranks' samples.
-        fill(preparer, epoch, &partners, others, stop)?;
+        fill::<f32>(preparer, epoch, &partners, others, stop)?;
     }
     mix.apply(&mut batch.values, others);
     batch.mixed = Some((mix.share(), partners));
     Ok(())
 }
 
-/// Returns each sample's objects. Of several faults, it gives the first.
-fn fill(
+/// Fills the memory of `values` with those of type `T`. Of several faults, it gives the first.
+fn fill<T: Value>(
     preparer: &Preparer,
     epoch: usize,
     indices: &[usize],
     values: &mut Vec<f32>,
     stop: &AtomicBool,
-) -> Result<Vec<Vec<Object>>> {
+) -> Result<Vec<Prepared>> {
     let each: usize = preparer.shape.iter().product();
     let len = each.saturating_mul(indices.len());
-    if values.len() < len {
-        *values = bytemuck::try_zeroed_vec(len).map_err(|()| {
+    let floats = len.div_ceil(size_of::<f32>() / size_of::<T>());
+    if values.len() < floats {
+        *values = bytemuck::try_zeroed_vec(floats).map_err(|()| {
             let shape = [&[indices.len()], &preparer.shape[..]].concat();
             Error::new(ErrorKind::Io, format_args!("not enough memory for a batch of shape {shape:?}"))
         })?;
     }
-    values.truncate(len);
-    let prepare = |(values, &index): (&mut [f32], &usize)| {
-        if stop.load(Relaxed) { Ok(Vec::new()) } else { preparer.fill(epoch, index, values) }
+    values.truncate(floats);
+    let values = &mut bytemuck::cast_slice_mut(values)[..len];
+    let prepare = |(values, &index): (&mut [T], &usize)| {
+        if stop.load(Relaxed) { Ok(Prepared::default()) } else { preparer.fill(epoch, index, values) }
     };
     if preparer.only_copies() && len <= 4 * VALUES_PER_TASK {
         return values.chunks_exact_mut(each).zip(indices).map(prepare).collect();

@@ -10,6 +10,7 @@ mod mix;
 mod originals;
 mod prepare;
 pub(crate) mod random;
+mod value;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -18,7 +19,7 @@ use rand::seq::SliceRandom;
 
 pub use self::augment::Augment;
 use self::epoch::Part;
-pub use self::epoch::{Batch, Epoch};
+pub use self::epoch::{Batch, BatchBytes, Epoch};
 use self::prepare::Preparer;
 use self::random::{Purpose, generator};
 use crate::{Collection, Error, Framing, Preprocess, Result, Survey};
@@ -172,6 +173,20 @@ impl Batches {
     ///
     /// If a setting is out of range or does not suit the samples.
     pub fn epoch_from(&self, epoch: usize, first: usize) -> Result<Epoch> {
+        self.start(epoch, first, false)
+    }
+
+    /// As [`epoch_from`](Self::epoch_from), but each batch has [bytes](Batch::bytes) in place of its images, as a GPU
+    /// would rather have. Arrays of floats, mixup and CutMix have no such form, and give `None`.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of range or does not suit the samples.
+    pub fn epoch_of_bytes(&self, epoch: usize, first: usize) -> Result<Option<Epoch>> {
+        self.preparer()?.levels.is_some().then(|| self.start(epoch, first, true)).transpose()
+    }
+
+    fn start(&self, epoch: usize, first: usize, as_bytes: bool) -> Result<Epoch> {
         let preparer = self.preparer()?;
         let part = |(number, batch): (usize, &[usize])| {
             let ranks =
@@ -184,6 +199,7 @@ impl Batches {
             preparer,
             epoch,
             self.order(epoch).chunks(self.size).take(self.len()).enumerate().skip(first).map(part).collect(),
+            as_bytes,
         )
     }
 

@@ -1,9 +1,9 @@
 //! From one sample to a network's input.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use rand::RngExt;
 use rayon::ThreadPool;
@@ -12,6 +12,7 @@ use super::boxes::{Flips, follow};
 use super::erase::erase;
 use super::mix::Mix;
 use super::random::{Purpose, generator};
+use super::value::Value;
 use super::{Augment, Batches};
 use crate::collection::{row, workers};
 use crate::{Collection, Error, Frame, Framing, Images, Object, Preprocess, Result};
@@ -22,6 +23,8 @@ pub(super) struct Preparer {
     pub(super) pool: ThreadPool,
     /// Of one result.
     pub(super) shape: Vec<usize>,
+    /// What each byte stands for, in all channels or in each, if bytes can stand for the results.
+    pub(super) levels: Option<Arc<[[f32; 256]]>>,
     /// With a framing, it only normalizes.
     preprocess: Option<Preprocess>,
     framing: Option<Framing>,
@@ -30,6 +33,14 @@ pub(super) struct Preparer {
     /// Reduced pictures, by sample. The first to come stay: in a shuffled order no other choice hits more often.
     kept: Vec<OnceLock<Box<Frame>>>,
     room: AtomicUsize,
+}
+
+/// What a sample has beside its values.
+#[derive(Default)]
+pub(super) struct Prepared {
+    /// With a framing.
+    pub objects: Vec<Object>,
+    pub erased: Option<[usize; 4]>,
 }
 
 impl Preparer {
@@ -65,11 +76,30 @@ impl Preparer {
         let room = if collection.arrays().is_some() { 0 } else { settings.cache };
         let kept = vec![OnceLock::new(); if room > 0 { collection.len() } else { 0 }];
         let pool = workers(settings.threads)?;
-        Ok(Self { collection, pool, shape, preprocess, framing, augment, seed, kept, room: room.into() })
+        let levels = match (&preprocess, collection.arrays()) {
+            _ if augment.mixup > 0.0 || augment.cutmix > 0.0 => None,
+            (Some(preprocess), _) => Some((0..shape[0]).map(|channel| preprocess.levels(channel)).collect()),
+            (None, Some(Images::U8(_))) => {
+                Some([std::array::from_fn(|byte| f32::of_byte(byte as u8))].into())
+            }
+            (None, _) => None,
+        };
+        Ok(Self {
+            collection,
+            pool,
+            shape,
+            levels,
+            preprocess,
+            framing,
+            augment,
+            seed,
+            kept,
+            room: room.into(),
+        })
     }
 
-    /// Writes sample `index`, as `epoch` sees it, to `values`. With a framing, it returns the objects there.
-    pub(super) fn fill(&self, epoch: usize, index: usize, values: &mut [f32]) -> Result<Vec<Object>> {
+    /// Writes sample `index`, as `epoch` sees it, to `values`.
+    pub(super) fn fill<T: Value>(&self, epoch: usize, index: usize, values: &mut [T]) -> Result<Prepared> {
         let random = || generator(Purpose::Augment, self.seed, epoch, index);
         let mut random = (self.augment != Augment::none()).then(random);
         let flips = Flips {
@@ -78,7 +108,7 @@ impl Preparer {
                 && generator(Purpose::VerticalFlip, self.seed, epoch, index).random(),
         };
         let crop = random.as_mut().filter(|_| self.augment.crops());
-        let mut objects = Vec::new();
+        let mut prepared = Prepared::default();
         if let Some(preprocess) = &self.preprocess {
             let mut frame = self.reduced(index)?;
             if let Some(framing) = &self.framing {
@@ -88,12 +118,12 @@ impl Preparer {
                     let zoomed = self.augment.zoom(&frame, framing, &mut placement, random);
                     frame = Cow::Owned(zoomed.map_err(Error::picture)?);
                 }
-                objects = follow(self.collection.objects(index), &placement, flips);
+                prepared.objects = follow(self.collection.objects(index), &placement, flips);
             } else if let Some(random) = crop {
                 frame = Cow::Owned(self.augment.cut(&frame, preprocess, random).map_err(Error::picture)?);
             }
             self.adjust(epoch, index, &mut frame);
-            preprocess.normalize_into(&frame, values).map_err(Error::picture)?;
+            T::spread(preprocess, &frame, values).map_err(Error::picture)?;
         } else {
             if self.augment.adjusts() {
                 self.copy_adjusted(epoch, index, values)?;
@@ -104,18 +134,19 @@ impl Preparer {
                 self.augment.shift(values, size, random);
             }
         }
-        let Some(&size @ [height, width]) = self.shape.last_chunk() else { return Ok(objects) };
+        let Some(&size @ [height, width]) = self.shape.last_chunk() else { return Ok(prepared) };
         // Reversing a whole plane mirrors it both ways.
         if flips.down {
-            values.chunks_exact_mut(height * width).for_each(<[f32]>::reverse);
+            values.chunks_exact_mut(height * width).for_each(<[T]>::reverse);
         }
         if flips.across != flips.down {
-            values.chunks_exact_mut(width).for_each(<[f32]>::reverse);
+            values.chunks_exact_mut(width).for_each(<[T]>::reverse);
         }
         if self.augment.erase > 0.0 {
-            erase(values, size, self.augment.erase, &mut generator(Purpose::Erase, self.seed, epoch, index));
+            let random = &mut generator(Purpose::Erase, self.seed, epoch, index);
+            prepared.erased = erase(values, size, self.augment.erase, random);
         }
-        Ok(objects)
+        Ok(prepared)
     }
 
     /// How the batch of this `number` in `epoch` is mixed, if it is.
@@ -131,11 +162,11 @@ impl Preparer {
     }
 
     /// [`copy`](Self::copy) by way of a picture. A grey one stays grey.
-    fn copy_adjusted(&self, epoch: usize, index: usize, values: &mut [f32]) -> Result<()> {
+    fn copy_adjusted<T: Value>(&self, epoch: usize, index: usize, values: &mut [T]) -> Result<()> {
         let mut frame = Cow::Owned(self.collection.frame(index)?);
         self.adjust(epoch, index, &mut frame);
         let planes = frame.view().permuted_axes([2, 0, 1]);
-        values.iter_mut().zip(planes).for_each(|(value, &byte)| *value = f32::from(byte) / 255.0);
+        values.iter_mut().zip(planes).for_each(|(value, &byte)| *value = T::of_byte(byte));
         Ok(())
     }
 
@@ -144,16 +175,13 @@ impl Preparer {
         self.preprocess.is_none() && !self.augment.adjusts()
     }
 
-    fn copy(&self, index: usize, values: &mut [f32]) {
+    fn copy<T: Value>(&self, index: usize, values: &mut [T]) {
         let item = self.collection.samples[index].item;
         match self.collection.arrays().expect("files have a preprocessing") {
             Images::U8(images) => {
-                values
-                    .iter_mut()
-                    .zip(row(images, item))
-                    .for_each(|(value, &byte)| *value = f32::from(byte) / 255.0);
+                values.iter_mut().zip(row(images, item)).for_each(|(value, &byte)| *value = T::of_byte(byte));
             }
-            Images::F32(images) => values.copy_from_slice(row(images, item)),
+            Images::F32(images) => values.copy_from_slice(bytemuck::cast_slice(row(images, item))),
         }
     }
 

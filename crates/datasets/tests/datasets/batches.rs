@@ -1,6 +1,8 @@
-use fatwood_datasets::{Augment, Batches, Collection, Dataset, ErrorKind, Loader, Preprocess, Resize, Split};
+use fatwood_datasets::{
+    Augment, Batch, BatchBytes, Batches, Collection, Dataset, ErrorKind, Loader, Preprocess, Resize, Split,
+};
 use fatwood_video_io::{Channels, write_frame};
-use ndarray::{Array1, Array3};
+use ndarray::{Array1, Array3, Dimension, IxDyn};
 use tempfile::TempDir;
 
 use crate::support::assert_refused;
@@ -77,6 +79,30 @@ fn every_augmentation_is_the_same_on_any_threads_ranks_and_first_batch() {
     assert_eq!(values(&batches.clone().threads(1).cache(0), 1, 1), expected[1..]);
     let shares = [0, 1].map(|rank| values(&batches.clone().share(rank, 2), 1, 0));
     assert_eq!([0, 1, 2].map(|batch| [&shares[0][batch][..], &shares[1][batch]].concat()), expected[..]);
+}
+
+#[test]
+fn an_epoch_of_bytes_stands_for_the_same_floats() {
+    let (_folder, photos) = photos();
+    let arrays = Array3::from_shape_fn([9, 5, 7], |(n, y, x)| (n * 20 + y * 3 + x * 5) as u8);
+    let arrays = Collection::from_dataset(Dataset::new(arrays, Array1::zeros(9)).unwrap()).unwrap();
+    let normalized = Preprocess::builder(Resize::ShortSide(7)).normalize(&[0.4, 0.5, 0.6], &[0.2, 0.3, 0.4]);
+    for batches in [photos.preprocess(normalized.build().unwrap()), arrays.batches(4)] {
+        assert!(batches.clone().augment(everything()).epoch_of_bytes(1, 0).unwrap().is_none());
+        let batches = batches.augment(everything().mixup(0.0).cutmix(0.0));
+        let expand = |batch: Batch| -> Vec<f32> {
+            let BatchBytes { bytes, levels, erased, .. } = batch.bytes().unwrap();
+            let value = |(index, &byte): (IxDyn, &u8)| {
+                let [top, left, rows, columns] = erased.get(index[0]).copied().unwrap_or_default();
+                let [y, x] = *index.slice().last_chunk().unwrap();
+                let is_erased = (top..top + rows).contains(&y) && (left..left + columns).contains(&x);
+                if is_erased { 0.0 } else { levels[index[1] % levels.len()][usize::from(byte)] }
+            };
+            bytes.indexed_iter().map(value).collect()
+        };
+        let epoch = batches.epoch_of_bytes(1, 0).unwrap().unwrap();
+        assert_eq!(epoch.map(Result::unwrap).map(expand).collect::<Vec<_>>(), values(&batches, 1, 0));
+    }
 }
 
 #[test]

@@ -135,6 +135,7 @@ impl Gpu {
         let work = Work {
             lesson: Some(Lesson { seed: SEED, formula, targets, share: 1.0, kept: 1.0 }),
             stepping: Some(Stepping { clip: None, rules, histories }),
+            bytes: None,
         };
         let program = Program::for_training(self, graph.clone())?;
         let outputs = &mut Outputs::new();

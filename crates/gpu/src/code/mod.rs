@@ -118,6 +118,8 @@ pub(crate) enum Stage {
     Prepare,
     /// The gradient of earlier batches is scaled or cleared.
     Keep,
+    /// A batch of bytes becomes floats.
+    Unpack,
     Forward,
     /// The sums of each row of logits, for cross-entropy.
     Softmax,
@@ -129,7 +131,7 @@ pub(crate) enum Stage {
 }
 
 impl Stage {
-    pub(crate) const COUNT: usize = 8;
+    pub(crate) const COUNT: usize = 9;
 }
 
 pub(crate) struct Launch {

@@ -85,10 +85,16 @@ impl Gpu {
 
     /// Fills a part of a buffer for [sending](Role::Sending).
     pub(crate) fn put(&self, sending: &Buffer, start: usize, from: &[f32]) -> Result<(), Error> {
-        let view = sending.get_mapped_range_mut(bytes(start)..bytes(start + from.len()));
+        self.put_bytes(sending, start, bytemuck::cast_slice(from))
+    }
+
+    /// `start` still counts floats.
+    pub(crate) fn put_bytes(&self, sending: &Buffer, start: usize, from: &[u8]) -> Result<(), Error> {
+        let words = from.len().div_ceil(size_of::<f32>());
+        let view = sending.get_mapped_range_mut(bytes(start)..bytes(start + words));
         let mut view = view.map_err(|error| self.fail(&format!("failed: {error}")))?;
-        view.copy_from_slice(bytemuck::cast_slice(from));
-        self.count_sent(from.len());
+        view.slice(..from.len()).copy_from_slice(from);
+        self.count_sent(words);
         Ok(())
     }
 

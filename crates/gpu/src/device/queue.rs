@@ -118,6 +118,17 @@ impl Gpu {
         sending: &[Buffer],
         fetching: &[Buffer],
     ) -> Result<(), Error> {
+        self.start(encoder, sending, fetching)?;
+        self.wait()
+    }
+
+    /// The first half of [`Gpu::submit`].
+    pub(crate) fn start(
+        &self,
+        encoder: CommandEncoder,
+        sending: &[Buffer],
+        fetching: &[Buffer],
+    ) -> Result<(), Error> {
         let _turn = lock(&self.shared.turn);
         self.status()?;
         sending.iter().for_each(Buffer::unmap);
@@ -134,6 +145,12 @@ impl Gpu {
                 });
             }
         }
+        Ok(())
+    }
+
+    /// Until all that was started has ended.
+    pub(crate) fn wait(&self) -> Result<(), Error> {
+        let _turn = lock(&self.shared.turn);
         // wgpu panics if the device is lost while it waits.
         let wait = AssertUnwindSafe(|| self.shared.device.poll(wgpu::PollType::wait_indefinitely()));
         match catch_unwind(wait) {

@@ -16,6 +16,7 @@ mod pointwise;
 mod pool;
 mod product;
 mod reduce;
+pub(crate) mod unpack;
 pub(crate) mod update;
 
 use std::ops::Range;

@@ -3,6 +3,7 @@
 mod bound;
 mod pages;
 mod rows;
+mod staging;
 mod step;
 mod submission;
 mod timing;
@@ -16,7 +17,8 @@ use fatwood_param_memory::Memory;
 use self::bound::Bound;
 use self::pages::Pages;
 use self::rows::Rows;
-use self::submission::{Submission, check_len};
+use self::staging::Staging;
+use self::submission::check_len;
 use crate::code::{RowId, Stage};
 use crate::device::Gpu;
 use crate::error::{Error, ErrorKind};
@@ -30,6 +32,7 @@ pub struct Session {
     gpu: Gpu,
     pages: Pages,
     rows: Rows,
+    staging: Staging,
     /// The last one used comes first.
     bound: Vec<Bound>,
     /// The rows' moves when those were bound.
@@ -103,6 +106,7 @@ impl Session {
             gpu: gpu.clone(),
             pages: Pages::default(),
             rows: Rows::default(),
+            staging: Staging::default(),
             bound: Vec::new(),
             bound_moves: 0,
             has_activations: false,
@@ -122,7 +126,8 @@ impl Session {
     ) -> Result<(), Error> {
         self.send_weights(&program.0, model.weights)?;
         let mut submission = self.begin(&program.0)?;
-        send_batch(&mut submission, &program.0, model.state, inputs, seed)?;
+        submission.send_state(model.state, seed)?;
+        submission.send_inputs(inputs)?;
         submission.run([Stage::Forward].into_iter(), outputs)?;
         self.has_activations = true;
         Ok(())
@@ -186,23 +191,6 @@ impl Session {
         let [_, gradient] = memory.mirrors_mut();
         self.rows.send(&self.gpu, RowId::Gradient, &code.rows, gradient)
     }
-}
-
-/// Sends all that a forward pass reads beside the weights.
-fn send_batch<'a>(
-    submission: &mut Submission<'_>,
-    code: &Code,
-    state: &[f32],
-    inputs: impl Fn(usize) -> &'a [f32],
-    seed: u64,
-) -> Result<(), Error> {
-    check_len("its state", state.len().min(code.state_len), code.state_len)?;
-    submission.send_state(state)?;
-    for (index, port) in code.graph.inputs()[..code.inputs].iter().enumerate() {
-        submission.send(code.slots[port.value.index()], &port.name, || inputs(index))?;
-    }
-    let words = [seed as u32, (seed >> 32) as u32].map(f32::from_bits);
-    submission.send(code.seed, "its seed", || &words)
 }
 
 impl fmt::Debug for Session {

@@ -1,10 +1,10 @@
 //! A whole step of training in one submission.
 
 use fatwood_param_memory::Memory;
-use fatwood_trainer::device::{Outcome, Stepping, Term, Work};
+use fatwood_trainer::device::{Delivery, Outcome, Stepping, Term, Work};
 
 use super::submission::check_len;
-use super::{Outputs, Session, send_batch};
+use super::{Outputs, Session};
 use crate::code::{ARRAYS, Stage};
 use crate::error::{Error, ErrorKind};
 use crate::kernels::{loss, status, update};
@@ -21,7 +21,7 @@ impl Session {
         memory: &mut Memory,
         state: &[f32],
         inputs: impl Fn(usize) -> &'a [f32],
-        Work { lesson, mut stepping }: Work<'_>,
+        Work { lesson, mut stepping, bytes }: Work<'_>,
         outputs: &mut Outputs,
     ) -> Result<Outcome, Error> {
         let code = &program.0;
@@ -46,9 +46,14 @@ impl Session {
             table.extend(rules.iter().flat_map(|rule| update::settings(rule.as_ref())));
         }
 
+        let unpacks = lesson.is_some() && bytes.is_some();
         let mut submission = self.begin(code)?;
         if let Some(lesson) = lesson {
-            send_batch(&mut submission, code, state, inputs, lesson.seed)?;
+            submission.send_state(state, lesson.seed)?;
+            match bytes {
+                Some(Delivery { parcel, next }) => submission.send_bytes(&parcel, next)?,
+                None => submission.send_inputs(inputs)?,
+            }
             submission.send(training.loss.targets, "its targets", || lesson.targets)?;
             let settings = loss::settings(lesson.formula, lesson.share);
             submission.send(training.loss.settings, "its loss", || &settings)?;
@@ -63,6 +68,7 @@ impl Session {
         }
         let stages = [
             (Stage::Keep, lesson.is_some_and(|lesson| lesson.kept != 1.0)),
+            (Stage::Unpack, unpacks),
             (Stage::Forward, lesson.is_some()),
             (Stage::Softmax, lesson.is_some_and(|lesson| lesson.formula.term == Term::CrossEntropy)),
             (Stage::Loss, lesson.is_some()),
