@@ -71,6 +71,7 @@ impl Recipe {
         };
         let task = if self.has_boxes() { ", as a detector" } else { "" };
         let learners = match *freeze {
+            Freeze::None if self.has_boxes() && self.pretrained => "all but the first layers learn",
             Freeze::None => "all layers learn",
             _ if self.has_boxes() => "only the layers behind the backbone learn",
             _ => "only the last layer learns",

@@ -46,8 +46,10 @@ impl Setup {
         let mut data = Data::open(asked, start.classes(), saved.as_ref(), watcher)?;
         let (mut subject, source) = start.fit(asked, &data.train)?;
         let glyphs = !Augment::suited_to(&data.train).flips();
-        let long_filters =
-            asked.gets_full_recipe(source, data.tuning) && has_long_filters(subject.network()?)?;
+        let is_detector = subject.detector().is_some();
+        let is_pretrained = |key: &str| !is_detector || Detector::is_in_backbone(key);
+        let long_filters = asked.gets_full_recipe(source, data.tuning)
+            && has_long_filters(subject.network()?, is_pretrained)?;
         let situation =
             Situation { source, tuning: data.tuning, samples: data.train.len(), glyphs, long_filters };
         let mut settings = match subject.detector() {
@@ -61,7 +63,7 @@ impl Setup {
 
         let (threads, mut parts) = (device.cpu().threads(), None);
         subject = subject.with_device(device);
-        if settings.freeze == Freeze::Backbone && subject.detector().is_some() {
+        if settings.freeze == Freeze::Backbone && is_detector {
             // A pyramid takes several of the backbone's images, so the two stay one network.
             subject.network()?.freeze(Detector::is_in_backbone);
         } else if settings.freeze == Freeze::Backbone {

@@ -141,7 +141,10 @@ impl Start {
                 (with_drops(model, settings)?.into(), settings.frame_for(train, false))
             }
         };
-        let model = model.into_detector(train.classes(), size, settings.seed)?;
+        let mut model = model.into_detector(train.classes(), size, settings.seed)?;
+        if is_pretrained {
+            model.freeze_first_layers()?;
+        }
         let source = if is_pretrained { Source::Pretrained(model.tuning_rate()?) } else { Source::Fresh };
         Ok((Subject::Boxes(model.into()), source))
     }

@@ -8,6 +8,7 @@ use fatwood::models::{AnswerOptions, Detector};
 use fatwood::ndarray::{Array3, s};
 use fatwood::runs::{ErrorKind, Freeze, Measure, Scoring, Training};
 use fatwood::trainer::Model;
+use fatwood::weights::Weights;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use tempfile::TempDir;
@@ -122,6 +123,21 @@ fn a_stopped_run_finds_boxes_and_resumes_to_the_same_bytes() {
         finishing.run().unwrap();
         assert_close(&unfinished, &numbers(finished.path(), &data), 1e-6, 1.0, model);
         assert_eq!(Detector::open(whole.path()).unwrap().labels(), ["<red>", "blue"]);
+    }
+}
+
+#[test]
+fn the_first_layers_of_a_pretrained_backbone_do_not_learn() {
+    let data = rectangles();
+    let run = tempfile::tempdir().unwrap();
+    training("boxes/backbone", &data, run.path(), 1).run().unwrap();
+    let before = Weights::open(fixture("boxes/backbone/model.safetensors")).unwrap();
+    let after = Weights::open(run.path().join("model.safetensors")).unwrap();
+    for (key, tensor) in before.iter().filter(|(key, _)| key.ends_with("convolution.weight")) {
+        let learnt = after.get(&format!("backbone.body.{key}")).unwrap();
+        let moved = tensor.to_array::<f32>().unwrap() - learnt.to_array::<f32>().unwrap();
+        let is_first = key.contains("embedder") || key.contains("stages.0");
+        assert_eq!(moved.iter().all(|&step| step == 0.0), is_first, "{key}");
     }
 }
 

@@ -1,6 +1,9 @@
 //! FCOS (Tian et al., arXiv 1904.01355) over a classifier's layers, under torchvision's keys.
 
-use fatwood_nn::{Error, Fill, GroupNorm, Module, Relu, Scope, Sequential, ValueId};
+use std::collections::HashSet;
+
+use fatwood_nn::{Error, Fill, GroupNorm, LayerInfo, Module, Network, Relu, Scope, Sequential, ValueId};
+use fatwood_trainer::Model;
 
 use super::detr::as_tokens;
 
@@ -29,6 +32,19 @@ impl Fcos {
     pub(crate) const CLASS_LAYER: &str = "head.classification_head.cls_logits";
     /// The side of a cell in each level, in pixels. The input's sides are multiples of the last.
     pub(crate) const STRIDES: [usize; 3] = [8, 16, 32];
+
+    /// The keys of the layers before the pyramid's finest level, for inputs of this shape.
+    pub(crate) fn first_keys(&self, input: &[usize]) -> Result<HashSet<String>, Error> {
+        let is_fine = |layer: &LayerInfo| matches!(layer.output_shape[..], [_, height, _] if height * Self::STRIDES[0] > input[1]);
+        let count =
+            Network::new(self.backbone.clone(), input, 0)?.describe().into_iter().take_while(is_fine).count();
+        let first = self
+            .backbone
+            .layers()
+            .take(count)
+            .fold(Sequential::new(), |first, layer| first.named(Self::BACKBONE, layer));
+        Ok(Network::new(first, input, 0)?.memory().params().map(|(key, _)| key.to_owned()).collect())
+    }
 
     /// The last image that the backbone has at each stride.
     fn features(&self, g: &mut Scope, pictures: ValueId) -> Result<Vec<ValueId>, Error> {

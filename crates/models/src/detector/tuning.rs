@@ -130,6 +130,15 @@ impl Detector {
         [Fcos::BACKBONE, Detr::BACKBONE].iter().any(|backbone| key.starts_with(backbone))
     }
 
+    /// Freezes the layers of the backbone that see more than an 8th of the input's sides, as torchvision does with a
+    /// pretrained one. That saves a fifth of a ResNet's time. Those of a DETR are frozen already.
+    pub fn freeze_first_layers(&mut self) -> Result<(), Error> {
+        let Design::Fcos { layers, .. } = self.design()? else { return Ok(()) };
+        let first = layers.first_keys(self.network()?.input_shape())?;
+        self.network_mut()?.freeze(|key| first.contains(key));
+        Ok(())
+    }
+
     /// Whether it is a DETR, which matches its queries to the boxes.
     pub fn is_detr(&self) -> bool {
         self.decoding == Decoding::Detr

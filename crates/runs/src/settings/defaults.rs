@@ -19,7 +19,7 @@ const EMA: f64 = 0.99;
 const CROP_AREA: f64 = 0.75;
 const ERASE: f64 = 0.25;
 /// Long filters learn so many times faster, and the head only as many times faster again.
-const LONG_FILTERS_FACTOR: f64 = 3.0;
+pub(super) const LONG_FILTERS_FACTOR: f64 = 3.0;
 
 /// Where a run's first weights come from.
 #[derive(Clone, Copy, Debug, PartialEq)]

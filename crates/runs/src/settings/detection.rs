@@ -2,7 +2,7 @@
 
 use fatwood_datasets::Collection;
 
-use super::defaults::without_stragglers;
+use super::defaults::{LONG_FILTERS_FACTOR, without_stragglers};
 use super::{Augmentation, Freeze, ScheduleKind, Situation, Source, Training};
 
 /// The longer side of the input is chosen between these, in steps of 32.
@@ -10,19 +10,20 @@ const LEAST_SIDE: usize = 320;
 const MOST_SIDE: usize = 640;
 const STEP: usize = 32;
 /// The input is large enough if the usual box of every class has this side in it: a few of the finest cells.
-const USUAL_BOX: f32 = 20.0;
+const USUAL_BOX: f32 = 24.0;
 /// A DETR has one cell for 32 pixels.
 const USUAL_BOX_OF_DETR: f32 = 40.0;
 /// The input's shape fits this share of the pictures, and the others are shown smaller.
 const FITTING: f32 = 0.9;
 
 /// AdamW's rate for a new pyramid and head, and for a DETR's transformer.
-const HEAD_RATE: f64 = 3e-3;
+const HEAD_RATE: f64 = 2e-3;
 const DETR_HEAD_RATE: f64 = 1e-4;
 const DETR_CLIP_NORM: f64 = 0.1;
 const CROP_AREA: f64 = 0.7;
+const EMA: f64 = 0.98;
 /// About so many pictures are shown in a run.
-const SHOWN: usize = 3500;
+const SHOWN: usize = 2500;
 
 impl Training {
     /// The height and width of a detector's input: as asked, or else by the shapes of the pictures and the sizes of
@@ -57,20 +58,22 @@ impl Training {
     /// These settings with the defaults that differ from a classifier's.
     pub(crate) fn with_defaults_for_boxes(&self, situation: Situation, is_detr: bool) -> Self {
         let head_rate = if is_detr { DETR_HEAD_RATE } else { HEAD_RATE };
+        let factor = if situation.long_filters && !is_detr { LONG_FILTERS_FACTOR } else { 1.0 };
         let backbone_rate = match situation.source {
-            Source::Pretrained(rate) if self.freeze == Freeze::None => rate,
+            Source::Pretrained(rate) if self.freeze == Freeze::None => head_rate.min(factor * rate),
             _ => head_rate,
         };
+        // On little data, many steps teach more than large ones.
+        let batch_size = if is_detr { 2 } else { (situation.samples / 64).clamp(4, 16) };
         let usual_augmentation = if situation.glyphs { Augmentation::Crop } else { Augmentation::CropFlip };
         let has_own_rate = self.lr.is_some();
         Self {
             boxes: Some(true),
             augment: self.augment.or(Some(usual_augmentation)),
             crop_area: self.crop_area.or(self.augment.is_none().then_some(CROP_AREA)),
-            epochs: self.epochs.or(Some((SHOWN / situation.samples.max(1)).clamp(12, 40))),
-            batch_size: self
-                .batch_size
-                .or(Some(without_stragglers(if is_detr { 2 } else { 8 }, situation.samples))),
+            epochs: self.epochs.or(Some((SHOWN / situation.samples.max(1)).clamp(10, 40))),
+            batch_size: self.batch_size.or(Some(without_stragglers(batch_size, situation.samples))),
+            ema: self.ema.or((!has_own_rate && !is_detr).then_some(EMA)),
             lr: self.lr.or(Some(self.optimizer.rate_like(backbone_rate))),
             head_lr_factor: self.head_lr_factor.or((!has_own_rate).then_some(head_rate / backbone_rate)),
             schedule: self.schedule.or((!has_own_rate).then_some(ScheduleKind::OneCycle)),
