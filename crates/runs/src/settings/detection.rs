@@ -10,7 +10,7 @@ const LEAST_SIDE: usize = 320;
 const MOST_SIDE: usize = 640;
 const STEP: usize = 32;
 /// The input is large enough if the usual box of every class has this side in it: a few of the finest cells.
-const USUAL_BOX: f32 = 24.0;
+const USUAL_BOX: f32 = 25.0;
 /// A DETR has one cell for 32 pixels.
 const USUAL_BOX_OF_DETR: f32 = 40.0;
 /// The input's shape fits this share of the pictures, and the others are shown smaller.
@@ -20,10 +20,10 @@ const FITTING: f32 = 0.9;
 const HEAD_RATE: f64 = 2e-3;
 const DETR_HEAD_RATE: f64 = 1e-4;
 const DETR_CLIP_NORM: f64 = 0.1;
-const CROP_AREA: f64 = 0.7;
+const CROP_AREA: f64 = 0.4;
 const EMA: f64 = 0.98;
 /// About so many pictures are shown in a run.
-const SHOWN: usize = 2500;
+const SHOWN: usize = 2300;
 
 impl Training {
     /// The height and width of a detector's input: as asked, or else by the shapes of the pictures and the sizes of
