@@ -1,6 +1,7 @@
 //! What a run tells its caller as it goes.
 
 use std::ops::ControlFlow;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use fatwood_trainer::{Ranks, Step};
 
@@ -88,3 +89,8 @@ impl Watcher<'_> {
         self.tell(Event::Pass(&Pass { task, done, total }))
     }
 }
+
+const _: fn() = || {
+    fn as_released<T: Send + Sync + UnwindSafe + RefUnwindSafe>() {}
+    as_released::<Event<'_>>();
+};

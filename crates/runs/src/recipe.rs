@@ -1,6 +1,7 @@
 //! What a run is about to do, in words.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use fatwood_files::printable;
 
@@ -26,6 +27,10 @@ pub struct Recipe {
     /// The parts of the usual recipe that a rate of one's own has turned off, each with its flag.
     turned_off: Vec<&'static str>,
 }
+
+// An `Event` may hold one, and was released with these. The settings' callbacks and ranks are only carried along.
+impl UnwindSafe for Recipe {}
+impl RefUnwindSafe for Recipe {}
 
 impl Recipe {
     pub(crate) fn new(journal: &Journal, asked: &Training, tuning: bool) -> Self {
