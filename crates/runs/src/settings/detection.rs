@@ -23,7 +23,7 @@ const DETR_CLIP_NORM: f64 = 0.1;
 const CROP_AREA: f64 = 0.4;
 const EMA: f64 = 0.98;
 /// About so many pictures are shown in a run.
-const SHOWN: usize = 2300;
+const SHOWN: usize = 2200;
 
 impl Training {
     /// The height and width of a detector's input: as asked, or else by the shapes of the pictures and the sizes of
