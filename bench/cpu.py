@@ -12,6 +12,8 @@ from steps import CONVNET, MLP, Workload, export, measure, rows
 RESNET = Workload("resnet18", "training", 16)
 PHOTO, PHOTOS = (Workload("resnet18", "inference", batch) for batch in (1, 16))
 LARGE = [Workload(model, "inference", 1) for model in ("resnet50", "vit_base_patch16_224")]
+TRAINED = [RESNET.but(model=model) for model in ("resnet18", "resnet50", "dinov2_small")]
+RUN = [work.but(batch=batch) for work in LARGE for batch in (1, 16)]
 ALL = [MLP, CONVNET, RESNET, PHOTO, PHOTOS, *LARGE]
 
 
@@ -45,8 +47,15 @@ def avx2() -> None:
     show("both held to AVX2", [work.but(avx2=True) for work in (MLP, CONVNET, RESNET, PHOTO)])
 
 
+def large() -> None:
+    show("larger networks in f32", [*RUN, *TRAINED, MLP.but()])
+
+
 def bf16() -> None:
-    show("bf16 beside autocast", [work.but(precision="bf16") for work in (MLP, CONVNET, RESNET, PHOTO, *LARGE)])
+    show("all in bf16", [work.but(precision="bf16") for work in (*RUN, *TRAINED)])
+
+
+def bf16_accuracy() -> None:
     names = ["f32", "bf16"]
     done = [train("--data", "fashion-mnist", "--precision", name) for name in names]
     table("Test accuracy of the convnet's default run on Fashion-MNIST", [names, [accuracy(run) for run in done]])
@@ -85,8 +94,8 @@ def has_flag(flag: str) -> bool:
     return sys.platform == "linux" and subprocess.run(["grep", "-qw", flag, "/proc/cpuinfo"]).returncode == 0
 
 
-TABLES: list[Callable[[], None]] = [headline, mobile, one_thread, other_shapes, growth]
-TABLES += [avx2] * has_flag("avx512f") + [bf16] * has_flag("avx512_bf16")
+TABLES: list[Callable[[], None]] = [headline, large, mobile, one_thread, other_shapes, growth]
+TABLES += [avx2] * has_flag("avx512f") + [bf16, bf16_accuracy] * has_flag("avx512_bf16")
 
 
 def compare() -> None:

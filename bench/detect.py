@@ -13,7 +13,6 @@ from functools import partial
 from typing import Any
 
 from harness import FATWOOD, SCRATCH, THREADS, in_turns, main, peer, run, table
-from runtimes import NO_TELEMETRY
 
 MODEL = "facebook/detr-resnet-50"
 PHOTOS = ["astronaut", "chelsea", "coffee", "rocket"]
@@ -133,5 +132,4 @@ def compare() -> None:
 
 
 if __name__ == "__main__":
-    os.environ.update(NO_TELEMETRY)
     main(compare, [prepare, with_onnxruntime, with_openvino])

@@ -24,7 +24,8 @@ SCRATCH = Path(os.environ["FATWOOD_SCRATCH"])
 # Python at its best: cached bytecode, its own choice of BLAS kernels, and a glibc that keeps freed tensors instead of
 # faulting them in again on every step.
 UNSET = ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-PLAIN = {key: value for key, value in os.environ.items() if key not in UNSET} | {"no_proxy": "127.0.0.1"}
+NO_TELEMETRY = {"OPENVINO_TELEMETRY_OPTOUT": "1", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+PLAIN = {key: value for key, value in os.environ.items() if key not in UNSET} | {"no_proxy": "127.0.0.1"} | NO_TELEMETRY
 TUNED = PLAIN | {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(1 << 32),

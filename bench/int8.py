@@ -5,12 +5,11 @@ a file that has every layer in int8.
 """
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from harness import FATWOOD, SCRATCH, THREADS, main, peer, run, table
-from runtimes import NO_TELEMETRY, measure
+from runtimes import measure
 
 MODELS = {
     "resnet50": "hf:timm/resnet50.a1_in1k",
@@ -57,13 +56,14 @@ def accuracy() -> None:
 
 def speed() -> None:
     columns = ["fatwood", "ONNX Runtime", "OpenVINO", "native"]
-    lines = [["Model", "Batch", *columns[:-1], "fatwood in f32", "Ratio"]]
+    lines = [["Model", "Batch", *columns[:-1], "fatwood in f32", "Ratio", "Of peak"]]
     for name in MODELS:
         file, _ = quantized(name, 0)
         for batch in (1, 16):
-            times = measure(name, batch, file, True)
+            times = measure(name, batch, file, True, "int8")
             ratio = min(times["ONNX Runtime"], times["OpenVINO"]) / times["fatwood"]
-            lines.append([name, str(batch), *(f"{times[column]:.2f}" for column in columns), f"{ratio:.2f}×"])
+            cells = [f"{times[column]:.2f}" for column in columns]
+            lines.append([name, str(batch), *cells, f"{ratio:.2f}×", f"{times['peak'] / times['fatwood']:.0%}"])
     table("Milliseconds for each picture of 224×224, in int8", lines)
 
 
@@ -73,5 +73,4 @@ def compare() -> None:
 
 
 if __name__ == "__main__":
-    os.environ.update(NO_TELEMETRY)
     main(compare, [crop, accuracy, speed])

@@ -3,13 +3,12 @@
 The files are timm's published models, from PyTorch's tracing exporter. Each runtime is told the batch beforehand.
 """
 
-import os
 import statistics
 import sys
 from pathlib import Path
 
 from harness import SCRATCH, THREADS, TIMER, main, peer, table
-from steps import ROUNDS, Worker, Workload, serve
+from steps import ROUNDS, RUNTIMES, Worker, Workload, serve
 
 MODELS = {
     "mobilenetv3_small_100": "lamb_in1k",
@@ -18,7 +17,6 @@ MODELS = {
     "resnet50": "a1_in1k",
 }
 SHAPE = (3, 224, 224)
-NO_TELEMETRY = {"OPENVINO_TELEMETRY_OPTOUT": "1", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
 def export(name: str, file: str) -> None:
@@ -31,30 +29,11 @@ def export(name: str, file: str) -> None:
     torch.onnx.export(network, images, file, input_names=["x"], dynamic_axes=axes, opset_version=20, dynamo=False)
 
 
-def with_onnxruntime(file: str, batch: str) -> None:
+def with_runtime(runtime: str, file: str, batch: str) -> None:
     import numpy as np
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
-    options.add_free_dimension_override_by_name("batch", int(batch))
-    options.add_session_config_entry("session.set_denormal_as_zero", "1")
-    session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
-    inputs = {session.get_inputs()[0].name: np.random.default_rng(0).standard_normal((int(batch), *SHAPE), np.float32)}
-    serve(lambda: session.run(None, inputs))
-
-
-def with_openvino(file: str, batch: str) -> None:
-    import numpy as np
-    import openvino
 
     images = np.random.default_rng(0).standard_normal((int(batch), *SHAPE), np.float32)
-    model = openvino.Core().read_model(file)
-    model.reshape(list(images.shape))
-    # Left alone, it computes in bf16 wherever the CPU has that.
-    config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": THREADS, "PERFORMANCE_HINT": "LATENCY"}
-    request = openvino.Core().compile_model(model, "CPU", config).create_infer_request()
-    serve(lambda: request.infer([images], share_inputs=True, share_outputs=True))
+    serve(RUNTIMES[runtime](file, images, THREADS, "f32"))
 
 
 def exported(name: str) -> Path:
@@ -65,27 +44,31 @@ def exported(name: str) -> Path:
     return file
 
 
-def measure(name: str, batch: int, file: Path, native: bool) -> dict[str, float]:
-    """The milliseconds that each runtime takes for one picture, and if asked the `native` network in f32."""
+def measure(name: str, batch: int, file: Path, native: bool, dtype: str = "f32") -> dict[str, float]:
+    """The milliseconds that each runtime takes for one picture.
+
+    With `native`, there are also those of the built-in network in f32, and those at the `peak` for `dtype`.
+    """
     work = Workload(name, "inference", batch)
-    workers = {
-        "fatwood": Worker(work, TIMER, "onnx", file, batch, THREADS),
-        "ONNX Runtime": Worker(work, sys.executable, __file__, with_onnxruntime.__name__, file, batch),
-        "OpenVINO": Worker(work, sys.executable, __file__, with_openvino.__name__, file, batch),
-    }
+    workers = {"fatwood": Worker(work, TIMER, "onnx", file, batch, THREADS)}
+    for runtime in RUNTIMES:
+        workers[runtime] = Worker(work, sys.executable, __file__, with_runtime.__name__, runtime, file, batch)
     if native:
         sizes = ",".join(map(str, (work.classes(), batch, batch, *SHAPE)))
         workers["native"] = Worker(work, TIMER, "steps", work.job, name, sizes, THREADS, work.precision)
+        workers["peak"] = Worker(work, TIMER, "peak", THREADS, dtype)
     try:
-        for worker in workers.values():
-            worker.answer()
+        operations = {runtime: worker.answer() for runtime, worker in workers.items()}
         for _ in range(ROUNDS):
             for worker in workers.values():
                 worker.take_turn()
     finally:
         for worker in workers.values():
             worker.end()
-    return {runtime: 1e3 * statistics.median(worker.timings) / batch for runtime, worker in workers.items()}
+    times = {runtime: 1e3 * statistics.median(worker.timings) / batch for runtime, worker in workers.items()}
+    if native:
+        times["peak"] *= batch * operations["native"] / operations["peak"]
+    return times
 
 
 def compare() -> None:
@@ -101,5 +84,4 @@ def compare() -> None:
 
 
 if __name__ == "__main__":
-    os.environ.update(NO_TELEMETRY)
-    main(compare, [export, with_onnxruntime, with_openvino])
+    main(compare, [export, with_runtime])

@@ -60,9 +60,10 @@ class Workload:
     def peers(self) -> list[str]:
         has = {
             "eager": True,
-            "channels-last": self.model != "mlp" and not self.model.startswith("vit"),
+            "channels-last": self.model != "mlp" and not self.model.startswith(("vit", "dinov2")),
             "compiled": self.compiled,
             "ONNX Runtime": self.job == "inference" and self.precision == "f32" and not self.avx2,
+            "OpenVINO": self.job == "inference" and not self.avx2,
         }
         return [peer for peer in has if has[peer]]
 
@@ -103,6 +104,8 @@ def network(name: str, shape: Sequence[int]) -> Any:
     if not name.startswith("resnet"):
         import timm
 
+        if name == "dinov2_small":
+            return timm.create_model("vit_small_patch14_dinov2", img_size=height, num_classes=1000, init_values=1.0)
         return timm.create_model(name)
     import torchvision
 
@@ -128,21 +131,43 @@ def stepper(model: Any, images: Any, labels: Any, compiled: bool = False, bf16: 
     return step
 
 
+def on_onnxruntime(file: str, images: Any, threads: int, _precision: str) -> Callable[[], object]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_free_dimension_override_by_name("batch", len(images))
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+    inputs = {session.get_inputs()[0].name: images}
+    return lambda: session.run(None, inputs)
+
+
+def on_openvino(file: str, images: Any, threads: int, precision: str) -> Callable[[], object]:
+    import openvino
+
+    model = openvino.Core().read_model(file)
+    model.reshape(list(images.shape))
+    # Left alone, it computes in bf16 wherever the CPU has that.
+    config = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    request = openvino.Core().compile_model(model, "CPU", config).create_infer_request()
+    return lambda: request.infer([images], share_inputs=True, share_outputs=True)
+
+
+RUNTIMES = {"ONNX Runtime": on_onnxruntime, "OpenVINO": on_openvino}
+
+
 def peer_call(work: Workload, mode: str) -> Callable[[], object]:
     import torch
 
     torch.set_num_threads(work.threads)
     torch.set_flush_denormal(True)
     model, (images, labels) = network(work.model, work.shape), pictures("train", work.count(), work.shape)
-    if mode == "ONNX Runtime":
-        import onnxruntime
-
-        file, options = SCRATCH / f"{work}.onnx", onnxruntime.SessionOptions()
+    if mode in RUNTIMES:
+        file = SCRATCH / f"{work}.onnx"
         if not file.exists():
             torch.onnx.export(model.eval(), (images,), file, input_names=["x"], opset_version=20, dynamo=False)
-        options.intra_op_num_threads = work.threads
-        runner = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
-        return lambda: runner.run(None, {"x": images.numpy()})
+        return RUNTIMES[mode](str(file), images.numpy(), work.threads, work.precision)
     if work.job == "inference" and work.model.startswith("resnet"):
         from torch.fx.experimental.optimization import fuse
 
@@ -188,7 +213,7 @@ class Worker:
 
 @dataclass
 class Result:
-    """Samples a second and peak MiB of each contender, and the samples a second that the FMA peak would give."""
+    """Samples a second and peak MiB of each contender, and the samples a second that the peak for its type would give."""
 
     rates: dict[str, float]
     memory: dict[str, float]
@@ -206,14 +231,15 @@ def measure(work: Workload) -> Result:
     export("train")
     sizes = ",".join(map(str, (work.classes(), work.batch, work.count(), *work.shape)))
     workers = {
-        "peak": Worker(work, TIMER, "peak", work.threads),
+        "peak": Worker(work, TIMER, "peak", work.threads, work.precision),
         "fatwood": Worker(work, TIMER, "steps", work.job, work.model, sizes, work.threads, work.precision),
-    } | {
-        peer: Worker(work, sys.executable, "-W", "ignore", __file__, json.dumps(astuple(work)), peer)
-        for peer in work.peers()
     }
     try:
         operations = {name: worker.answer() for name, worker in workers.items()}
+        # One after another, since two of them may export the same file.
+        for peer in work.peers():
+            workers[peer] = Worker(work, sys.executable, "-W", "ignore", __file__, json.dumps(astuple(work)), peer)
+            workers[peer].answer()
         for _ in range(ROUNDS):
             for worker in workers.values():
                 worker.take_turn()

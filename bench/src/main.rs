@@ -21,10 +21,10 @@ fn main() -> Result<()> {
     let seconds = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["steps", job, model, sizes, threads, precision] => {
             let cpu = Cpu::with_threads(threads.parse()?).with_precision(precision.parse()?)?;
-            return steps::serve(job, model.parse()?, sizes, cpu);
+            return steps::serve(job, model, sizes, cpu);
         }
-        ["peak", threads] => {
-            peak::serve(&Cpu::with_threads(threads.parse()?));
+        ["peak", threads, dtype] => {
+            peak::serve(&Cpu::with_threads(threads.parse()?), dtype);
             return Ok(());
         }
         ["read", file, threads] => hub::read(file, threads.parse()?)?,

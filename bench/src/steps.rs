@@ -8,7 +8,9 @@ use anyhow::{Result, bail};
 use fatwood::datasets::{self, Split};
 use fatwood::models::Architecture;
 use fatwood::nn::ndarray::{Array1, Array4};
-use fatwood::nn::{Cpu, Network, Profile};
+use fatwood::nn::{
+    Attention, Conv2d, Cpu, Gelu, LayerNorm, LayerScale, Linear, Network, Profile, Residual, Sequential, TokenPool, Tokens,
+};
 use fatwood::trainer::{Inputs, Samples, Trainer};
 
 use crate::timing::Stopwatch;
@@ -48,31 +50,57 @@ fn pictures([count, channels, height, width]: [usize; 4]) -> Result<(Array4<u8>,
     ))
 }
 
+/// DINOv2-small with a head. It has no built-in name, as it is only ever opened with its weights.
+fn dinov2_small(classes: usize) -> Sequential {
+    const WIDTH: usize = 384;
+    let branch = |layers: Sequential| Residual::new(layers.push(LayerScale::new(1.0)));
+    let mut layers = Sequential::new().push(Conv2d::new(WIDTH, 14).stride(14)).push(Tokens::new());
+    for _ in 0..12 {
+        let norm = Sequential::new().push(LayerNorm::new());
+        let attention = norm.clone().push(Attention::new(6)).push(Linear::new(WIDTH));
+        let mlp = norm.push(Linear::new(4 * WIDTH)).push(Gelu).push(Linear::new(WIDTH));
+        layers = layers.push(Sequential::new().push(branch(attention))).push(Sequential::new().push(branch(mlp)));
+    }
+    layers.push(LayerNorm::new()).push(TokenPool::Class).push(Linear::new(classes))
+}
+
 /// Runs the ordinary loop, or `predict`. `sizes` is classes, batch, and the data's N,C,H,W.
-pub(crate) fn serve(job: &str, architecture: Architecture, sizes: &str, cpu: Cpu) -> Result<()> {
+pub(crate) fn serve(job: &str, model: &str, sizes: &str, cpu: Cpu) -> Result<()> {
     let sizes = sizes.split(',').map(str::parse).collect::<Result<Vec<usize>, _>>()?;
     let [classes, batch, count, channels, height, width] = sizes[..] else {
         bail!("not six sizes: {sizes:?}")
     };
-    let ((images, labels), mut turns) = (pictures([count, channels, height, width])?, Turns::new());
-    let mut network = Network::new(architecture.layers(classes), &images.shape()[1..], 0)?.with_cpu(cpu);
+    let layers = match model {
+        "dinov2_small" => dinov2_small(classes),
+        _ => model.parse::<Architecture>()?.layers(classes),
+    };
+    let (images, labels) = pictures([count, channels, height, width])?;
+    let mut turns = Turns::new();
+    let mut network = Network::new(layers, &images.shape()[1..], 0)?.with_cpu(cpu);
     if job == "inference" {
         let images = images.mapv(|pixel| f32::from(pixel) / 255.0);
         loop {
             network.predict(images.view())?;
             if !turns.more(|| operations(&network.prediction_profile())) {
+                if std::env::var_os("FATWOOD_BENCH_PROFILE").is_some() {
+                    eprintln!("{}", network.prediction_profile());
+                }
                 return Ok(());
             }
         }
     }
     let samples = Samples::new(Inputs::pixels(images.view()), &labels)?;
-    let (mut trainer, mut more) = (Trainer::new(network).batch_size(batch), true);
+    let mut trainer = Trainer::new(network).batch_size(batch);
+    let mut more = true;
     loop {
         let trained = trainer.train_with(&samples, |_, trainer| {
             more = turns.more(|| operations(&trainer.model().training_profile()));
             if more { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         if !more {
+            if std::env::var_os("FATWOOD_BENCH_PROFILE").is_some() {
+                eprintln!("{}", trainer.model().training_profile());
+            }
             return Ok(());
         }
         trained?;
