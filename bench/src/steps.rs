@@ -9,7 +9,8 @@ use fatwood::datasets::{self, Split};
 use fatwood::models::Architecture;
 use fatwood::nn::ndarray::{Array1, Array4};
 use fatwood::nn::{
-    Attention, Conv2d, Cpu, Gelu, LayerNorm, LayerScale, Linear, Network, Profile, Residual, Sequential, TokenPool, Tokens,
+    Attention, Conv2d, Cpu, Gelu, LayerNorm, LayerScale, Linear, Network, Profile, Residual, Sequential,
+    TokenPool, Tokens,
 };
 use fatwood::trainer::{Inputs, Samples, Trainer};
 
@@ -59,7 +60,8 @@ fn dinov2_small(classes: usize) -> Sequential {
         let norm = Sequential::new().push(LayerNorm::new());
         let attention = norm.clone().push(Attention::new(6)).push(Linear::new(WIDTH));
         let mlp = norm.push(Linear::new(4 * WIDTH)).push(Gelu).push(Linear::new(WIDTH));
-        layers = layers.push(Sequential::new().push(branch(attention))).push(Sequential::new().push(branch(mlp)));
+        layers =
+            layers.push(Sequential::new().push(branch(attention))).push(Sequential::new().push(branch(mlp)));
     }
     layers.push(LayerNorm::new()).push(TokenPool::Class).push(Linear::new(classes))
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use fatwood_graph::ValueId;
-use fatwood_kernels::{Cpu, PackedConv, PackedIntegers, PackedLinear};
+use fatwood_graph::{DType, Value, ValueId};
+use fatwood_kernels::{Cpu, Floats, FloatsMut, PackedConv, PackedLinear};
 
 /// The most outputs of a node.
 pub(crate) const OUTPUTS: usize = 3;
@@ -44,7 +44,6 @@ pub(crate) enum Location {
 pub(crate) struct Packed {
     pub conv: PackedConv,
     pub linear: PackedLinear,
-    pub integers: PackedIntegers,
 }
 
 /// What a pass only reads.
@@ -60,6 +59,7 @@ pub(crate) struct Given<'a> {
 /// One run of a step.
 pub(crate) struct Call<'a> {
     pub given: Given<'a>,
+    pub values: &'a [Value],
     pub locations: &'a [Location],
     pub arena: Remainder<'a>,
     /// The step's weights, if its kernel wants them packed.
@@ -90,6 +90,30 @@ impl<'a> Call<'a> {
     /// An operand that the step has not offered to overwrite.
     pub(crate) fn read(&self, value: ValueId) -> &'a [f32] {
         self.read_unless_output(value).expect("an operand lies apart from the outputs")
+    }
+
+    /// [`Call::read_unless_output`] for an operand that may be bf16.
+    pub(crate) fn floats_unless_output(&self, value: ValueId) -> Option<Floats<'a>> {
+        let memory = self.read_unless_output(value)?;
+        let value = &self.values[value.index()];
+        Some(match value.dtype {
+            DType::Bf16 => Floats::Bf16(&bytemuck::cast_slice(memory)[..value.size()]),
+            _ => Floats::F32(memory),
+        })
+    }
+
+    /// [`Call::read`] for such an operand.
+    pub(crate) fn floats(&self, value: ValueId) -> Floats<'a> {
+        self.floats_unless_output(value).expect("an operand lies apart from the outputs")
+    }
+
+    /// The `memory` of an output that may be bf16.
+    pub(crate) fn output<'b>(&self, value: ValueId, memory: &'b mut [f32]) -> FloatsMut<'b> {
+        let value = &self.values[value.index()];
+        match value.dtype {
+            DType::Bf16 => FloatsMut::Bf16(&mut bytemuck::cast_slice_mut(memory)[..value.size()]),
+            _ => FloatsMut::F32(memory),
+        }
     }
 
     /// Makes `output` hold an operand, which costs nothing if it has taken that one's memory.

@@ -4,11 +4,11 @@ use fatwood_graph::memory::{self, Place};
 use fatwood_graph::ops::Accumulate;
 use fatwood_graph::schedule::{Schedule, schedule};
 use fatwood_graph::{Graph, Node, Origin, Variable, passes};
-use fatwood_kernels::{self as kernels, Buffer};
+use fatwood_kernels::{self as kernels, Buffer, Isa};
 
 use crate::call::{Call, Given, Location, OUTPUTS, Outputs, Packed, Remainder};
 use crate::error::{Cause, Error};
-use crate::steps::{self, Step};
+use crate::steps::{self, Site, Step};
 
 pub(crate) struct Code {
     pub graph: Graph,
@@ -34,14 +34,15 @@ pub(crate) struct Scratch<'a> {
 
 impl Code {
     /// `is_packed` says of a node whether its weights are packed ahead of the pass.
-    pub(crate) fn new(mut graph: Graph, is_packed: impl Fn(&Node) -> bool) -> Result<Self, Error> {
+    pub(crate) fn new(mut graph: Graph, isa: Isa, is_packed: impl Fn(&Node) -> bool) -> Result<Self, Error> {
         passes::choose_layouts(&mut graph)?;
         passes::narrow(&mut graph);
         let bind = |node: &Node| {
             let unfit = |fault| Cause::Layer { name: node.source.name.to_string(), fault };
-            steps::bind(&graph, node, is_packed(node)).map_err(unfit)
+            steps::bind(&Site { graph: &graph, node, isa }, is_packed(node)).map_err(unfit)
         };
         let steps = graph.nodes().iter().map(bind).collect::<Result<Vec<_>, _>>()?;
+        passes::halve(&mut graph, &steps.iter().map(|step| step.halves.clone()).collect::<Vec<_>>());
         let writes: Vec<_> = steps.iter().map(|step| step.writes.clone()).collect();
         let plan = memory::plan(&graph, &writes);
 
@@ -97,7 +98,8 @@ impl Code {
     pub(crate) fn pack(&self, index: usize, given: Given<'_>, arena: &mut [f32], packed: &mut Packed) {
         if let Some(packing) = &self.steps[index].packing {
             let arena = Remainder::cut(arena, [None; OUTPUTS], &mut Outputs::default());
-            (packing.pack)(&Call { given, locations: &self.locations, arena, packed: None }, packed);
+            let values = self.graph.values();
+            (packing.pack)(&Call { given, values, locations: &self.locations, arena, packed: None }, packed);
         }
     }
 
@@ -132,7 +134,7 @@ impl Code {
         for number in step.writes.adds.clone().filter(|&number| in_arena[number].is_some()) {
             kernels::fill(given.cpu, outputs[number], 0.0);
         }
-        let call = Call { given, locations: &self.locations, arena, packed };
+        let call = Call { given, values: self.graph.values(), locations: &self.locations, arena, packed };
         let unfit = |fault| Cause::Input(format!("layer `{}` {fault}", node.source.name)).into();
         (step.run)(&call, outputs).map_err(unfit)
     }

@@ -39,9 +39,13 @@ pub struct Epilogue {
     pub addend: Option<ValueId>,
     /// Max-pooling, which makes the argmax a second output. Only a convolution with no addend has it.
     pub pool: Option<Window>,
-    /// If a gradient flows through it, its derivative follows from its output, or the node is a batch normalization
-    /// with no addend.
+    /// Whether the activation's input is a second output, for the backward pass. Only a linear layer keeps it.
+    pub keeps_input: bool,
+    /// If a gradient flows through it, its derivative follows from its output, its input is kept, or the node is a batch
+    /// normalization with no addend.
     pub activation: Option<Unary>,
+    /// In a backward pass, the gradient of an activation: its [`UnaryGradient`](crate::ops::UnaryGradient), with that one's first input.
+    pub slope: Option<(Unary, ValueId)>,
     /// A rounding at the end.
     pub result_levels: Option<Levels>,
 }
@@ -61,13 +65,15 @@ pub struct Source {
 impl Node {
     /// Every value that it reads: the inputs, and then the epilogue's.
     pub fn operands(&self) -> impl Iterator<Item = ValueId> + '_ {
-        let Epilogue { scale, bias, addend, .. } = self.epilogue;
-        self.inputs.iter().copied().chain([scale, bias, addend].into_iter().flatten())
+        let Epilogue { scale, bias, addend, slope, .. } = self.epilogue;
+        let kept = slope.map(|(_, kept)| kept);
+        self.inputs.iter().copied().chain([scale, bias, addend, kept].into_iter().flatten())
     }
 
     pub(crate) fn operands_mut(&mut self) -> impl Iterator<Item = &mut ValueId> {
-        let Epilogue { scale, bias, addend, .. } = &mut self.epilogue;
-        self.inputs.iter_mut().chain([scale, bias, addend].into_iter().flatten())
+        let Epilogue { scale, bias, addend, slope, .. } = &mut self.epilogue;
+        let kept = slope.as_mut().map(|(_, kept)| kept);
+        self.inputs.iter_mut().chain([scale, bias, addend].into_iter().flatten()).chain(kept)
     }
 
     /// Its first output in `f64`, as the [interpreter](crate::reference) computes it from the operands that `read` gives.
@@ -86,8 +92,13 @@ impl Node {
 
     /// What it does, in words for people, such as `conv+add+relu`.
     pub fn kind(&self) -> String {
-        let Epilogue { addend, pool, activation, .. } = self.epilogue;
-        let fused = [addend.map(|_| "add"), pool.map(|_| "pool"), activation.map(Unary::name)];
+        let Epilogue { addend, pool, activation, slope, .. } = self.epilogue;
+        let fused = [
+            addend.map(|_| "add"),
+            pool.map(|_| "pool"),
+            activation.map(Unary::name),
+            slope.map(|_| "slope"),
+        ];
         let words: Vec<_> = [self.op.name()].into_iter().chain(fused.into_iter().flatten()).collect();
         words.join("+")
     }

@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind};
 use crate::graph::Graph;
 use crate::node::Node;
 use crate::ops::rules::{Array, Checked, Rules, reshaped};
-use crate::ops::{Accumulate, MaxPool};
+use crate::ops::{Accumulate, MaxPool, UnaryGradient};
 use crate::value::{Origin, Value, ValueId, Variable};
 
 /// The numbers that a graph runs on.
@@ -118,8 +118,14 @@ pub(crate) fn evaluate<'a>(
     if let Some(window) = node.epilogue.pool {
         outputs = MaxPool { window }.evaluate(&[&outputs[0]], seed)?;
     }
+    if node.epilogue.keeps_input {
+        outputs.push(outputs[0].clone());
+    }
     if let Some(activation) = node.epilogue.activation {
         outputs[0] = activation.apply(&outputs[0]);
+    }
+    if let Some((function, kept)) = node.epilogue.slope {
+        outputs = UnaryGradient(function).evaluate(&[read(kept), &outputs[0]], seed)?;
     }
     if let Some(levels) = node.epilogue.result_levels {
         outputs[0] = levels.round(&outputs[0]);

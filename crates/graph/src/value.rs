@@ -26,6 +26,8 @@ impl ValueId {
 pub enum DType {
     /// Activations, weights, gradients, and indices as whole numbers.
     F32,
+    /// The upper halves of `f32`s. Only [`halve`](crate::passes::halve) chooses this.
+    Bf16,
     /// Where in its window each maximum of a pooling lay.
     U16,
     /// Numbers that lie on these levels, each as its byte. Only [`narrow`](crate::passes::narrow) chooses this.

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::block::BLOCK;
+use crate::block::{BLOCK, Block};
 
 /// Asks for the line at `address`, which need not be valid, to be brought into L2.
 #[inline(always)]
@@ -16,7 +16,15 @@ pub(crate) fn prefetch<T>(address: *const T) {
     }
 }
 
-/// The same into L1, for a line that is needed within some hundred cycles.
+/// The same for the lines of so many values.
+#[inline(always)]
+pub(crate) fn prefetch_run<T>(start: *const T, len: usize) {
+    for line in 0..(len * size_of::<T>()).div_ceil(size_of::<Block>()) {
+        prefetch(start.cast::<Block>().wrapping_add(line));
+    }
+}
+
+/// [`prefetch`] into L1, for a line that is needed within some hundred cycles.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 pub(crate) fn prefetch_near<T>(address: *const T) {
@@ -62,8 +70,40 @@ impl Ahead {
     }
 }
 
+/// Two runs of memory that a product's innermost loop asks for, some bytes of each at each step.
+#[derive(Clone, Copy)]
+pub(crate) struct Streams {
+    next: [*const u8; 2],
+    strides: [usize; 2],
+}
+
+impl Streams {
+    /// Spreads both over so many steps, at no more than a line for each.
+    pub(crate) fn new(runs: [&[u8]; 2], steps: usize) -> Self {
+        // An empty slice may point nowhere, and asking for such an address costs a walk of the page table.
+        static SOMEWHERE: u8 = 0;
+        Self {
+            next: runs.map(|run| std::ptr::from_ref(run.first().unwrap_or(&SOMEWHERE))),
+            strides: runs.map(|run| run.len().div_ceil(steps.max(1)).min(size_of::<Block>())),
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn none() -> Self {
+        Self::new([&[]; 2], 0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn step(&mut self) {
+        for run in 0..2 {
+            prefetch(self.next[run]);
+            self.next[run] = self.next[run].wrapping_add(self.strides[run]);
+        }
+    }
+}
+
 /// Part number `part` of `parts` equal ones of `values`. Products that work on one band share out the next one so.
-pub(crate) fn share(values: &[f32], part: usize, parts: usize) -> &[f32] {
+pub(crate) fn share<T>(values: &[T], part: usize, parts: usize) -> &[T] {
     &values[part * values.len() / parts..(part + 1) * values.len() / parts]
 }
 

@@ -17,9 +17,9 @@ const QUERIES: usize = 48;
 /// the heads' results.
 #[derive(Clone, Copy, Debug)]
 pub struct Attention {
-    tokens: usize,
-    heads: usize,
-    depth: usize,
+    pub(crate) tokens: usize,
+    pub(crate) heads: usize,
+    pub(crate) depth: usize,
 }
 
 impl Attention {
@@ -40,7 +40,7 @@ impl Attention {
     /// Overwrites `y`.
     pub fn forward(&self, cpu: &Cpu, x: &[f32], y: &mut [f32]) {
         let (Self { tokens, depth, .. }, isa, width) = (*self, cpu.isa(), self.width());
-        let heads = self.batch(x, y) * self.heads;
+        let heads = self.batch(x.len(), y.len()) * self.heads;
         let band = tokens.div_ceil(cpu.share_among(heads));
         let bands = tokens.div_ceil(band);
         let scratch = Panels::len([depth, tokens]) + Panels::len([tokens, depth]) + QUERIES * padded(tokens);
@@ -67,7 +67,7 @@ impl Attention {
         let (wide, tall, scores) = ([depth, tokens], [tokens, depth], QUERIES * padded(tokens));
         let scratch = 2 * Panels::len(wide) + Panels::len(tall) + 2 * scores + Panels::len([QUERIES, depth]);
         let dx = Shared::new(dx);
-        cpu.run(self.batch(x, dy) * self.heads, scratch, |head, mut scratch| {
+        cpu.run(self.batch(x.len(), dy.len()) * self.heads, scratch, |head, mut scratch| {
             let (input, output) = self.offsets(head);
             let ([q, k, v], dy) = (self.parts(&x[input..]), Matrix::Rows(&dy[output..], width));
             let [keys, values] = [k, v].map(|part| Panels::new(isa, part.transposed(), wide, &mut scratch));
@@ -80,7 +80,7 @@ impl Attention {
                 let (top, count) = (rows.start, rows.len());
                 let weights = self.weights(isa, q, &rows, keys, weights);
                 values.multiply_padded(isa, (dy.from(top, 0), count), gradient);
-                self.softmax_backward(isa, weights, gradient);
+                self.softmax_backward(isa, weights, gradient, padded(tokens));
                 // SAFETY: each task has its own head's columns in its own sample's rows.
                 unsafe { key_rows.multiply(isa, (self.scores(gradient), count), Addend::None, to(0, top)) };
                 for (part, left, right) in [(1, &*gradient, q), (2, weights, dy)] {
@@ -102,30 +102,46 @@ impl Attention {
         keys: Panels,
         to: &'a mut [f32],
     ) -> &'a [f32] {
-        let (tokens, scale) = (self.tokens, self.scale());
-        let scores = &mut to[..rows.len() * padded(tokens)];
+        let step = padded(self.tokens);
+        let scores = &mut to[..rows.len() * step];
         keys.multiply_padded(isa, (q.from(rows.start, 0), rows.len()), scores);
-        isa.run(
-            #[inline(always)]
-            || {
-                for row in scores.chunks_exact_mut(padded(tokens)) {
-                    row[tokens..].fill(f32::NEG_INFINITY);
-                    softmax_row(row, scale);
-                }
-            },
-        );
+        self.softmax(isa, scores, step);
         scores
     }
 
-    /// Turns the gradient of the `weights` into that of the scores.
-    fn softmax_backward(&self, isa: Isa, weights: &[f32], gradient: &mut [f32]) {
-        let (tokens, step, scale) = (self.tokens, padded(self.tokens), self.scale());
+    /// Turns rows of scores, which lie `step` apart, into weights.
+    #[inline(never)]
+    pub(crate) fn softmax(&self, isa: Isa, scores: &mut [f32], step: usize) {
+        let tokens = self.tokens;
+        let scale = self.scale();
         isa.run(
             #[inline(always)]
             || {
+                for row in scores.chunks_exact_mut(step) {
+                    row[tokens..padded(tokens)].fill(f32::NEG_INFINITY);
+                }
+                for row in scores.chunks_exact_mut(step) {
+                    softmax_row(&mut row[..padded(tokens)], scale);
+                }
+            },
+        );
+    }
+
+    /// Turns the gradient of the `weights` into that of the scores.
+    #[inline(never)]
+    pub(crate) fn softmax_backward(&self, isa: Isa, weights: &[f32], gradient: &mut [f32], step: usize) {
+        let tokens = self.tokens;
+        let scale = self.scale();
+        isa.run(
+            #[inline(always)]
+            || {
+                for gradient in gradient[..weights.len()].chunks_exact_mut(step) {
+                    gradient[tokens..padded(tokens)].fill(0.0);
+                }
                 for (weights, gradient) in weights.chunks_exact(step).zip(gradient.chunks_exact_mut(step)) {
-                    gradient[tokens..].fill(0.0);
-                    let mean = sum_of([weights, gradient], |weight, gradient| weight * gradient);
+                    let gradient = &mut gradient[..padded(tokens)];
+                    let mean =
+                        sum_of([&weights[..gradient.len()], gradient], |weight, gradient| weight * gradient);
                     for (gradient, weight) in gradient.iter_mut().zip(weights) {
                         *gradient = scale * weight * (*gradient - mean);
                     }
@@ -144,13 +160,13 @@ impl Attention {
     }
 
     /// Where a head, counted through the whole batch, starts in the input and in the output.
-    fn offsets(&self, head: usize) -> (usize, usize) {
+    pub(crate) fn offsets(&self, head: usize) -> (usize, usize) {
         let (sample, column) =
             (head / self.heads * self.tokens * self.width(), head % self.heads * self.depth);
         (3 * sample + column, sample + column)
     }
 
-    fn width(&self) -> usize {
+    pub(crate) fn width(&self) -> usize {
         self.heads * self.depth
     }
 
@@ -158,12 +174,13 @@ impl Attention {
         (self.depth as f32).sqrt().recip()
     }
 
-    fn batch(&self, x: &[f32], y: &[f32]) -> usize {
+    /// The samples in an input and an output of these lengths.
+    pub(crate) fn batch(&self, inputs: usize, outputs: usize) -> usize {
         let size = self.tokens * self.width();
         assert!(
-            y.len().is_multiple_of(size) && x.len() == 3 * y.len(),
+            outputs.is_multiple_of(size) && inputs == 3 * outputs,
             "input and output do not fit {self:?}"
         );
-        y.len() / size
+        outputs / size
     }
 }

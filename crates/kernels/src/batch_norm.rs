@@ -1,11 +1,11 @@
 use std::ops::Range;
 
 use crate::activation::Normalized;
-use crate::block::{each_block, lanes, load, load_each, store};
+use crate::block::{Block, each_block, lanes, load, load_each, store};
+use crate::convert::Converter;
 use crate::cpu::CHUNK;
-use crate::elementwise::add_into;
-use crate::shared::Shared;
-use crate::{Activation, Cpu, columns, scalar};
+use crate::floats::{SharedFloats, in_f32};
+use crate::{Activation, Cpu, Floats, FloatsMut, columns, scalar};
 
 /// About so many rows give the first guess at a mean.
 const GUESS_ROWS: usize = 32;
@@ -16,6 +16,30 @@ pub struct BatchNorm {
     channels: usize,
     epsilon: f32,
     activation: Activation,
+}
+
+/// What a [`BatchNorm`] has for each channel.
+#[derive(Clone, Copy, Debug)]
+pub struct Channels<'a> {
+    /// Of the input.
+    pub mean: &'a [f32],
+    /// Of the input.
+    pub variance: &'a [f32],
+    /// Multiplies the normalized input.
+    pub weight: &'a [f32],
+    /// Added to that.
+    pub bias: &'a [f32],
+}
+
+/// Where a normalization's gradients go.
+#[derive(Debug)]
+pub struct NormGradients<'a> {
+    /// Added to.
+    pub weight: &'a mut [f32],
+    /// Added to.
+    pub bias: &'a mut [f32],
+    /// Overwritten.
+    pub input: FloatsMut<'a>,
 }
 
 impl BatchNorm {
@@ -32,7 +56,7 @@ impl BatchNorm {
         self.activation(Activation::relu_if(relu))
     }
 
-    /// Makes [`BatchNorm::forward`] end with `activation`. [`BatchNorm::backward_through_activation`] undoes both.
+    /// Makes [`BatchNorm::forward`] end with `activation`. [`BatchNorm::backward_mixed`] undoes both.
     #[must_use]
     pub fn activation(self, activation: Activation) -> Self {
         Self { activation, ..self }
@@ -45,15 +69,36 @@ impl BatchNorm {
     }
 
     /// Overwrites each channel's mean and population variance.
-    pub fn measure(&self, cpu: &Cpu, x: &[f32], [mean, variance]: [&mut [f32]; 2]) {
-        let (rows, mut workspace) = (self.rows(x, &[mean, variance]), cpu.workspace());
+    pub fn measure(&self, cpu: &Cpu, x: &[f32], statistics: [&mut [f32]; 2]) {
+        self.measure_mixed(cpu, Floats::F32(x), statistics);
+    }
+
+    /// The same for an input of either precision.
+    pub fn measure_mixed(&self, cpu: &Cpu, x: Floats, [mean, variance]: [&mut [f32]; 2]) {
+        let rows = self.rows(x, &[mean, variance]);
+        let mut workspace = cpu.workspace();
         let (guess, scratch) =
             workspace.first((1 + 2 * columns::SCRATCH) * self.channels).split_at_mut(self.channels);
         // One pass is enough if deviations are taken from a guess near the mean: that of rows from all over the batch.
-        let picks = x.chunks(self.channels).step_by((rows / GUESS_ROWS) | 1);
+        let picks = (0..rows).step_by((rows / GUESS_ROWS) | 1);
         let count = picks.len() as f32;
         guess.fill(0.0);
-        picks.for_each(|row| add_into(row, guess));
+        cpu.isa().run_converting(
+            #[inline(always)]
+            |converter| {
+                for row in picks {
+                    each_block(
+                        self.channels,
+                        #[inline(always)]
+                        |channel, len| {
+                            let sums = load(guess, channel, len);
+                            let terms = x.load(converter, row * self.channels + channel, len);
+                            store(guess, channel, len, lanes(|i| sums[i] + terms[i]));
+                        },
+                    );
+                }
+            },
+        );
         guess.iter_mut().for_each(|sum| *sum /= count);
         let guess = &*guess;
         columns::sum(
@@ -63,8 +108,9 @@ impl BatchNorm {
             [x],
             |_| (),
             #[inline(always)]
-            |at, channel, len| {
-                let (x, guess) = (load(x, at, len), load(guess, channel, len));
+            move |converter, at, channel, len| {
+                let x = x.load(converter, at, len);
+                let guess = load(guess, channel, len);
                 [lanes(|i| x[i] - guess[i]), lanes(|i| (x[i] - guess[i]) * (x[i] - guess[i]))]
             },
             |channel, sums| {
@@ -85,17 +131,26 @@ impl BatchNorm {
         addend: Option<&[f32]>,
         y: &mut [f32],
     ) {
+        let channels = Channels { mean, variance, weight, bias };
+        self.forward_mixed(cpu, Floats::F32(x), channels, addend.map(Floats::F32), FloatsMut::F32(y));
+    }
+
+    /// The same for tensors of either precision.
+    pub fn forward_mixed(
+        &self,
+        cpu: &Cpu,
+        x: Floats,
+        channels: Channels,
+        addend: Option<Floats>,
+        y: FloatsMut,
+    ) {
+        let Channels { mean, variance, weight, bias } = channels;
         self.rows(x, &[mean, variance, weight, bias]);
-        assert!(
-            x.len() == y.len() && addend.is_none_or(|addend| addend.len() == y.len()),
-            "slices differ in length"
-        );
         let mut workspace = cpu.workspace();
         let scale = self.scales(weight, variance, workspace.first(self.channels));
-        cpu.for_chunks(y, CHUNK.next_multiple_of(self.channels), |start, y| {
-            let chunk = start..start + y.len();
-            let input = Normalized { x: &x[chunk.clone()], mean, scale, bias };
-            self.activation.apply_to_normalized(cpu.isa(), input, addend.map(|addend| &addend[chunk]), y);
+        in_f32(cpu, self.channels, [Some(x), addend], y, false, &|[x, addend], y| {
+            let input = Normalized { x: x.unwrap_or_default(), mean, scale, bias };
+            self.activation.apply_to_normalized(cpu.isa(), input, addend, y);
         });
     }
 
@@ -109,24 +164,27 @@ impl BatchNorm {
         weight: &[f32],
         [dw, db, dx]: [&mut [f32]; 3],
     ) {
-        // With no activation, the bias is not read.
+        // With no activation, the bias makes no difference.
+        let channels = Channels { mean, variance, weight, bias: weight };
+        let gradients = NormGradients { weight: dw, bias: db, input: FloatsMut::F32(dx) };
         let plain = self.activation(Activation::Identity);
-        plain.backward_through_activation(cpu, x, Some(dy), [mean, variance], [weight, weight], [dw, db, dx]);
+        plain.backward_mixed(cpu, Floats::F32(x), Some(Floats::F32(dy)), channels, gradients);
     }
 
-    /// [`BatchNorm::backward`] for the gradient of the activation's output. The activation's input is computed again, so
-    /// it need not have been kept; there must have been no addend. Without `dy`, the gradient is what `dx` holds.
-    pub fn backward_through_activation(
+    /// [`BatchNorm::backward`] for tensors of either precision, and for the gradient of the activation's output. The
+    /// activation's input is computed again, so it need not have been kept; there must have been no addend. Without `dy`,
+    /// the gradient is what that of the input holds.
+    pub fn backward_mixed(
         &self,
         cpu: &Cpu,
-        x: &[f32],
-        dy: Option<&[f32]>,
-        [mean, variance]: [&[f32]; 2],
-        [weight, bias]: [&[f32]; 2],
-        [dw, db, dx]: [&mut [f32]; 3],
+        x: Floats,
+        dy: Option<Floats>,
+        channels: Channels,
+        to: NormGradients,
     ) {
+        let Channels { mean, variance, weight, bias } = channels;
+        let NormGradients { weight: dw, bias: db, input: mut dx } = to;
         let rows = self.rows(x, &[mean, variance, weight, bias, dw, db]);
-        assert!(x.len() == dx.len() && dy.is_none_or(|dy| dy.len() == x.len()), "slices differ in length");
         let mut workspace = cpu.workspace();
         let mut scratch = workspace.first((3 + 2 * columns::SCRATCH) * self.channels);
         let [scale, shifts, slopes] =
@@ -140,60 +198,74 @@ impl BatchNorm {
             slopes[channel] = (moment * unit * unit / rows as f64) as f32;
         };
 
-        // The first pass leaves the gradient from before the activation in `dx`, unless that is `dy` as it is.
-        let changes = self.activation != Activation::Identity;
-        let untouched = dy.filter(|_| !changes);
-        let shared = Shared::new(dx);
-        let undo = |run: Range<usize>| {
-            if changes {
-                let input = Normalized { x: &x[run.clone()], mean, scale, bias };
-                // SAFETY: each run has its own task.
-                let own = unsafe { shared.part(run.start, run.len()) };
-                self.activation.undo(cpu.isa(), input, dy.map(|dy| &dy[run]), own);
+        // Both passes undo a ReLU as they read. Any other activation is undone once, into `dx`: in `f32` on the way of
+        // the first pass, and else before it.
+        let is_costly = self.activation.after_product() != Activation::Identity;
+        let undo = |x: &[f32], dy: Option<&[f32]>, dx: &mut [f32]| {
+            self.activation.undo(cpu.isa(), Normalized { x, mean, scale, bias }, dy, dx);
+        };
+        let on_the_way = match (x, dy, &dx) {
+            (Floats::F32(x), None, FloatsMut::F32(_)) if is_costly => Some((x, None)),
+            (Floats::F32(x), Some(Floats::F32(dy)), FloatsMut::F32(_)) if is_costly => Some((x, Some(dy))),
+            _ => None,
+        };
+        if is_costly && on_the_way.is_none() {
+            let work = |[x, dy]: [Option<&[f32]>; 2], dx: &mut [f32]| undo(x.unwrap_or_default(), dy, dx);
+            in_f32(cpu, self.channels, [Some(x), dy], dx.reborrow(), dy.is_none(), &work);
+        }
+        let dx = dx.shared();
+        assert!(x.len() == dx.len() && dy.is_none_or(|dy| dy.len() == x.len()), "slices differ in length");
+        let floor = if self.activation == Activation::Relu { 0.0 } else { f32::NAN };
+        let inner = Inner { x, dy: dy.filter(|_| !is_costly), dx: &dx, rows: [mean, scale, bias], floor };
+        let prepare = |run: Range<usize>| {
+            // SAFETY: each run has its own task.
+            if let (Some((x, dy)), FloatsMut::F32(dx)) =
+                (on_the_way, unsafe { dx.part(run.start, run.len()) })
+            {
+                undo(&x[run.clone()], dy.map(|dy| &dy[run]), dx);
             }
         };
         columns::sum(
             cpu,
             scratch,
             [rows, self.channels],
-            [x, untouched.unwrap_or(x)],
-            undo,
+            [x, dy.unwrap_or(x)],
+            prepare,
             #[inline(always)]
-            |at, channel, len| {
-                let inner = match untouched {
-                    Some(dy) => load(dy, at, len),
-                    // SAFETY: as above.
-                    None => load(unsafe { shared.part(at, len) }, 0, len),
-                };
-                let x = load(x, at, len);
-                let mean = load(mean, channel, len);
-                [inner, lanes(|i| inner[i] * (x[i] - mean[i]))]
+            move |converter, at, channel, len| {
+                // SAFETY: as above.
+                let [deviation, gradient] = unsafe { inner.load(converter, at, channel, len) };
+                [gradient, lanes(|i| gradient[i] * deviation[i])]
             },
             total,
         );
 
-        let rows = [mean, scale, shifts, slopes];
-        cpu.for_chunks(
-            dx,
-            CHUNK.next_multiple_of(self.channels),
-            #[inline(always)]
-            |start, dx| {
-                self.each_block(
-                    dx.len(),
-                    #[inline(always)]
-                    |at, channel, len| {
-                        let [mean, scale, shift, slope] = load_each(rows, channel, len);
-                        let x = load(x, start + at, len);
-                        let inner = load(untouched.map_or(&*dx, |dy| &dy[start..]), at, len);
-                        let outer = lanes(|i| (inner[i] - shift[i] - (x[i] - mean[i]) * slope[i]) * scale[i]);
-                        store(dx, at, len, outer);
-                    },
-                );
-            },
-        );
+        let factors = [scale, &*shifts, &*slopes];
+        let chunk = CHUNK.next_multiple_of(self.channels);
+        cpu.run(x.len().div_ceil(chunk), 0, |task, _| {
+            cpu.isa().run_converting(
+                #[inline(always)]
+                move |converter| {
+                    self.each_block(
+                        task * chunk..x.len().min((task + 1) * chunk),
+                        #[inline(always)]
+                        |at, channel, len| {
+                            let [scale, shift, slope] = load_each(factors, channel, len);
+                            // SAFETY: each task has its own chunk.
+                            unsafe {
+                                let [deviation, gradient] = inner.load(converter, at, channel, len);
+                                let outer =
+                                    lanes(|i| (gradient[i] - shift[i] - deviation[i] * slope[i]) * scale[i]);
+                                inner.dx.part(at, len).store(converter, 0, len, outer);
+                            }
+                        },
+                    );
+                },
+            );
+        });
     }
 
-    fn rows(&self, x: &[f32], columns: &[&[f32]]) -> usize {
+    fn rows(&self, x: Floats, columns: &[&[f32]]) -> usize {
         let fits =
             x.len().is_multiple_of(self.channels) && columns.iter().all(|row| row.len() == self.channels);
         assert!(fits, "the slices do not fit {self:?}");
@@ -208,15 +280,47 @@ impl BatchNorm {
         scratch
     }
 
-    /// Calls `visit(offset, channel, len)` for each block of each row in so many `values`, in the order of memory.
+    /// Calls `visit(offset, channel, len)` for each block of each row among these `values`, in the order of memory.
     #[inline(always)]
-    fn each_block(&self, values: usize, mut visit: impl FnMut(usize, usize, usize)) {
-        for row in (0..values).step_by(self.channels) {
+    fn each_block(&self, values: Range<usize>, mut visit: impl FnMut(usize, usize, usize)) {
+        for row in values.step_by(self.channels) {
             each_block(
                 self.channels,
                 #[inline(always)]
                 |channel, len| visit(row + channel, channel, len),
             );
         }
+    }
+}
+
+/// The gradient of a normalization's own output, from before its activation.
+#[derive(Clone, Copy)]
+struct Inner<'a> {
+    x: Floats<'a>,
+    /// Without this, the gradient is in `dx`.
+    dy: Option<Floats<'a>>,
+    dx: &'a SharedFloats<'a>,
+    /// Each channel's mean, scale and bias.
+    rows: [&'a [f32]; 3],
+    /// No gradient passes where the output was this or less. A NaN lets all pass.
+    floor: f32,
+}
+
+impl Inner<'_> {
+    /// A block of the input's deviations from the mean, and one of the gradient.
+    ///
+    /// # Safety
+    /// Nothing else may touch that block of `dx` meanwhile.
+    #[inline(always)]
+    unsafe fn load(self, converter: Converter, at: usize, channel: usize, len: usize) -> [Block; 2] {
+        let [mean, scale, bias] = load_each(self.rows, channel, len);
+        let x = self.x.load(converter, at, len);
+        let dy = match self.dy {
+            Some(dy) => dy.load(converter, at, len),
+            // SAFETY: the caller's promise.
+            None => unsafe { self.dx.read(at, len) }.load(converter, 0, len),
+        };
+        let deviation = lanes(|i| x[i] - mean[i]);
+        [deviation, lanes(|i| if deviation[i] * scale[i] + bias[i] <= self.floor { 0.0 } else { dy[i] })]
     }
 }

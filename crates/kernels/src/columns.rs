@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use crate::Cpu;
-use crate::ahead::prefetch;
 use crate::block::{BLOCK, Block, each_block, lanes, load, store};
+use crate::convert::Converter;
+use crate::shared::Shared;
+use crate::{Cpu, Floats};
 
 /// The most partial sums for each column.
 const PARTS: usize = 32;
@@ -17,7 +18,7 @@ const TASK_VALUES: usize = 16_384;
 pub(crate) const SCRATCH: usize = PARTS;
 
 /// Adds the sum of each column of `values` to `sums`, which says how many there are.
-pub(crate) fn add_sums(cpu: &Cpu, values: &[f32], sums: &mut [f32]) {
+pub(crate) fn add_sums(cpu: &Cpu, values: Floats, sums: &mut [f32]) {
     let size = [values.len() / sums.len(), sums.len()];
     sum(
         cpu,
@@ -26,57 +27,63 @@ pub(crate) fn add_sums(cpu: &Cpu, values: &[f32], sums: &mut [f32]) {
         [values],
         |_| (),
         #[inline(always)]
-        |at, _, len| [load(values, at, len)],
+        move |converter, at, _, len| [values.load(converter, at, len)],
         |column, [sum]| sums[column] += sum as f32,
     );
 }
 
-/// Sums `terms(offset, column, len)` down each block of columns, and shows `total` each column's sums.
+/// Sums `terms(converter, offset, column, len)` down each block of columns, and shows `total` each column's sums.
 /// `terms` reads the matrices of `sources`, whose next rows are asked for meanwhile. `prepare` first sees the offsets of each run of rows, once, on the thread that sums it.
 pub(crate) fn sum<const N: usize, const SOURCES: usize>(
     cpu: &Cpu,
     scratch: &mut [f32],
     [rows, columns]: [usize; 2],
-    sources: [&[f32]; SOURCES],
+    sources: [Floats; SOURCES],
     prepare: impl Fn(Range<usize>) + Sync,
-    terms: impl Fn(usize, usize, usize) -> [Block; N] + Sync,
+    terms: impl Fn(Converter, usize, usize, usize) -> [Block; N] + Copy + Sync,
     mut total: impl FnMut(usize, [f64; N]),
 ) {
     let share = rows.div_ceil(PARTS).max(RUN).max(TASK_VALUES / columns);
     let partials = &mut scratch[..rows.div_ceil(share) * N * columns];
-    cpu.for_chunks(
-        partials,
-        N * columns,
-        #[inline(always)]
-        |start, partial| {
-            partial.fill(0.0);
-            let first = start / (N * columns) * share;
-            let end = rows.min(first + share);
-            for top in (first..end).step_by(RUN) {
-                prepare(top * columns..end.min(top + RUN) * columns);
-                let mut ahead = (top + RUN) * columns;
-                each_block(
-                    columns,
-                    #[inline(always)]
-                    |column, len| {
-                        let mut sums = [[0.0; BLOCK]; N];
-                        for row in top..end.min(top + RUN) {
-                            sources.iter().for_each(|source| prefetch(source.as_ptr().wrapping_add(ahead)));
-                            ahead += len;
-                            let terms = terms(row * columns + column, column, len);
-                            for n in 0..N {
-                                sums[n] = lanes(|i| sums[n][i] + terms[n][i]);
+    let shared = Shared::new(partials);
+    cpu.run(rows.div_ceil(share), 0, |task, _| {
+        cpu.isa().run_converting(
+            #[inline(always)]
+            |converter| {
+                // SAFETY: each task has its own partial sums.
+                let partial = unsafe { shared.part(task * N * columns, N * columns) };
+                // Copies that the loops keep in registers.
+                let terms = terms;
+                let sources = sources;
+                partial.fill(0.0);
+                let first = task * share;
+                let end = rows.min(first + share);
+                for top in (first..end).step_by(RUN) {
+                    prepare(top * columns..end.min(top + RUN) * columns);
+                    let mut ahead = (top + RUN) * columns;
+                    each_block(
+                        columns,
+                        #[inline(always)]
+                        |column, len| {
+                            let mut sums = [[0.0; BLOCK]; N];
+                            for row in top..end.min(top + RUN) {
+                                sources.iter().for_each(|source| source.prefetch(ahead, 1));
+                                ahead += len;
+                                let terms = terms(converter, row * columns + column, column, len);
+                                for n in 0..N {
+                                    sums[n] = lanes(|i| sums[n][i] + terms[n][i]);
+                                }
                             }
-                        }
-                        for (n, sum) in sums.iter().enumerate() {
-                            let before = load(partial, n * columns + column, len);
-                            store(partial, n * columns + column, len, lanes(|i| before[i] + sum[i]));
-                        }
-                    },
-                );
-            }
-        },
-    );
+                            for (n, sum) in sums.iter().enumerate() {
+                                let before = load(partial, n * columns + column, len);
+                                store(partial, n * columns + column, len, lanes(|i| before[i] + sum[i]));
+                            }
+                        },
+                    );
+                }
+            },
+        );
+    });
     let partials = &*partials;
     cpu.isa().run(
         #[inline(always)]

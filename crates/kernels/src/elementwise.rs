@@ -1,4 +1,3 @@
-use crate::block::{each_block, lanes, load, store};
 use crate::cpu::CHUNK;
 use crate::{Cpu, map, scalar, zip};
 
@@ -25,14 +24,10 @@ pub fn add(cpu: &Cpu, x: &[f32], y: &mut [f32]) {
 /// Adds the start of `x` to `y`, on this thread.
 #[inline(always)]
 pub(crate) fn add_into(x: &[f32], y: &mut [f32]) {
-    each_block(
-        y.len(),
-        #[inline(always)]
-        |start, len| {
-            let (x, sum) = (load(x, start, len), load(y, start, len));
-            store(y, start, len, lanes(|i| sum[i] + x[i]));
-        },
-    );
+    let x = &x[..y.len()];
+    for (y, x) in y.iter_mut().zip(x) {
+        *y += x;
+    }
 }
 
 /// `y = a + b`, through ReLU if asked.

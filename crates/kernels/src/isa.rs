@@ -59,7 +59,7 @@ impl Isa {
 
     /// What multiplies bytes: `AMX`, `AVX-512 VNNI`, `AVX2` or `plain Rust`.
     pub fn int8_instructions(self) -> &'static str {
-        crate::integer::Unit::of(self).name()
+        crate::narrow::Unit::for_bytes(self).name()
     }
 
     pub(crate) fn bf16(self) -> Option<Bf16Unit> {

@@ -1,7 +1,9 @@
 use crate::block::{lanes, load};
 use crate::cpu::CHUNK;
+use crate::elementwise::add_into;
+use crate::floats::in_f32;
 use crate::math::sum_of;
-use crate::{Cpu, columns};
+use crate::{Cpu, Floats, FloatsMut, columns};
 
 /// Gives each row a mean of 0 and a variance of 1, and then each column its own `weight` and `bias`.
 #[derive(Clone, Copy, Debug)]
@@ -18,35 +20,55 @@ impl LayerNorm {
     }
 
     /// Overwrites `y`.
-    pub fn forward(&self, cpu: &Cpu, x: &[f32], [weight, bias]: [&[f32]; 2], y: &mut [f32]) {
-        self.check(&[x, y], &[weight, bias]);
-        cpu.for_chunks(
-            y,
-            CHUNK.next_multiple_of(self.width),
-            #[inline(always)]
-            |start, y| {
-                for (y, x) in y.chunks_exact_mut(self.width).zip(x[start..].chunks_exact(self.width)) {
-                    let [mean, scale] = self.measure(x);
-                    for (((y, x), weight), bias) in y.iter_mut().zip(x).zip(weight).zip(bias) {
-                        *y = (x - mean) * scale * weight + bias;
+    pub fn forward(&self, cpu: &Cpu, x: &[f32], affine: [&[f32]; 2], y: &mut [f32]) {
+        self.forward_mixed(cpu, x, affine, FloatsMut::F32(y));
+    }
+
+    /// The same for an output of either precision.
+    pub fn forward_mixed(&self, cpu: &Cpu, x: &[f32], [weight, bias]: [&[f32]; 2], y: FloatsMut) {
+        self.check(&[x], &[weight, bias]);
+        in_f32(cpu, self.width, [Some(Floats::F32(x)), None], y, false, &|[x, _], y| {
+            let rows = x.unwrap_or_default().chunks_exact(self.width);
+            cpu.isa().run(
+                #[inline(always)]
+                || {
+                    for (y, x) in y.chunks_exact_mut(self.width).zip(rows) {
+                        let [mean, scale] = self.measure(x);
+                        for (((y, x), weight), bias) in y.iter_mut().zip(x).zip(weight).zip(bias) {
+                            *y = (x - mean) * scale * weight + bias;
+                        }
                     }
-                }
-            },
-        );
+                },
+            );
+        });
     }
 
     /// Overwrites `dx` with the input's gradient.
     pub fn input_gradient(&self, cpu: &Cpu, x: &[f32], weight: &[f32], dy: &[f32], dx: &mut [f32]) {
-        self.check(&[x, dy, dx], &[weight]);
-        let (width, share) = (self.width, (self.width as f32).recip());
+        self.input_gradient_adding(cpu, x, weight, dy, None, dx);
+    }
+
+    /// The same plus any `addend`, such as the gradient that went round a residual branch.
+    pub fn input_gradient_adding(
+        &self,
+        cpu: &Cpu,
+        x: &[f32],
+        weight: &[f32],
+        dy: &[f32],
+        addend: Option<&[f32]>,
+        dx: &mut [f32],
+    ) {
+        self.check(&[x, dy, dx, addend.unwrap_or(x)], &[weight]);
+        let width = self.width;
+        let share = (width as f32).recip();
         cpu.for_chunks(
             dx,
             CHUNK.next_multiple_of(width),
             #[inline(always)]
             |start, dx| {
-                let rows = x[start..].chunks_exact(width).zip(dy[start..].chunks_exact(width));
-                for (dx, (x, dy)) in dx.chunks_exact_mut(width).zip(rows) {
-                    for ((dx, dy), weight) in dx.iter_mut().zip(dy).zip(weight) {
+                for (dx, at) in dx.chunks_exact_mut(width).zip((start..).step_by(width)) {
+                    let x = &x[at..][..width];
+                    for ((dx, dy), weight) in dx.iter_mut().zip(&dy[at..]).zip(weight) {
                         *dx = dy * weight;
                     }
                     let [mean, scale] = self.measure(x);
@@ -54,6 +76,9 @@ impl LayerNorm {
                     let slope = share * scale * scale * sum_of([dx, x], |dx, x| dx * (x - mean));
                     for (dx, x) in dx.iter_mut().zip(x) {
                         *dx = scale * (*dx - offset - slope * (x - mean));
+                    }
+                    if let Some(addend) = addend {
+                        add_into(&addend[at..], dx);
                     }
                 }
             },
@@ -77,14 +102,15 @@ impl LayerNorm {
                 }
             },
         );
+        let statistics = &*statistics;
         columns::sum(
             cpu,
             scratch,
             [rows, width],
-            [x, dy],
+            [x, dy].map(Floats::F32),
             |_| (),
             #[inline(always)]
-            |at, _, len| {
+            |_, at, _, len| {
                 let ([mean, scale], x, dy) = (statistics[at / width], load(x, at, len), load(dy, at, len));
                 [lanes(|i| dy[i] * (x[i] - mean) * scale), dy]
             },
@@ -139,10 +165,10 @@ pub fn add_scale_gradient(cpu: &Cpu, x: &[f32], dy: &[f32], dw: &mut [f32]) {
         cpu,
         cpu.workspace().first(columns::SCRATCH * width),
         [x.len() / width, width],
-        [x, dy],
+        [x, dy].map(Floats::F32),
         |_| (),
         #[inline(always)]
-        |at, _, len| {
+        |_, at, _, len| {
             let (x, dy) = (load(x, at, len), load(dy, at, len));
             [lanes(|i| x[i] * dy[i])]
         },

@@ -1,7 +1,7 @@
 use crate::block::{BLOCK, each_block, lanes, load, store};
 use crate::shared::Shared;
 use crate::window::Pooling;
-use crate::{Cpu, Image, Window};
+use crate::{Cpu, Floats, FloatsMut, Image, Window};
 
 /// The largest value of each channel under a window. As in PyTorch, the first of equal values wins, and a NaN
 /// beats any number.
@@ -34,6 +34,47 @@ impl MaxPool {
             cpu.isa().run(
                 #[inline(always)]
                 || unsafe { self.pool_row(x, task % output.height, &to) },
+            );
+        });
+    }
+
+    /// Overwrites `y` alone, as inference does. Both tensors may have either precision.
+    pub fn forward_mixed(&self, cpu: &Cpu, x: Floats, y: FloatsMut) {
+        let Pooling { input, output, .. } = self.0;
+        let y = y.shared();
+        cpu.run(input.batch(x.len(), output, y.len()) * output.height, 0, |task, _| {
+            let x = x.up_to(task / output.height * input.size(), input.size());
+            // SAFETY: each task has its own row of the output.
+            let mut y = unsafe { y.part(task * output.row(), output.row()) };
+            cpu.isa().run_converting(
+                #[inline(always)]
+                |converter| {
+                    for column in 0..output.width {
+                        each_block(
+                            output.channels,
+                            #[inline(always)]
+                            |channel, len| {
+                                let mut best = [f32::NEG_INFINITY; BLOCK];
+                                self.0.each_position(
+                                    task % output.height,
+                                    column,
+                                    #[inline(always)]
+                                    |_, pixel| {
+                                        let value = x.load(converter, pixel + channel, len);
+                                        best = lanes(|i| {
+                                            if (value[i] > best[i]) | value[i].is_nan() {
+                                                value[i]
+                                            } else {
+                                                best[i]
+                                            }
+                                        });
+                                    },
+                                );
+                                y.store(converter, column * output.channels + channel, len, best);
+                            },
+                        );
+                    }
+                },
             );
         });
     }

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use crate::block::{BLOCK, Block, each_block, lanes, load_each};
 use crate::cpu::CHUNK;
 use crate::math::{exp, fold, sum_of};
-use crate::{Cpu, columns};
+use crate::{Cpu, Floats, columns};
 
 /// Terms summed in `f32` before they join a total in `f64`.
 const RUN: usize = 32;
@@ -17,6 +17,12 @@ const TALL: usize = 128;
 /// Adds to `y`, which is `outer × inner`, the sums along the middle axis of `x`, which is `outer × len × inner`.
 pub fn add_sums(cpu: &Cpu, x: &[f32], len: usize, inner: usize, y: &mut [f32]) {
     add_terms(cpu, [x], len, inner, y, |[x]| x);
+}
+
+/// Adds to `y` the sum of each column of `x`, a matrix of either precision.
+pub fn add_sums_of_columns(cpu: &Cpu, x: Floats, y: &mut [f32]) {
+    assert!(!y.is_empty() && x.len().is_multiple_of(y.len()), "not whole rows of {}", y.len());
+    columns::add_sums(cpu, x, y);
 }
 
 /// [`add_sums`] of the products of the elements of `a` and `b`.
@@ -60,10 +66,10 @@ fn add_terms<const N: usize>(
             cpu,
             workspace.first(columns::SCRATCH * inner),
             [len, inner],
-            sources,
+            sources.map(Floats::F32),
             |_| (),
             #[inline(always)]
-            |at, _, len| [terms(sources, at, len, term)],
+            |_, at, _, len| [terms(sources, at, len, term)],
             |column, [sum]| y[column] += sum as f32,
         );
     }

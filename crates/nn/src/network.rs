@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use fatwood_engine::PackedWeights;
 use fatwood_graph::Graph;
-use fatwood_kernels::Cpu;
+use fatwood_kernels::{Cpu, Precision};
 use fatwood_trainer::Memory;
 use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
@@ -109,7 +109,8 @@ impl Network {
     /// A [`CustomOp`](crate::CustomOp) is then an error at the first batch.
     #[must_use]
     pub fn with_device(mut self, device: Device) -> Self {
-        if self.device.is_gpu() || device.is_gpu() {
+        let is_special = |device: &Device| device.is_gpu() || device.cpu().precision() != Precision::F32;
+        if is_special(&self.device) || is_special(&device) {
             self.inference = Programs::new(Purpose::Inference, &device);
             self.training = Programs::new(Purpose::Training, &device);
             self.tape = Tape::default();

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fatwood_engine::Program;
+use fatwood_kernels::Isa;
 use fatwood_trainer::Memory;
 
 use crate::blueprint::{Blueprint, Port, Recording};
@@ -42,6 +43,7 @@ impl Compiled {
 #[derive(Debug)]
 pub(crate) struct Programs {
     purpose: Purpose,
+    isa: Isa,
     gpu: Option<gpu::Gpu>,
     /// The last one used comes first.
     recent: Mutex<Vec<Arc<Compiled>>>,
@@ -49,7 +51,7 @@ pub(crate) struct Programs {
 
 impl Programs {
     pub(crate) fn new(purpose: Purpose, device: &Device) -> Self {
-        Self { purpose, gpu: device.gpu.clone(), recent: Mutex::default() }
+        Self { purpose, isa: device.cpu().isa(), gpu: device.gpu.clone(), recent: Mutex::default() }
     }
 
     /// The program for inputs of these shapes. Finding one allocates nothing.
@@ -76,7 +78,8 @@ impl Programs {
         let Recording { graph, outputs, measured, .. } =
             blueprint.record(self.purpose, &shapes, |key| !memory.is_frozen(key))?;
         let offloaded = self.gpu.as_ref().map(|gpu| gpu.compile(graph.clone(), training)).transpose()?;
-        let program = if training { Program::for_training(graph) } else { Program::for_inference(graph) }?;
+        let compile = if training { Program::for_training_on } else { Program::for_inference_on };
+        let program = compile(graph, self.isa)?;
         let compiled = Arc::new(Compiled { program, offloaded, shapes, outputs, measured });
         let mut recent = self.lock();
         recent.truncate(KEPT - 1);
@@ -101,6 +104,6 @@ impl Programs {
 impl Clone for Programs {
     fn clone(&self) -> Self {
         let copies = self.lock().iter().map(|compiled| Arc::new(Compiled::clone(compiled))).collect();
-        Self { purpose: self.purpose, gpu: self.gpu.clone(), recent: Mutex::new(copies) }
+        Self { purpose: self.purpose, isa: self.isa, gpu: self.gpu.clone(), recent: Mutex::new(copies) }
     }
 }

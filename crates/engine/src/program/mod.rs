@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use fatwood_graph::schedule::Task;
 use fatwood_graph::{Graph, Node, Port, passes};
-use fatwood_kernels::{Buffer, Cpu, catch_out_of_memory};
+use fatwood_kernels::{Buffer, Cpu, Isa, catch_out_of_memory};
 use fatwood_param_memory::Memory;
 
 use crate::call::{Given, Inputs, Lookup, Packed};
@@ -19,7 +19,7 @@ use crate::code::{Code, Scratch};
 use crate::error::{Cause, Error};
 use crate::packed::{Key, PackedWeights};
 use crate::recipe::{Recipe, recipes};
-use crate::steps::{accepts, packs_once};
+use crate::steps::{Site, accepts, packs_once};
 
 /// A graph that is ready to run, on any number of threads at once. It holds no weights and no activations.
 #[derive(Clone)]
@@ -78,38 +78,50 @@ pub struct Session {
 }
 
 impl Program {
-    /// A program with a forward pass alone.
-    pub fn for_inference(mut graph: Graph) -> Result<Self, Error> {
+    /// A program with a forward pass alone, which keeps its activations in `f32`.
+    pub fn for_inference(graph: Graph) -> Result<Self, Error> {
+        Self::for_inference_on(graph, Isa::best())
+    }
+
+    /// The same for a [`Cpu`] with this instruction set. If that was asked for bf16, the program keeps activations and
+    /// packed weights in 16 bits wherever that is faster.
+    pub fn for_inference_on(mut graph: Graph, isa: Isa) -> Result<Self, Error> {
         passes::prune(&mut graph);
-        let whole = Self::compile(graph.clone(), false, 1)?;
+        let whole = Self::compile(graph.clone(), isa, false, 1)?;
         let parts = parts::count(whole.graph(), whole.compiled.main.arena_len);
         match (parts > 1).then(|| passes::rebatch(&graph, parts)).flatten() {
-            Some(part) => Self::compile(part, false, parts),
+            Some(part) => Self::compile(part, isa, false, parts),
             None => Ok(whole),
         }
     }
 
     /// A program that also has a backward pass, for the parameters that train.
     pub fn for_training(graph: Graph) -> Result<Self, Error> {
-        Self::compile(graph, true, 1)
+        Self::for_training_on(graph, Isa::best())
     }
 
-    fn compile(mut graph: Graph, training: bool, parts: usize) -> Result<Self, Error> {
+    /// The same in the precision of `isa`, as for [`Program::for_inference_on`]. Weights and their gradients stay in `f32`.
+    pub fn for_training_on(graph: Graph, isa: Isa) -> Result<Self, Error> {
+        Self::compile(graph, isa, true, 1)
+    }
+
+    fn compile(mut graph: Graph, isa: Isa, training: bool, parts: usize) -> Result<Self, Error> {
         let inputs = graph.inputs().len();
         passes::prune(&mut graph);
         passes::sink_permutations(&mut graph)?;
         passes::fold(&mut graph)?;
         let stable = graph.stable();
-        passes::fuse(&mut graph, |node| accepts(node, &stable));
+        let accepts = |graph: &Graph, node: &Node| accepts(&Site { graph, node, isa }, &stable);
+        passes::fuse(&mut graph, accepts);
         if training {
             passes::differentiate(&mut graph)?;
-            passes::fuse(&mut graph, |node| accepts(node, &stable));
+            passes::fuse(&mut graph, accepts);
         }
         let mut recipes = recipes(&graph, |node| packs_once(node, &stable) && !node.source.backward);
         let is_frozen = |node: &Node| node.outputs.first().is_some_and(|output| recipes.contains_key(output));
         let preparation = passes::hoist(&mut graph, is_frozen)?;
-        let preparation = Code::new(preparation, |node| packs_once(node, &stable))?;
-        let main = Code::new(graph, is_frozen)?;
+        let preparation = Code::new(preparation, Isa::best(), |node| packs_once(node, &stable))?;
+        let main = Code::new(graph, isa, is_frozen)?;
 
         let frozen = main.graph.nodes().iter().zip(&main.steps).map(|(node, step)| {
             let recipe = recipes.remove(node.outputs.first()?)?;

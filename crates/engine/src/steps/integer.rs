@@ -57,12 +57,12 @@ pub(super) fn product(site: &Site, op: &ops::IntegerProduct) -> Result<Step, Unf
     let output = Storage::of(site.output());
     let step = Step::new(move |call, [y, ..]| {
         let addend = addend.map(|(addend, storage)| storage.read(call, addend));
-        kernel.forward(call.cpu(), input.read(call, x), &call.packed().integers, addend, output.write(y));
+        kernel.forward(call.cpu(), input.read(call, x), &call.packed().conv, addend, output.write(y));
     });
     Ok(step.packing("int8", move |call, packed| {
         let scale = epilogue.scale.map(|scale| call.read(scale));
         let bias = epilogue.bias.map(|bias| call.read(bias));
-        kernel.pack(call.cpu(), call.read(weight), scale, bias, &mut packed.integers);
+        kernel.pack(call.cpu(), call.read(weight), scale, bias, &mut packed.conv);
     }))
 }
 

@@ -3,6 +3,7 @@
 use fatwood_graph::ops;
 use fatwood_kernels as kernels;
 
+use super::ending::EndingValues;
 use super::step::{Site, Step, Unfit};
 
 /// The most values in one sample of an attention's input.
@@ -17,9 +18,19 @@ pub(super) fn linear(site: &Site) -> Step {
     let [x, weight] = site.inputs();
     let bias = site.node.epilogue.bias;
     let kernel = linear_kernel(site.shape(weight)).activation(site.activation());
-    Step::new(move |call, [y, ..]| {
-        kernel.forward(call.cpu(), call.read(x), call.read(weight), bias.map(|bias| call.read(bias)), y);
-    })
+    let values = EndingValues::of(site);
+    let step = Step::new(move |call, [y, second, _]| {
+        let bias = bias.map(|bias| call.read(bias));
+        kernel.forward_with(
+            call.cpu(),
+            call.read(x),
+            call.read(weight),
+            bias,
+            values.ending(call, second),
+            y,
+        );
+    });
+    step.over(values.addend)
 }
 
 pub(super) fn packed_linear(site: &Site) -> Step {
@@ -42,7 +53,17 @@ pub(super) fn packed_linear(site: &Site) -> Step {
 pub(super) fn input_gradient(site: &Site) -> Step {
     let [weight, dy] = site.inputs();
     let kernel = linear_kernel(site.shape(weight));
-    Step::new(move |call, [dx, ..]| kernel.input_gradient(call.cpu(), call.read(weight), call.read(dy), dx))
+    let values = EndingValues::of(site);
+    let step = Step::new(move |call, [dx, second, _]| {
+        kernel.input_gradient_with(
+            call.cpu(),
+            call.read(weight),
+            call.read(dy),
+            values.ending(call, second),
+            dx,
+        );
+    });
+    step.over(values.addend)
 }
 
 pub(super) fn weight_gradient(site: &Site) -> Step {
@@ -63,7 +84,7 @@ pub(super) fn matmul(site: &Site) -> Step {
     Step::new(move |call, [y, ..]| kernels::matmul(call.cpu(), size, call.read(a), call.read(b), y))
 }
 
-fn attention_kernel(op: &ops::Attention, qkv: &[usize]) -> Result<kernels::Attention, Unfit> {
+pub(super) fn attention_kernel(op: &ops::Attention, qkv: &[usize]) -> Result<kernels::Attention, Unfit> {
     if qkv[1] * qkv[2] > MAX_ATTENTION_SAMPLE {
         return Err(format!("cannot attend to {} tokens: a sample has over 2³² values", qkv[1]));
     }

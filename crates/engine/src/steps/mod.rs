@@ -1,7 +1,9 @@
 //! Binding each node to its kernels. All sizes are worked out here, so that a pass only looks up slices.
 
+mod bf16;
 mod conv;
 mod custom;
+mod ending;
 mod index;
 mod integer;
 mod matmul;
@@ -12,24 +14,31 @@ mod step;
 mod take;
 
 use fatwood_graph::ops::{Backward, Binary, Op, Unary};
-use fatwood_graph::{Epilogue, Graph, Node};
+use fatwood_graph::{Epilogue, Node};
 
-use self::step::{Site, Unfit};
-pub(crate) use self::step::{Step, weights};
+use self::step::Unfit;
+pub(crate) use self::step::{Site, Step, weights};
 
 /// Whether the kernels can do a node with its epilogue. `stable` is [`Graph::stable`].
-pub(crate) fn accepts(node: &Node, stable: &[bool]) -> bool {
-    let Epilogue { addend, pool, activation, .. } = node.epilogue;
+pub(crate) fn accepts(site: &Site, stable: &[bool]) -> bool {
+    let node = site.node;
+    let Epilogue { addend, pool, keeps_input, activation, slope, .. } = node.epilogue;
     let at_most_relu = matches!(activation, None | Some(Unary::Relu));
     let is_known = step::activation(activation).is_some();
+    let slope_is_known = slope.is_none_or(|(function, _)| ending::slope(function).is_some());
+    let is_bf16 = || bf16::product_kernel(site).is_some();
     match &node.op {
         Op::Conv(op) if !conv::is_plain(op) => is_known && addend.is_none() && pool.is_none(),
         Op::Conv(_) => is_known && pool.is_none_or(|pool| pool.size == pool.stride && pool.padding == [0, 0]),
-        Op::Linear(_) => is_known && (addend.is_none() || packs_once(node, stable)),
+        Op::Linear(_) => is_known && (!keeps_input || !packs_once(node, stable) || is_bf16()),
         Op::Binary(Binary::Add) => at_most_relu && addend.is_none(),
         Op::BatchNorm(_) | Op::IntegerProduct(_) | Op::RunningNorm(_) => is_known,
-        Op::Backward(Backward::ConvInputGradient(op)) => activation.is_none() && conv::is_plain(&op.conv),
-        Op::Backward(Backward::SumOfProducts(_)) => true,
+        Op::Backward(op) if activation.is_none() && slope_is_known => match op {
+            Backward::ConvInputGradient(op) => conv::is_plain(&op.conv) && (slope.is_none() || is_bf16()),
+            Backward::LayerNormInputGradient(_) => slope.is_none(),
+            Backward::LinearInputGradient(_) | Backward::SumOfProducts(_) => true,
+            _ => false,
+        },
         _ => false,
     }
 }
@@ -41,9 +50,11 @@ pub(crate) fn packs_once(node: &Node, stable: &[bool]) -> bool {
 }
 
 /// The step for a node, or why there is none. `packed` is whether it [packs once](packs_once).
-pub(crate) fn bind(graph: &Graph, node: &Node, packed: bool) -> Result<Step, Unfit> {
-    let site = &Site { graph, node };
-    Ok(match &node.op {
+pub(crate) fn bind(site: &Site, packed: bool) -> Result<Step, Unfit> {
+    if let Some(step) = bf16::bind(site) {
+        return Ok(step);
+    }
+    Ok(match &site.node.op {
         Op::Attention(op) => matmul::attention(site, op)?,
         Op::AveragePool(op) => pool::average_pool(site, op)?,
         Op::BatchNorm(op) => norm::batch_norm(site, op),

@@ -1,10 +1,12 @@
 //! Normalizations, and the sums and softmax along an axis.
 
+use fatwood_graph::ValueId;
 use fatwood_graph::ops::{self, Binary};
-use fatwood_kernels as kernels;
+use fatwood_kernels::{self as kernels, Channels, Floats, NormGradients};
 
 use super::pointwise::{larger, smaller};
 use super::step::{Site, Step, activation};
+use crate::call::Call;
 
 fn batch_kernel(site: &Site, epsilon: f32) -> kernels::BatchNorm {
     kernels::BatchNorm::new(site.output().shape[1], epsilon).activation(site.activation())
@@ -14,36 +16,50 @@ pub(super) fn batch_norm(site: &Site, op: &ops::BatchNorm) -> Step {
     let [x, weight, bias] = site.inputs();
     let addend = site.node.epilogue.addend;
     let kernel = batch_kernel(site, op.epsilon);
-    Step::new(move |call, [y, mean, variance]| {
-        let x = call.read(x);
-        let addend = addend.map(|addend| call.read(addend));
-        kernel.measure(call.cpu(), x, [mean, variance]);
-        kernel.forward(call.cpu(), x, [mean, variance], [call.read(weight), call.read(bias)], addend, y);
-    })
+    let y = site.result();
+    let step = Step::new(move |call, [first, mean, variance]| {
+        let addend = addend.map(|addend| call.floats(addend));
+        kernel.measure_mixed(call.cpu(), call.floats(x), [mean, variance]);
+        let channels = Channels { mean, variance, weight: call.read(weight), bias: call.read(bias) };
+        kernel.forward_mixed(call.cpu(), call.floats(x), channels, addend, call.output(y, first));
+    });
+    step.halving([x, y]).halving(addend)
+}
+
+/// Reads a normalization's weight, bias, mean and variance.
+fn channels<'a>(call: &Call<'a>, values: [ValueId; 4]) -> Channels<'a> {
+    let [weight, bias, mean, variance] = values.map(|value| call.read(value));
+    Channels { mean, variance, weight, bias }
 }
 
 pub(super) fn running_norm(site: &Site, op: &ops::RunningNorm) -> Step {
-    let inputs = site.inputs();
+    let [x, rows @ ..] = site.inputs::<5>();
     let addend = site.node.epilogue.addend;
     let kernel = batch_kernel(site, op.epsilon);
-    Step::new(move |call, [y, ..]| {
-        let [x, weight, bias, mean, variance] = inputs.map(|input| call.read(input));
-        let addend = addend.map(|addend| call.read(addend));
-        kernel.forward(call.cpu(), x, [mean, variance], [weight, bias], addend, y);
-    })
+    let y = site.result();
+    let step = Step::new(move |call, [first, ..]| {
+        let addend = addend.map(|addend| call.floats(addend));
+        kernel.forward_mixed(call.cpu(), call.floats(x), channels(call, rows), addend, call.output(y, first));
+    });
+    step.halving([x, y]).halving(addend)
 }
 
 pub(super) fn batch_norm_gradient(site: &Site, op: &ops::BatchNormGradient) -> Step {
-    let [x, dy, weight, bias, mean, variance] = site.inputs();
+    let [x, dy, rows @ ..] = site.inputs::<6>();
     let activation = activation(op.activation).expect("only what a kernel can do is fused");
     let kernel = batch_kernel(site, op.norm.epsilon).activation(activation);
-    let step = Step::new(move |call, [dx, dw, db]| {
-        let [x, weight, bias, mean, variance] =
-            [x, weight, bias, mean, variance].map(|input| call.read(input));
-        let dy = call.read_unless_output(dy);
-        kernel.backward_through_activation(call.cpu(), x, dy, [mean, variance], [weight, bias], [dw, db, dx]);
+    let dx = site.result();
+    let step = Step::new(move |call, [first, weight, bias]| {
+        let to = NormGradients { weight, bias, input: call.output(dx, first) };
+        kernel.backward_mixed(
+            call.cpu(),
+            call.floats(x),
+            call.floats_unless_output(dy),
+            channels(call, rows),
+            to,
+        );
     });
-    step.over([dy]).adding(1..3)
+    step.over([dy]).adding(1..3).halving([x, dy, dx])
 }
 
 fn layer_kernel(site: &Site, op: &ops::LayerNorm) -> kernels::LayerNorm {
@@ -53,16 +69,25 @@ fn layer_kernel(site: &Site, op: &ops::LayerNorm) -> kernels::LayerNorm {
 pub(super) fn layer_norm(site: &Site, op: &ops::LayerNorm) -> Step {
     let [x, weight, bias] = site.inputs();
     let kernel = layer_kernel(site, op);
-    Step::new(move |call, [y, ..]| {
-        kernel.forward(call.cpu(), call.read(x), [call.read(weight), call.read(bias)], y);
-    })
+    let y = site.result();
+    let step = Step::new(move |call, [first, ..]| {
+        kernel.forward_mixed(
+            call.cpu(),
+            call.read(x),
+            [call.read(weight), call.read(bias)],
+            call.output(y, first),
+        );
+    });
+    step.halving([y])
 }
 
 pub(super) fn layer_norm_input_gradient(site: &Site, op: &ops::LayerNormInputGradient) -> Step {
     let [x, dy, weight] = site.inputs();
     let kernel = layer_kernel(site, &op.0);
+    let addend = site.node.epilogue.addend;
     Step::new(move |call, [dx, ..]| {
-        kernel.input_gradient(call.cpu(), call.read(x), call.read(weight), call.read(dy), dx);
+        let addend = addend.map(|addend| call.read(addend));
+        kernel.input_gradient_adding(call.cpu(), call.read(x), call.read(weight), call.read(dy), addend, dx);
     })
 }
 
@@ -78,8 +103,12 @@ pub(super) fn layer_norm_weight_gradient(site: &Site, op: &ops::LayerNormWeightG
 pub(super) fn sum(site: &Site, op: &ops::Sum) -> Step {
     let [x] = site.inputs();
     let span = site.output().layout.span(site.shape(x), &op.axes).expect("the layout has the axes together");
-    Step::new(move |call, [y, ..]| kernels::add_sums(call.cpu(), call.read(x), span.len, span.inner, y))
-        .adding(0..1)
+    let step = Step::new(move |call, [y, ..]| match call.floats(x) {
+        Floats::F32(x) => kernels::add_sums(call.cpu(), x, span.len, span.inner, y),
+        halves => kernels::add_sums_of_columns(call.cpu(), halves, y),
+    });
+    // That is a bias's gradient.
+    step.adding(0..1).halving((span.outer == 1 && span.inner > 1).then_some(x))
 }
 
 pub(super) fn sum_of_products(site: &Site, op: &ops::SumOfProducts) -> Step {

@@ -29,7 +29,7 @@ pub(super) fn unary(site: &Site, op: Unary) -> Step {
             }
         };
     }
-    match op {
+    let step = match op {
         Unary::Abs => either!(|x| x.abs(), |x, dy| dy * sign(x)),
         Unary::Atan => either!(|x| x.atan(), |x, dy| dy / (1.0 + x * x)),
         Unary::Clip(min, max) => either!(|x| clip(x, min, max), |y, dy| dy * inside(y, min, max)),
@@ -57,7 +57,24 @@ pub(super) fn unary(site: &Site, op: Unary) -> Step {
         Unary::Softplus => either!(|x| relu(x) + (-x.abs()).exp().ln_1p(), |x, dy| dy * sigmoid(x)),
         Unary::Sqrt => either!(|x| x.sqrt(), |y, dy| 0.5 * dy / y),
         Unary::Tanh => either!(|x| tanh(x), |y, dy| dy * (1.0 - y * y)),
-    }
+    };
+    // The others may be part of a position or a probability, for which 8 bits are too few.
+    let is_activation = matches!(
+        op,
+        Unary::Clip(..)
+            | Unary::Gelu
+            | Unary::GeluTanh
+            | Unary::HardSwish
+            | Unary::LeakyRelu(_)
+            | Unary::Relu
+            | Unary::Silu
+    );
+    if is_activation { halving_all(site, step) } else { step }
+}
+
+/// For a step that [`map`] or [`zip`] has made.
+fn halving_all(site: &Site, step: Step) -> Step {
+    step.halving(site.node.operands()).halving([site.result()])
 }
 
 #[inline(always)]
@@ -103,7 +120,7 @@ pub(super) fn smaller(a: f32, b: f32) -> f32 {
 }
 
 pub(super) fn binary(site: &Site, op: Binary) -> Step {
-    match op {
+    let step = match op {
         Binary::Add if site.activation() == Activation::Relu => broadcast(site, |a, b| relu(a + b)),
         Binary::Add => broadcast(site, |a, b| a + b),
         Binary::Sub => broadcast(site, |a, b| a - b),
@@ -116,7 +133,9 @@ pub(super) fn binary(site: &Site, op: Binary) -> Step {
         Binary::Equal => broadcast(site, |a, b| f32::from(a == b)),
         Binary::Less => broadcast(site, |a, b| f32::from(a < b)),
         Binary::Mask => broadcast(site, |a, b| if b == 0.0 { 0.0 } else { a }),
-    }
+    };
+    let [a, b] = site.inputs();
+    if op == Binary::Add && site.shape(a) == site.shape(b) { halving_all(site, step) } else { step }
 }
 
 pub(super) fn dropout(site: &Site, op: &ops::Dropout) -> Step {
@@ -140,15 +159,20 @@ impl<F: Copy + Send + Sync + RefUnwindSafe + 'static> Portable for F {}
 
 fn map(site: &Site, function: impl Fn(f32) -> f32 + Portable) -> Step {
     let [x] = site.inputs();
-    Step::new(move |call, [y, ..]| kernels::map(call.cpu(), call.read_unless_output(x), y, function))
-        .over([x])
+    let y = site.result();
+    let step = Step::new(move |call, [first, ..]| {
+        kernels::map_mixed(call.cpu(), call.floats_unless_output(x), call.output(y, first), function);
+    });
+    step.over([x])
 }
 
 /// For two inputs that have the output's shape and layout.
 fn zip(site: &Site, function: impl Fn(f32, f32) -> f32 + Portable) -> Step {
     let [a, b] = site.inputs();
-    let step = Step::new(move |call, [y, ..]| {
-        kernels::zip(call.cpu(), call.read_unless_output(a), call.read_unless_output(b), y, function);
+    let y = site.result();
+    let step = Step::new(move |call, [first, ..]| {
+        let [a, b] = [a, b].map(|operand| call.floats_unless_output(operand));
+        kernels::zip_mixed(call.cpu(), a, b, call.output(y, first), function);
     });
     step.over([b, a])
 }

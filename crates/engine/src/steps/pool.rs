@@ -13,6 +13,14 @@ fn max_kernel(pool: Window, input: &[usize]) -> Result<kernels::MaxPool, Unfit> 
 pub(super) fn max_pool(site: &Site, op: &ops::MaxPool) -> Result<Step, Unfit> {
     let [x] = site.inputs();
     let kernel = max_kernel(op.window, site.shape(x))?;
+    let argmax = site.node.outputs[1];
+    if !site.graph.nodes().iter().any(|node| node.inputs.contains(&argmax)) {
+        let y = site.result();
+        let step = Step::new(move |call, [first, ..]| {
+            kernel.forward_mixed(call.cpu(), call.floats(x), call.output(y, first))
+        });
+        return Ok(step.halving([x, y]));
+    }
     Ok(Step::new(move |call, [y, pooled, _]| {
         kernel.forward(call.cpu(), call.read(x), y, argmax_mut(pooled, y.len()));
     }))

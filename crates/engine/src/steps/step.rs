@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use fatwood_graph::memory::Writes;
 use fatwood_graph::ops::Unary;
+use fatwood_graph::passes::Halves;
 use fatwood_graph::{Graph, Node, Value, ValueId};
-use fatwood_kernels::Activation;
+use fatwood_kernels::{Activation, Isa};
 
 use crate::call::{Call, Outputs, Packed};
 
@@ -20,6 +21,7 @@ type Packer = dyn Fn(&Call<'_>, &mut Packed) + Send + Sync + RefUnwindSafe;
 pub(crate) struct Step {
     pub run: Box<Kernel>,
     pub writes: Writes,
+    pub halves: Halves,
     pub packing: Option<Packing>,
 }
 
@@ -43,7 +45,7 @@ impl Step {
     pub(super) fn checking(
         run: impl Fn(&Call<'_>, Outputs<'_>) -> Result<(), Unfit> + Send + Sync + RefUnwindSafe + 'static,
     ) -> Self {
-        Self { run: Box::new(run), writes: Writes::default(), packing: None }
+        Self { run: Box::new(run), writes: Writes::default(), halves: Halves::default(), packing: None }
     }
 
     /// It can work in the memory of any one of these operands.
@@ -55,6 +57,18 @@ impl Step {
     /// It adds to these outputs.
     pub(super) fn adding(mut self, outputs: Range<usize>) -> Self {
         self.writes.adds = outputs;
+        self
+    }
+
+    /// It rounds these operands to bf16, and can read them so.
+    pub(super) fn rounding(mut self, factors: impl IntoIterator<Item = ValueId>) -> Self {
+        self.halves.factors.extend(factors);
+        self
+    }
+
+    /// It can read or write these values as bf16.
+    pub(super) fn halving(mut self, values: impl IntoIterator<Item = ValueId>) -> Self {
+        self.halves.others.extend(values);
         self
     }
 
@@ -72,10 +86,11 @@ pub(crate) fn weights(node: &Node) -> impl Iterator<Item = ValueId> {
     [node.inputs.get(1).copied(), node.epilogue.scale, node.epilogue.bias].into_iter().flatten()
 }
 
-/// A node in its graph.
-pub(super) struct Site<'a> {
+/// A node in its graph, and the instructions that are to run it.
+pub(crate) struct Site<'a> {
     pub graph: &'a Graph,
     pub node: &'a Node,
+    pub isa: Isa,
 }
 
 impl Site<'_> {
@@ -93,8 +108,13 @@ impl Site<'_> {
         self.shape(value).last().copied().unwrap_or(1)
     }
 
+    /// The first output.
+    pub(super) fn result(&self) -> ValueId {
+        self.node.outputs[0]
+    }
+
     pub(super) fn output(&self) -> &Value {
-        &self.graph[self.node.outputs[0]]
+        &self.graph[self.result()]
     }
 
     /// That of its epilogue.

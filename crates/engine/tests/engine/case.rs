@@ -12,7 +12,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 /// What the gradient holds before a backward pass, which must add to it.
-const EARLIER: f32 = 0.5;
+pub(crate) const EARLIER: f32 = 0.5;
 /// Of the largest value in a result. Winograd's method needs most of it.
 pub(crate) const TOLERANCE: f64 = 2e-4;
 
@@ -150,8 +150,8 @@ impl OnCpu {
 impl Backend for OnCpu {
     fn run(&mut self, graph: &Graph, case: &Case, trains: bool) -> Ran {
         let Self { cpu, session } = self;
-        let compile = if trains { Program::for_training } else { Program::for_inference };
-        let program = compile(graph.clone()).unwrap();
+        let compile = if trains { Program::for_training_on } else { Program::for_inference_on };
+        let program = compile(graph.clone(), cpu.isa()).unwrap();
         let mut memory = case.memory();
         let packed = &PackedWeights::new();
         let model = Bindings { cpu, weights: memory.weights(), state: &case.state, version: 0, packed };

@@ -1,5 +1,6 @@
 //! The engine against the graph's interpreter, and the interpreter's gradients against finite differences.
 
+mod bf16;
 mod case;
 mod compiled;
 mod generator;

@@ -38,6 +38,8 @@ fn the_engine_agrees_with_the_interpreter_forward_and_backward() {
         "conv input gradient+add",
         "linear+add",
         "linear+gelu",
+        "linear input gradient+slope",
+        "linear input gradient+add",
         "batch norm+add+relu",
         "add+relu",
         "conv+add+silu",

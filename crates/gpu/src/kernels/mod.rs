@@ -86,9 +86,12 @@ fn width(value: &Value) -> usize {
 }
 
 /// Whether the kernels can do a node with its epilogue.
-pub(crate) fn accepts(node: &Node) -> bool {
+pub(crate) fn accepts(_: &Graph, node: &Node) -> bool {
     let epilogue = node.epilogue;
-    let is_known = epilogue.pool.is_none() && epilogue.activation.is_none_or(functions::can_be_fused);
+    let is_known = epilogue.pool.is_none()
+        && !epilogue.keeps_input
+        && epilogue.slope.is_none()
+        && epilogue.activation.is_none_or(functions::can_be_fused);
     match node.op {
         Op::BatchNorm(_)
         | Op::Conv(_)

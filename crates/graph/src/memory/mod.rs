@@ -17,7 +17,8 @@ use crate::value::{DType, Origin, Value, ValueId};
 /// How a back end's kernel for one node writes its outputs.
 #[derive(Clone, Debug, Default)]
 pub struct Writes {
-    /// The operands, each with the first output's size and layout, whose memory that output may take.
+    /// The operands, each with the first output's size and layout, whose memory that output may take if it has
+    /// their type.
     pub over: Vec<ValueId>,
     /// The outputs that it adds to. In the arena, they must first be zeroed.
     pub adds: Range<usize>,
@@ -48,7 +49,7 @@ pub struct Plan {
 pub fn floats(value: &Value) -> usize {
     match value.dtype {
         DType::F32 => value.size(),
-        DType::U16 => value.size().div_ceil(2),
+        DType::Bf16 | DType::U16 => value.size().div_ceil(2),
         DType::U8(_) => value.size().div_ceil(4),
     }
 }
@@ -67,7 +68,11 @@ pub fn plan(graph: &Graph, writes: &[Writes]) -> Plan {
         let read = || node.operands().map(|operand| owners[operand.0]);
         let overwritten = writes[index].over.iter().map(|operand| owners[operand.0]).find(|&owner| {
             let is_read_once = read().filter(|&other| other == owner).count() == 1;
-            matches!(places[owner.0], Place::Arena(_)) && last_uses[owner.0] == Some(index) && is_read_once
+            let is_alike = graph[owner].dtype == graph[node.outputs[0]].dtype;
+            matches!(places[owner.0], Place::Arena(_))
+                && is_alike
+                && last_uses[owner.0] == Some(index)
+                && is_read_once
         });
         for (number, output) in node.outputs.iter().enumerate() {
             match overwritten {
@@ -97,7 +102,7 @@ fn running(graph: &Graph) -> impl Iterator<Item = (usize, &Node)> {
 }
 
 /// For each value, the one whose memory it is: itself, unless it is a view.
-fn owners(graph: &Graph) -> Vec<ValueId> {
+pub(crate) fn owners(graph: &Graph) -> Vec<ValueId> {
     let mut owners: Vec<_> = (0..graph.values().len()).map(ValueId).collect();
     for node in graph.nodes().iter().filter(|node| node.op.is_view()) {
         owners[node.outputs[0].0] = owners[node.inputs[0].0];

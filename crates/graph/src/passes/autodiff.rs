@@ -36,11 +36,11 @@ pub fn differentiate(graph: &mut Graph) -> Result<(), Error> {
 /// Gives the epilogue's operands their gradients, and returns that of the operation's own result. It stays pooled,
 /// which changes nothing for a scale or a bias.
 fn through_epilogue(back: &mut Backprop<'_>, mut dy: ValueId) -> Result<ValueId, Error> {
-    // Only an integer product has levels, and its own rule refuses.
-    let Epilogue { scale, bias, addend, activation, pool: _, product_levels: _, result_levels: _ } =
-        back.node.epilogue;
+    // Only an integer product has levels, and its own rule refuses. Only a backward pass has a slope.
+    let Epilogue { scale, bias, addend, keeps_input, activation, .. } = back.node.epilogue;
     if let Some(activation) = activation.filter(|_| !back.node.undoes_its_activation()) {
-        dy = back.graph.add(UnaryGradient(activation), &[back.node.outputs[0], dy])?;
+        let kept = back.node.outputs[usize::from(keeps_input)];
+        dy = back.graph.add(UnaryGradient(activation), &[kept, dy])?;
     }
     if let Some(addend) = addend {
         back.give(addend, |_| Ok(dy))?;

@@ -1,13 +1,14 @@
 use crate::graph::Graph;
 use crate::node::{Epilogue, Node};
-use crate::ops::{Backward, Binary, Op, Quantize, SumOfProducts, Unary};
+use crate::ops::{Backward, Binary, Op, Quantize, SumOfProducts, Unary, UnaryGradient};
 use crate::value::ValueId;
 
 /// Moves additions, max-pooling, activations and roundings into the [`Epilogue`] of the node before them, wherever the back end
-/// `accepts` the result. In a backward pass, a sum also takes in the product before it, and an addition an expansion.
+/// `accepts` the result. In a backward pass, so does an activation's gradient; a sum takes in the product before it, and an
+/// addition an expansion.
 ///
 /// Once the graph has a backward pass, only that is fused: its nodes rely on the forward pass as it is.
-pub fn fuse(graph: &mut Graph, accepts: impl Fn(&Node) -> bool) {
+pub fn fuse(graph: &mut Graph, accepts: impl Fn(&Graph, &Node) -> bool) {
     let backward = graph.source.backward;
     if !backward {
         pool_before_relu(graph);
@@ -21,7 +22,7 @@ pub fn fuse(graph: &mut Graph, accepts: impl Fn(&Node) -> bool) {
     for mut node in std::mem::take(&mut graph.nodes) {
         if node.source.backward == backward {
             let mut candidates = fuser.candidates(graph, &node).into_iter();
-            if let Some((absorbed, fused)) = candidates.find(|(_, fused)| accepts(fused)) {
+            if let Some((absorbed, fused)) = candidates.find(|(_, fused)| accepts(graph, fused)) {
                 fuser.nodes[absorbed] = None;
                 node = fused;
             }
@@ -53,12 +54,25 @@ impl Fuser {
             (&Op::Unary(unary), &[x]) => {
                 let needs_input = self.learned[x.0] && !unary.gradient_reads_output();
                 let extend = |before: &Node| {
-                    let epilogue = Epilogue { activation: Some(unary), ..open_ended(before.epilogue)? };
+                    let keeps_input = needs_input && !before.undoes_its_activation();
+                    let epilogue =
+                        Epilogue { keeps_input, activation: Some(unary), ..open_ended(before.epilogue)? };
                     let fits = before.epilogue.activation.is_none()
-                        && (!needs_input || before.undoes_its_activation());
+                        && (!keeps_input || matches!(before.op, Op::Linear(_)));
                     fits.then_some(epilogue)
                 };
-                self.join(x, node, extend).into_iter().collect()
+                let mut joined = self.join(x, node, extend);
+                if let Some((_, fused)) = joined.as_mut().filter(|(_, fused)| fused.epilogue.keeps_input) {
+                    fused.outputs.push(x);
+                }
+                joined.into_iter().collect()
+            }
+            (&Op::Backward(Backward::UnaryGradient(UnaryGradient(function))), &[kept, dy]) => {
+                let extend = |before: &Node| {
+                    let epilogue = Epilogue { slope: Some((function, kept)), ..open_ended(before.epilogue)? };
+                    matches!(before.op, Op::Backward(_)).then_some(epilogue)
+                };
+                self.join(dy, node, extend).into_iter().collect()
             }
             (&Op::Quantize(Quantize(levels)), &[x]) => {
                 let extend = |before: &Node| {
@@ -140,9 +154,10 @@ impl Fuser {
 }
 
 /// The same work with no rounding at its end, so that more can follow. One that comes straight after the product moves
-/// to the earlier place.
+/// to the earlier place. Nothing follows a slope.
 fn open_ended(epilogue: Epilogue) -> Option<Epilogue> {
     match epilogue {
+        Epilogue { slope: Some(_), .. } => None,
         Epilogue { result_levels: None, .. } => Some(epilogue),
         Epilogue { product_levels: None, addend: None, activation: None, result_levels, .. } => {
             Some(Epilogue { product_levels: result_levels, result_levels: None, ..epilogue })
@@ -161,7 +176,11 @@ fn takes_epilogue(op: &Op) -> bool {
             | Op::BatchNorm(_)
             | Op::RunningNorm(_)
             | Op::Binary(_)
-            | Op::Backward(Backward::ConvInputGradient(_))
+            | Op::Backward(
+                Backward::ConvInputGradient(_)
+                    | Backward::LayerNormInputGradient(_)
+                    | Backward::LinearInputGradient(_)
+            )
     )
 }
 

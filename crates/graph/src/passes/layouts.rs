@@ -50,6 +50,7 @@ impl Chooser {
         let epilogue = node.epilogue;
         wanted.extend([epilogue.scale, epilogue.bias].into_iter().flatten().map(|_| Layout::plain(1)));
         wanted.extend(epilogue.addend.map(|_| layout.clone()));
+        wanted.extend(epilogue.slope.map(|_| layout.clone()));
         for (operand, wanted) in node.operands_mut().zip(wanted) {
             *operand = self.in_layout(graph, *operand, wanted)?;
         }

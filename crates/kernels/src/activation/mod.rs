@@ -72,6 +72,12 @@ impl Activation {
         unsafe { self.apply_to_rows(isa, &Shared::new(y), rows) };
     }
 
+    /// Multiplies each element of `gradient` by the derivative at that of `x`, on this thread.
+    #[inline(never)]
+    pub(crate) fn multiply_by_slope(self, isa: Isa, x: &[f32], gradient: &mut [f32]) {
+        isa.run_with_simd(Dispatch(self, Backward { x, gradient }));
+    }
+
     /// # Safety
     /// Nothing else may touch those rows meanwhile.
     #[inline(never)]
@@ -150,6 +156,22 @@ impl Job for Forward<'_> {
                     store(values, start, len, block);
                 },
             );
+        }
+    }
+}
+
+struct Backward<'a> {
+    x: &'a [f32],
+    gradient: &'a mut [f32],
+}
+
+impl Job for Backward<'_> {
+    #[inline(always)]
+    fn run(self, _: impl Fn(f32) -> f32, slope: impl Fn(f32) -> f32) {
+        for (gradient, &x) in self.gradient.iter_mut().zip(self.x) {
+            // Even a gradient that is not finite stops where the function is flat.
+            let slope = slope(x);
+            *gradient = if slope == 0.0 { 0.0 } else { *gradient * slope };
         }
     }
 }

@@ -27,10 +27,10 @@ const BAND_FLOATS: usize = 1 << 16;
 /// leaves the cache, in either direction.
 #[derive(Clone, Copy, Debug)]
 pub struct Conv {
-    input: Image,
-    window: Window,
+    pub(crate) input: Image,
+    pub(crate) window: Window,
     /// The convolution's own output, less any last rows and columns that pooling drops.
-    features: Image,
+    pub(crate) features: Image,
     relu: bool,
     /// What follows the ReLU and the pooling.
     activation: Activation,
@@ -94,12 +94,12 @@ impl Conv {
         self.pool.unwrap_or([1, 1])
     }
 
-    fn taps(&self) -> usize {
+    pub(crate) fn taps(&self) -> usize {
         self.window.size[0] * self.window.size[1]
     }
 
     /// Inputs to one output value.
-    fn depth(&self) -> usize {
+    pub(crate) fn depth(&self) -> usize {
         self.taps() * self.input.channels
     }
 
@@ -108,7 +108,7 @@ impl Conv {
         self.window.size[1] * self.input.channels
     }
 
-    fn check_weight(&self, weight: &[f32], bias: Option<&[f32]>) {
+    pub(crate) fn check_weight(&self, weight: &[f32], bias: Option<&[f32]>) {
         let channels = self.features.channels;
         assert_eq!(weight.len(), channels * self.depth(), "the weight does not fit {self:?}");
         assert!(bias.is_none_or(|bias| bias.len() == channels), "the bias does not fit {self:?}");

@@ -44,42 +44,42 @@ impl Conv {
     ) {
         self.check_weight(weight, bias);
         self.check_weight(weight, scale);
-        let (taps, inputs, depth, len) = (self.taps(), self.input.channels, self.depth(), self.panel_len());
-        let [tap_step, input_step] = self.row_steps(self.is_winograd(), inputs);
+        let len = self.panel_len();
         let values = packed.values.first(self.features.channels.div_ceil(PANEL) * len);
-        cpu.for_chunks(
-            values,
-            len,
-            #[inline(always)]
-            |start, values| {
-                let channels = panel_columns(start / len, self.features.channels);
-                let ((first, rest), width) = (values.split_at_mut(PANEL), padded(channels.len()));
-                first.copy_from_slice(&bias_row(bias.map(|bias| &bias[channels.clone()])));
-                let places = (0..inputs).flat_map(|input| {
-                    (0..taps).map(move |tap| (tap * tap_step + input * input_step) * width)
-                });
-                transpose_into(
-                    cpu.isa(),
-                    &weight[channels.start * depth..],
-                    depth,
-                    [channels.len(), depth],
-                    rest,
-                    places,
-                );
-                if let Some(scale) = scale {
-                    for row in rest.chunks_exact_mut(width).take(depth) {
-                        row.iter_mut()
-                            .zip(&scale[channels.clone()])
-                            .for_each(|(weight, scale)| *weight *= scale);
-                    }
-                }
-            },
-        );
+        cpu.for_chunks(values, len, |start, values| {
+            let channels = panel_columns(start / len, self.features.channels);
+            let (first, rest) = values.split_at_mut(PANEL);
+            first.copy_from_slice(&bias_row(bias.map(|bias| &bias[channels.clone()])));
+            self.pack_panel(cpu.isa(), weight, scale, channels, self.is_winograd(), rest);
+        });
+    }
+
+    /// Writes a padded row of these output `channels` for each tap of each input channel.
+    pub(crate) fn pack_panel(
+        &self,
+        isa: Isa,
+        weight: &[f32],
+        scale: Option<&[f32]>,
+        channels: Range<usize>,
+        winograd: bool,
+        to: &mut [f32],
+    ) {
+        let taps = self.taps();
+        let depth = self.depth();
+        let width = padded(channels.len());
+        let [tap_step, input_step] = self.row_steps(winograd, self.input.channels);
+        let places = (0..self.input.channels)
+            .flat_map(|input| (0..taps).map(move |tap| (tap * tap_step + input * input_step) * width));
+        transpose_into(isa, &weight[channels.start * depth..], depth, [channels.len(), depth], to, places);
+        let Some(scale) = scale else { return };
+        for row in to.chunks_exact_mut(width).take(depth) {
+            row.iter_mut().zip(&scale[channels.clone()]).for_each(|(weight, scale)| *weight *= scale);
+        }
     }
 
     /// Packs the weights for the input's gradient: for each panel of *input* channels, a bias of zeros and then a
     /// row for each tap of each output channel, with the taps in the order that `order` lists them.
-    pub(super) fn pack_flipped<'a>(
+    pub(crate) fn pack_flipped<'a>(
         &self,
         cpu: &Cpu,
         weight: &[f32],

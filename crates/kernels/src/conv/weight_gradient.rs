@@ -8,7 +8,7 @@ use crate::elementwise::add_into;
 use crate::product::{Addend, PANEL, Product, Walk, panel_columns};
 use crate::shared::Shared;
 use crate::transpose::transpose_into;
-use crate::{Cpu, Linear};
+use crate::{Cpu, Floats, Linear};
 
 /// Tasks to aim for. The work is split by the shapes alone, never by the number of threads, because the split decides
 /// the order of summation.
@@ -45,7 +45,7 @@ impl Conv {
         self.check_weight(dw, db.as_deref());
         let batch = gradient.batch(self, x.len());
         if let Some(db) = db {
-            crate::columns::add_sums(cpu, gradient.dy, db);
+            crate::columns::add_sums(cpu, Floats::F32(gradient.dy), db);
         }
         if self.is_pointwise() {
             let layer = Linear::new(self.input.channels, self.features.channels);

@@ -1,7 +1,8 @@
 //! Real numbers as bytes.
 
-use crate::Cpu;
+use crate::block::{Block, lanes};
 use crate::cpu::CHUNK;
+use crate::{Cpu, Isa};
 
 /// 1.5 · 2²³. Adding it to a small number rounds that to a whole one, which the sum's low bits then hold.
 const ROUNDER: f32 = 12_582_912.0;
@@ -60,18 +61,22 @@ impl Levels {
             ),
             StoredMut::Bytes(y) => {
                 assert_eq!(x.len(), y.len(), "slices differ in length");
-                cpu.for_chunks(
-                    y,
-                    CHUNK,
-                    #[inline(always)]
-                    |start, y| {
-                        for (y, &x) in y.iter_mut().zip(&x[start..]) {
-                            *y = self.low_byte(self.shifted(x / self.scale));
-                        }
-                    },
-                );
+                cpu.for_chunks(y, CHUNK, |start, y| self.quantize_into(cpu.isa(), &x[start..], y));
             }
         }
+    }
+
+    /// The same on this thread, from the start of `x`.
+    #[inline(never)]
+    pub(super) fn quantize_into(self, isa: Isa, x: &[f32], y: &mut [u8]) {
+        isa.run(
+            #[inline(always)]
+            || {
+                for (y, &x) in y.iter_mut().zip(x) {
+                    *y = self.low_byte(self.shifted(x / self.scale));
+                }
+            },
+        );
     }
 
     pub(super) fn scale(self) -> f32 {
@@ -84,10 +89,10 @@ impl Levels {
         (self.shifted(x * self.inverse) - ROUNDER) * self.scale
     }
 
-    /// The same level's byte.
+    /// The same levels' bytes.
     #[inline(always)]
-    pub(super) fn nearest_byte(self, x: f32) -> u8 {
-        self.low_byte(self.shifted(x * self.inverse))
+    pub(super) fn nearest_bytes(self, x: Block) -> Block<u8> {
+        lanes(|i| self.low_byte(self.shifted(x[i] * self.inverse)))
     }
 
     #[inline(always)]

@@ -1,29 +1,14 @@
 //! Convolutions and linear layers on bytes, with exact sums in 32 bits.
-//!
-//! A task gathers the windows of some pixels as rows, which stay in L2 while panels of weights pass over them. Each block
-//! of sums is scaled, added to, activated and rounded while it is in L1.
 
 mod finish;
-mod gather;
 mod levels;
-mod unit;
-#[cfg(target_arch = "x86_64")]
-mod vectors;
 mod weights;
 
-use self::finish::{Output, Place};
+use self::finish::Output;
 pub use self::levels::{Levels, Stored, StoredMut};
-use self::unit::Block;
-pub(crate) use self::unit::Unit;
-pub use self::weights::PackedIntegers;
+use crate::narrow::{self, Input, NarrowConv, Placement, Unit, Windows};
 use crate::shared::Shared;
-use crate::tiles::{SIDE, Sums, TILE_ROW};
-use crate::{Activation, Cpu, Image, Window};
-
-/// The most pixels in a task: whole strips for every unit.
-const PIXELS: usize = 96;
-/// The most bytes of windows in a task, unless one strip has more.
-const GATHERED: usize = 320 << 10;
+use crate::{Activation, Cpu, Image, Isa, PackedConv, Window};
 
 /// A convolution with one group, whose input is rounded to 256 [`Levels`] and whose weights are bytes.
 ///
@@ -92,7 +77,7 @@ impl IntegerConv {
         &self,
         cpu: &Cpu,
         x: Stored<'_>,
-        packed: &PackedIntegers,
+        packed: &PackedConv,
         addend: Option<Stored<'_>>,
         y: StoredMut<'_>,
     ) {
@@ -100,75 +85,33 @@ impl IntegerConv {
             StoredMut::Floats(y) => (y.len(), Output::Floats(Shared::new(y))),
             StoredMut::Bytes(y) => (y.len(), Output::Bytes(Shared::new(y))),
         };
-        let pixels = self.input.batch(x.len(), self.output, len) * self.output.height * self.output.width;
+        let batch = self.input.batch(x.len(), self.output, len);
         assert!(addend.is_none_or(|addend| addend.len() == len), "the addend does not fit {self:?}");
-        let panels = self.output.channels.div_ceil(SIDE);
-        let is_packed =
-            packed.columns.len() == panels && packed.depth == self.depth().next_multiple_of(TILE_ROW);
-        assert!(is_packed, "the weights were not packed for {self:?}");
-        match x {
+        let quantize =
+            |isa: Isa, floats: &[f32], bytes: &mut [u8]| self.levels.quantize_into(isa, floats, bytes);
+        let x = match x {
+            Stored::Floats(x) => Input::Wide(x, &quantize),
             Stored::Bytes(x, levels) => {
                 assert_eq!(levels, self.levels, "the input is on other levels");
-                self.multiply(cpu, x, pixels, packed, addend, &y);
+                Input::Narrow(x)
             }
-            Stored::Floats(x) => {
-                let mut workspace = cpu.workspace();
-                let bytes: &mut [u8] =
-                    bytemuck::cast_slice_mut(workspace.first(x.len().div_ceil(size_of::<f32>())));
-                self.levels.quantize(cpu, x, StoredMut::Bytes(&mut bytes[..x.len()]));
-                self.multiply(cpu, bytes, pixels, packed, addend, &y);
-            }
-        }
-    }
-
-    fn depth(&self) -> usize {
-        self.window.size[0] * self.window.size[1] * self.input.channels
-    }
-
-    fn multiply(
-        &self,
-        cpu: &Cpu,
-        x: &[u8],
-        pixels: usize,
-        packed: &PackedIntegers,
-        addend: Option<Stored<'_>>,
-        y: &Output<'_>,
-    ) {
+        };
         let isa = cpu.isa();
-        let unit = Unit::of(isa);
-        // An odd number of cache lines keeps the rows in different sets of the cache.
-        let a_step = packed.depth | TILE_ROW;
-        let row_bytes = a_step * if unit.is_wide() { 2 } else { 1 };
-        let strips = pixels.div_ceil(unit.strip());
-        let bands = strips.div_ceil(((GATHERED / row_bytes).min(PIXELS) / unit.strip()).max(1));
-        let panels = packed.columns.len();
-        let shares = cpu.share_among(bands.max(1)).min(panels);
-        let most_rows = strips.div_ceil(bands.max(1)) * unit.strip();
-        let scratch = most_rows * (SIDE + row_bytes / size_of::<f32>());
-        cpu.run(bands * shares, scratch, |task, scratch| {
-            let (band, share) = (task / shares, task % shares);
-            let first = band * strips / bands * unit.strip();
-            let end = (band + 1) * strips / bands * unit.strip();
-            let count = end.min(pixels) - first;
-            let (sums, a) = scratch.split_at_mut(most_rows * SIDE);
-            let sums: &mut [Sums] = bytemuck::cast_slice_mut(sums);
-            isa.run(
-                #[inline(always)]
-                || match unit.is_wide() {
-                    true => self.gather::<i16>(x, first..first + count, bytemuck::cast_slice_mut(a), a_step),
-                    false => self.gather::<u8>(x, first..first + count, bytemuck::cast_slice_mut(a), a_step),
-                },
-            );
-            let ready = unit.set_up();
-            for panel in share * panels / shares..(share + 1) * panels / shares {
-                let columns = SIDE.min(self.output.channels - panel * SIDE);
-                let b = packed.panel(panel);
-                let block = Block { a: bytemuck::cast_slice(a), a_step, b, depth: self.depth(), columns };
-                unit.multiply(&ready, block, &mut sums[..end - first]);
-                let place = Place { start: first * self.output.channels + panel * SIDE, columns };
-                // SAFETY: each task has its own panels in its own band.
-                unsafe { self.finish(isa, &mut sums[..count], &packed.columns[panel], addend, y, place) };
-            }
+        self.narrow(isa).run(cpu, x, batch, narrow::rows(&packed.values), &|piece| {
+            // SAFETY: each piece has its own places.
+            unsafe { self.finish(isa, piece, addend, &y) };
         });
+    }
+
+    fn narrow(&self, isa: Isa) -> NarrowConv {
+        let Self { input, output, window, dilation, levels, .. } = *self;
+        let grid = [output.height, output.width];
+        NarrowConv {
+            unit: Unit::for_bytes(isa),
+            windows: Windows { input, grid, window, dilation, number_size: 1, zero: levels.zero },
+            outputs: output.channels,
+            header: weights::HEADER,
+            placement: Placement::whole(output),
+        }
     }
 }

@@ -1,83 +1,56 @@
 //! Weights as bytes, in the one order that every instruction set reads.
 
 use super::IntegerConv;
-use crate::shared::Shared;
-use crate::tiles::{SIDE, TILE, TILE_ROW};
-use crate::{Buffer, Cpu};
+use crate::narrow::rows_to_fill;
+use crate::product::{PANEL, panel_columns};
+use crate::tiles::GROUP;
+use crate::{Cpu, PackedConv};
 
-/// The weights, scales and biases of an [`IntegerConv`]. They serve inputs of any size and any [`Levels`](super::Levels).
-#[derive(Clone, Debug, Default)]
-pub struct PackedIntegers {
-    /// For each [`TILE`] outputs, a row for each four steps of depth, which has those four for each output.
-    bytes: Buffer,
-    /// One for each panel of [`SIDE`] outputs.
-    pub(super) columns: Vec<Columns>,
-    /// Rounded up to whole tiles.
-    pub(super) depth: usize,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Columns {
-    /// Of each output's weights. An input's zero adds so many times itself to a sum.
-    pub totals: [i32; SIDE],
-    pub scales: [f32; SIDE],
-    pub biases: [f32; SIDE],
-}
-
-impl PackedIntegers {
-    /// The two halves of a panel.
-    #[inline(always)]
-    pub(super) fn panel(&self, index: usize) -> [&[u8]; 2] {
-        let half = TILE * self.depth;
-        let bytes: &[u8] = bytemuck::cast_slice(&self.bytes);
-        [&bytes[2 * index * half..][..half], &bytes[(2 * index + 1) * half..][..half]]
-    }
-}
+/// A panel starts with each output's total of weights, its scale and its bias. An input's zero adds so many times the
+/// total to a sum.
+pub(super) const HEADER: usize = 3;
 
 impl IntegerConv {
     /// Packs a `weight` of whole numbers from -128 to 127, in PyTorch's layout. Each output's sum is multiplied by its
-    /// `scale`, and then gets its `bias`.
+    /// `scale`, and then gets its `bias`. The result serves inputs of any size and any [`Levels`](super::Levels).
     pub fn pack(
         &self,
         cpu: &Cpu,
         weight: &[f32],
         scale: Option<&[f32]>,
         bias: Option<&[f32]>,
-        packed: &mut PackedIntegers,
+        packed: &mut PackedConv,
     ) {
-        let depth = self.depth();
-        let outputs = self.output.channels;
+        let taps = self.window.size[0] * self.window.size[1];
         let channels = self.input.channels;
+        let depth = taps * channels;
+        let outputs = self.output.channels;
         assert_eq!(weight.len(), outputs * depth, "the weight does not fit {self:?}");
         assert!(
             [scale, bias].iter().flatten().all(|row| row.len() == outputs),
             "each output needs one number"
         );
-        packed.depth = depth.next_multiple_of(TILE_ROW);
-        packed.columns.clear();
-        packed.columns.resize(outputs.div_ceil(SIDE), Columns::default());
-        let panel_len = SIDE * packed.depth;
-        let bytes = packed.bytes.first(packed.columns.len() * panel_len / size_of::<f32>());
-        let bytes = Shared::<u8>::new(bytemuck::cast_slice_mut(bytes));
-        let padded_depth = packed.depth;
-        cpu.for_chunks(&mut packed.columns, 1, |panel, columns| {
+        let conv = self.narrow(cpu.isa());
+        let height = conv.panel_height();
+        let rows = rows_to_fill(&mut packed.values, conv.packed_height());
+        cpu.run(outputs.div_ceil(PANEL), 0, |panel, _| {
             // SAFETY: each task has its own panel.
-            let bytes = unsafe { bytes.part(panel * panel_len, panel_len) };
-            bytes.fill(0);
-            let columns = &mut columns[0];
-            for (column, output) in (panel * SIDE..outputs).take(SIDE).enumerate() {
-                let first = column / TILE * TILE * padded_depth + column % TILE * 4;
-                for (channel, window) in
-                    weight[output * depth..][..depth].chunks(depth / channels).enumerate()
-                {
-                    for (position, &number) in window.iter().enumerate() {
-                        let step = position * channels + channel;
-                        bytes[first + step / 4 * TILE_ROW + step % 4] = number as i8 as u8;
-                        columns.totals[column] += i32::from(number as i8);
+            let rows = unsafe { rows.part(panel * height, height) };
+            rows.fill([0.0; PANEL]);
+            let [totals, scales, biases, groups @ ..] = rows else { unreachable!("a panel has a header") };
+            let groups: &mut [[u8; GROUP]] = bytemuck::cast_slice_mut(groups.as_flattened_mut());
+            for (column, output) in panel_columns(panel, outputs).enumerate() {
+                let mut total = 0;
+                for (channel, window) in weight[output * depth..][..depth].chunks(taps).enumerate() {
+                    for (tap, &number) in window.iter().enumerate() {
+                        let step = tap * channels + channel;
+                        groups[step / GROUP * PANEL + column][step % GROUP] = number as i8 as u8;
+                        total += i32::from(number as i8);
                     }
                 }
-                columns.scales[column] = scale.map_or(1.0, |scale| scale[output]);
-                columns.biases[column] = bias.map_or(0.0, |bias| bias[output]);
+                totals[column] = f32::from_bits(total as u32);
+                scales[column] = scale.map_or(1.0, |scale| scale[output]);
+                biases[column] = bias.map_or(0.0, |bias| bias[output]);
             }
         });
     }

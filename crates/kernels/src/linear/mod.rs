@@ -1,3 +1,4 @@
+mod finish;
 mod packed;
 mod stack;
 mod weight_gradient;
@@ -5,10 +6,12 @@ mod weight_gradient;
 pub use packed::PackedLinear;
 pub use stack::matmul;
 
+use self::finish::Finish;
+use crate::activation::Rows;
 use crate::panels::Matrix;
 use crate::product::{Addend, PANEL, Product, Walk, bias_row, panel_columns};
 use crate::shared::Shared;
-use crate::{Activation, Cpu};
+use crate::{Activation, Cpu, Ending, Floats};
 
 /// Rows of `B` packed at once: long enough runs for the prefetcher, and well inside L2.
 const PACKED_DEPTH: usize = 384;
@@ -54,24 +57,58 @@ impl Linear {
 
     /// Overwrites `y`.
     pub fn forward(&self, cpu: &Cpu, x: &[f32], weight: &[f32], bias: Option<&[f32]>, y: &mut [f32]) {
+        self.forward_with(cpu, x, weight, bias, Ending::default(), y);
+    }
+
+    /// The same with an `ending`, whose tensors must be `f32`.
+    pub fn forward_with(
+        &self,
+        cpu: &Cpu,
+        x: &[f32],
+        weight: &[f32],
+        bias: Option<&[f32]>,
+        ending: Ending,
+        y: &mut [f32],
+    ) {
         assert!(bias.is_none_or(|bias| bias.len() == self.outputs), "the bias has the wrong length");
-        let size = [self.batch(x, weight, y), self.inputs, self.outputs];
-        if size[0] > 2 * MAX_ROWS {
-            return self.pack_and_multiply(cpu, x, Matrix::Columns(weight, self.inputs), bias, y);
-        }
-        let (x, weight) = (Matrix::Rows(x, self.inputs), Matrix::Columns(weight, self.inputs));
-        MatMul { bias, relu: self.relu, ..MatMul::new(size, x, weight) }.run(cpu, y);
-        self.activation.apply_all(cpu, y);
+        self.batch(x, weight, y);
+        self.times(cpu, x, Matrix::Columns(weight, self.inputs), bias, ending, y);
     }
 
     /// Overwrites `dx` with the input's gradient.
     pub fn input_gradient(&self, cpu: &Cpu, weight: &[f32], dy: &[f32], dx: &mut [f32]) {
-        let size = [self.batch(dx, weight, dy), self.outputs, self.inputs];
+        self.input_gradient_with(cpu, weight, dy, Ending::default(), dx);
+    }
+
+    /// The same with an `ending`, whose tensors must be `f32`.
+    pub fn input_gradient_with(&self, cpu: &Cpu, weight: &[f32], dy: &[f32], ending: Ending, dx: &mut [f32]) {
+        self.batch(dx, weight, dy);
+        Self::new(self.outputs, self.inputs).times(
+            cpu,
+            dy,
+            Matrix::Rows(weight, self.inputs),
+            None,
+            ending,
+            dx,
+        );
+    }
+
+    /// The forward pass with a `weight` that has a row for each input.
+    fn times(
+        &self,
+        cpu: &Cpu,
+        x: &[f32],
+        weight: Matrix,
+        bias: Option<&[f32]>,
+        ending: Ending,
+        y: &mut [f32],
+    ) {
+        let finish = Finish::new(self.relu, self.activation, ending, y.len());
+        let size = [x.len() / self.inputs, self.inputs, self.outputs];
         if size[0] > 2 * MAX_ROWS {
-            let back = Self::new(self.outputs, self.inputs);
-            return back.pack_and_multiply(cpu, dy, Matrix::Rows(weight, self.inputs), None, dx);
+            return self.pack_and_multiply(cpu, x, weight, bias, &finish, y);
         }
-        MatMul::new(size, Matrix::Rows(dy, self.outputs), Matrix::Rows(weight, self.inputs)).run(cpu, dx);
+        MatMul { bias, finish, ..MatMul::new(size, Matrix::Rows(x, self.inputs), weight) }.run(cpu, y);
     }
 
     /// Adds to the gradients of the weight and the bias.
@@ -87,7 +124,7 @@ impl Linear {
         self.add_outer_products(cpu, x, dy, dw);
         let Some(db) = db else { return };
         assert_eq!(db.len(), self.outputs, "the bias has the wrong length");
-        crate::columns::add_sums(cpu, dy, db);
+        crate::columns::add_sums(cpu, Floats::F32(dy), db);
     }
 
     fn batch(&self, x: &[f32], weight: &[f32], y: &[f32]) -> usize {
@@ -116,12 +153,12 @@ struct MatMul<'a> {
     a: Matrix<'a>,
     b: Matrix<'a>,
     bias: Option<&'a [f32]>,
-    relu: bool,
+    finish: Finish<'a>,
 }
 
 impl<'a> MatMul<'a> {
     fn new(size: [usize; 3], a: Matrix<'a>, b: Matrix<'a>) -> Self {
-        Self { size, a, b, bias: None, relu: false }
+        Self { size, a, b, bias: None, finish: Finish::default() }
     }
 
     fn run(&self, cpu: &Cpu, c: &mut [f32]) {
@@ -134,19 +171,24 @@ impl<'a> MatMul<'a> {
         let run = k.div_ceil(k.div_ceil(PACKED_DEPTH)).next_multiple_of(8);
         let c = Shared::new(c);
         cpu.run(m.div_ceil(band) * panels, run * PANEL, |task, packed| {
-            let (top, columns) = (task / panels * band, panel_columns(task % panels, n));
+            let top = task / panels * band;
+            let columns = panel_columns(task % panels, n);
             let rows = band.min(m - top);
             let bias = bias_row(self.bias.map(|bias| &bias[columns.clone()]));
             for first in (0..k).step_by(run) {
                 let depth = run.min(k - first);
                 self.b.from(first, columns.start).pack(cpu.isa(), [depth, columns.len()], packed);
-                let (addend, relu) = (Addend::output_if(first > 0), self.relu && first + depth == k);
+                let addend = if first == 0 { self.finish.addend } else { Addend::Output };
+                let relu = self.finish.relu && first + depth == k;
                 let product = self.a.from(top, first).times([rows, depth], packed, columns.len());
                 let bias = if first == 0 { &bias } else { product.bias };
                 let product = Product { bias, addend, relu, ..product };
                 // SAFETY: each task has its own band of rows in its own panel of columns.
                 unsafe { product.write(cpu.isa(), &c, top * n + columns.start, Walk::line(rows, n)) };
             }
+            let rows = Rows { start: top * n + columns.start, count: rows, step: n, len: columns.len() };
+            // SAFETY: as above.
+            unsafe { self.finish.apply(cpu.isa(), &c, rows) };
         });
     }
 }

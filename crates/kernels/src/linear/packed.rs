@@ -1,13 +1,14 @@
 //! A linear layer whose weights stay as they are, so that they are packed once.
 
+use super::finish::Finish;
 use super::{Linear, band};
 use crate::activation::Rows;
 use crate::ahead::shifted;
 use crate::block::padded;
 use crate::panels::Matrix;
-use crate::product::{Addend, PANEL, Product, Walk, bias_row, panel_columns};
+use crate::product::{PANEL, Product, Walk, bias_row, panel_columns};
 use crate::shared::Shared;
-use crate::{Activation, Buffer, Cpu};
+use crate::{Activation, Buffer, Cpu, Ending, Floats};
 
 /// The floats of input in a band, which stay in L2 beside those of the next band.
 const BAND_FLOATS: usize = 40_000;
@@ -82,11 +83,12 @@ impl Linear {
         x: &[f32],
         weight: Matrix,
         bias: Option<&[f32]>,
+        finish: &Finish,
         y: &mut [f32],
     ) {
         let mut workspace = cpu.workspace();
         let packed = self.pack_into(cpu, weight, bias, None, &mut workspace);
-        self.multiply(cpu, x, packed, None, false, y);
+        self.multiply(cpu, x, packed, finish, false, y);
     }
 
     /// Replaces the bias that [`Linear::pack`] left in `packed`. No scale multiplies this one.
@@ -108,50 +110,45 @@ impl Linear {
         gelu: bool,
         y: &mut [f32],
     ) {
-        self.multiply(cpu, x, &packed.values, addend, gelu, y);
+        let ending = Ending { addend: addend.map(Floats::F32), ..Ending::default() };
+        self.multiply(
+            cpu,
+            x,
+            &packed.values,
+            &Finish::new(self.relu, self.activation, ending, y.len()),
+            gelu,
+            y,
+        );
     }
 
-    fn multiply(
-        &self,
-        cpu: &Cpu,
-        x: &[f32],
-        packed: &[f32],
-        addend: Option<&[f32]>,
-        gelu: bool,
-        y: &mut [f32],
-    ) {
-        let (Self { inputs, outputs, relu, activation }, len) = (*self, self.panel_len());
-        let (batch, panels) = (x.len() / inputs, outputs.div_ceil(PANEL));
-        let lens = [x.len(), y.len(), addend.unwrap_or(y).len()];
-        assert_eq!(
-            lens,
-            [inputs, outputs, outputs].map(|len| batch.strict_mul(len)),
-            "slices do not fit {self:?}"
-        );
+    fn multiply(&self, cpu: &Cpu, x: &[f32], packed: &[f32], finish: &Finish, gelu: bool, y: &mut [f32]) {
+        let Self { inputs, outputs, .. } = *self;
+        let batch = x.len() / inputs;
+        let panels = outputs.div_ceil(PANEL);
+        let lens = [inputs, outputs].map(|len| batch.strict_mul(len));
+        assert_eq!([x.len(), y.len()], lens, "slices do not fit {self:?}");
         let band = band(cpu, batch, panels, (BAND_FLOATS / inputs).clamp(BAND_ROWS.0, BAND_ROWS.1));
         let y = Shared::new(y);
-        let addend = addend.map_or(Addend::None, Addend::Other);
         cpu.run(batch.div_ceil(band) * panels, 0, |task, _| {
-            let (top, columns) = (task / panels * band, panel_columns(task % panels, outputs));
-            let (rows, offset) = (band.min(batch - top), top * outputs + columns.start);
+            let top = task / panels * band;
+            let columns = panel_columns(task % panels, outputs);
+            let count = band.min(batch - top);
+            let rows =
+                Rows { start: top * outputs + columns.start, count, step: outputs, len: columns.len() };
             // The panels that follow stay in the slice, for the product to prefetch.
-            let (bias, panel) = packed[task % panels * len..].split_first_chunk().expect("packed weights");
-            let product = Matrix::Rows(x, inputs).from(top, 0).times([rows, inputs], panel, columns.len());
+            let (bias, panel) =
+                packed[task % panels * self.panel_len()..].split_first_chunk().expect("packed weights");
+            let product = Matrix::Rows(x, inputs).from(top, 0).times([count, inputs], panel, columns.len());
             let ahead = (task % panels == 0 && x.len() > packed.len())
-                .then(|| shifted(x, top * inputs..(top + rows) * inputs, inputs));
+                .then(|| shifted(x, top * inputs..(top + count) * inputs, inputs));
+            let product = Product { bias, addend: finish.addend, relu: finish.relu, ahead, ..product };
             // SAFETY: each task has its own band of rows in its own panel of columns.
             unsafe {
-                Product { bias, addend, relu, ahead, ..product }.write(
-                    cpu.isa(),
-                    &y,
-                    offset,
-                    Walk::line(rows, outputs),
-                )
-            };
-            let rows = Rows { start: offset, count: rows, step: outputs, len: columns.len() };
-            for activation in [activation, if gelu { Activation::Gelu } else { Activation::Identity }] {
-                // SAFETY: as above.
-                unsafe { activation.apply_to_rows(cpu.isa(), &y, rows) };
+                product.write(cpu.isa(), &y, rows.start, Walk::line(count, outputs));
+                finish.apply(cpu.isa(), &y, rows);
+                if gelu {
+                    Activation::Gelu.apply_to_rows(cpu.isa(), &y, rows);
+                }
             }
         });
     }

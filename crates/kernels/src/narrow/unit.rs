@@ -1,70 +1,88 @@
-//! The instructions that multiply bytes.
+//! The instructions that multiply narrow numbers.
 
 #[cfg(target_arch = "x86_64")]
 use super::vectors;
 use crate::Isa;
-use crate::tiles::{Factors, Operands, Ready, SIDE, Sums, TILE_ROW, Tiles};
+use crate::ahead::Streams;
+use crate::precision::Bf16Unit;
+use crate::tiles::{Factors, GROUP, Operands, Ready, SIDE, Tiles};
 
-/// One that this CPU has. All give the same, exact sums.
+/// The rows that a vector unit holds the sums of.
+pub(super) const TILE_ROWS: usize = 6;
+
+/// One that this CPU has. All those for bytes give the same, exact sums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unit {
-    Tiles(Tiles),
+    Tiles(Tiles, Factors),
+    /// AVX-512's dot products.
     #[cfg(target_arch = "x86_64")]
-    Vnni,
+    Vectors(Factors),
+    /// For bytes.
     #[cfg(target_arch = "x86_64")]
     Avx2,
 }
 
-/// Some rows of the input's windows, and a panel of weights.
-#[derive(Clone, Copy)]
-pub(super) struct Block<'a> {
-    /// In bytes or, if the unit [is wide](Unit::is_wide), in `i16`. There are whole [strips](Unit::strip).
-    pub a: &'a [u8],
-    /// From one row to the next, in elements. It is the depth in whole tiles, or more.
-    pub a_step: usize,
-    pub b: [&'a [u8]; 2],
-    pub depth: usize,
-    /// The sums of further columns may be left as they are.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
-    pub columns: usize,
-}
-
 impl Unit {
-    /// The fastest that goes with an instruction set.
-    pub(crate) fn of(isa: Isa) -> Self {
+    /// The fastest for bytes that goes with an instruction set.
+    pub(crate) fn for_bytes(isa: Isa) -> Self {
         if let Some(tiles) = isa.tiles() {
-            return Self::Tiles(tiles);
+            return Self::Tiles(tiles, Factors::Bytes);
         }
         #[cfg(target_arch = "x86_64")]
         if isa.has_avx() {
-            return if isa.has_avx512() && has_vnni() { Self::Vnni } else { Self::Avx2 };
+            return if isa.has_avx512() && has_vnni() { Self::Vectors(Factors::Bytes) } else { Self::Avx2 };
         }
-        Self::Tiles(Tiles::TWIN)
+        Self::Tiles(Tiles::TWIN, Factors::Bytes)
     }
 
+    /// The one for bf16, if that was asked for and is faster than `f32`.
+    pub(crate) fn for_bf16(isa: Isa) -> Option<Self> {
+        match isa.bf16()? {
+            Bf16Unit::Tiles(tiles) => Some(Self::Tiles(tiles, Factors::Bf16)),
+            #[cfg(target_arch = "x86_64")]
+            Bf16Unit::Vectors(_) => Some(Self::Vectors(Factors::Bf16)),
+            Bf16Unit::Floats => None,
+        }
+    }
+
+    /// Of one for bytes.
     pub(crate) fn name(self) -> &'static str {
         match self {
-            Self::Tiles(Tiles::TWIN) => "plain Rust",
-            Self::Tiles(_) => "AMX",
+            Self::Tiles(Tiles::TWIN, _) => "plain Rust",
+            Self::Tiles(..) => "AMX",
             #[cfg(target_arch = "x86_64")]
-            Self::Vnni => "AVX-512 VNNI",
+            Self::Vectors(_) => "AVX-512 VNNI",
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => "AVX2",
         }
     }
 
-    /// The rows that it takes at once.
-    pub(super) fn strip(self) -> usize {
+    pub(crate) fn has_tiles(self) -> bool {
+        matches!(self, Self::Tiles(..))
+    }
+
+    /// The rows that it takes are a multiple of this.
+    pub(crate) fn strip(self) -> usize {
         match self {
-            Self::Tiles(_) => SIDE,
+            Self::Tiles(..) => SIDE,
             #[cfg(target_arch = "x86_64")]
-            Self::Vnni => vectors::VNNI_ROWS,
+            Self::Vectors(_) => 1,
             #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => vectors::AVX2_ROWS,
+            Self::Avx2 => TILE_ROWS,
         }
     }
 
-    /// Whether it wants the input in 16 bits.
+    /// The rows whose sums are best finished together.
+    pub(super) fn piece(self) -> usize {
+        if self.has_tiles() { SIDE } else { 4 * TILE_ROWS }
+    }
+
+    /// Whether it reads nothing of `A` but the rows and groups that count.
+    pub(super) fn reads_any_rows(self) -> bool {
+        self.strip() == 1
+    }
+
+    /// Whether it wants the bytes of `A` as `i16`.
     pub(super) fn is_wide(self) -> bool {
         #[cfg(target_arch = "x86_64")]
         if self == Self::Avx2 {
@@ -73,37 +91,52 @@ impl Unit {
         false
     }
 
+    /// The bytes that a group takes in `A`.
+    pub(super) fn group_bytes(self) -> usize {
+        if self.is_wide() { 2 * GROUP } else { GROUP }
+    }
+
+    /// How often [`Unit::multiply`] moves its streams on, for so many rows and groups.
+    pub(crate) fn steps(self, rows: usize, groups: usize) -> usize {
+        if self.has_tiles() { rows.div_ceil(SIDE) * groups } else { rows.div_ceil(TILE_ROWS) * groups / 2 }
+    }
+
     /// What [`Unit::multiply`] needs on this thread.
-    pub(super) fn set_up(self) -> Ready {
+    pub(crate) fn set_up(self) -> Ready {
         match self {
-            Self::Tiles(tiles) => tiles.set_up(),
+            Self::Tiles(tiles, _) => tiles.set_up(),
             #[cfg(target_arch = "x86_64")]
             _ => Tiles::TWIN.set_up(),
         }
     }
 
-    /// Overwrites `sums`, which are whole strips.
-    pub(super) fn multiply(self, ready: &Ready, block: Block<'_>, sums: &mut [Sums]) {
-        let Block { a, a_step, b, depth, .. } = block;
+    /// Multiplies whole [strips](Unit::strip). Each row of `sums` lies `step` after the one before, and has room for a
+    /// whole panel.
+    pub(crate) fn multiply(
+        self,
+        ready: &Ready,
+        operands: Operands,
+        ahead: &mut Streams,
+        sums: &mut [f32],
+        step: usize,
+    ) {
         match self {
-            Self::Tiles(_) => {
-                for (strip, sums) in sums.as_chunks_mut().0.iter_mut().enumerate() {
-                    let a = &a[strip * SIDE * a_step..];
-                    ready.multiply(
-                        Factors::Bytes,
-                        Operands { a, a_step, b, tiles: depth.div_ceil(TILE_ROW) },
-                        sums,
-                    );
+            Self::Tiles(_, factors) => {
+                for top in (0..operands.rows).step_by(SIDE) {
+                    let strip = Operands { a: &operands.a[top * operands.a_step..], rows: SIDE, ..operands };
+                    (0..operands.groups).for_each(|_| ahead.step());
+                    ready.multiply(factors, strip, &mut sums[top * step..], step);
                 }
             }
             #[cfg(target_arch = "x86_64")]
             // SAFETY: the CPU has the instructions of any unit that is made.
-            Self::Vnni => unsafe { vectors::vnni(a, a_step, b, depth.div_ceil(4), sums) },
+            Self::Vectors(Factors::Bytes) => unsafe { vectors::vnni(operands, ahead, sums, step) },
             #[cfg(target_arch = "x86_64")]
             // SAFETY: as above.
-            Self::Avx2 => unsafe {
-                vectors::avx2(bytemuck::cast_slice(a), a_step, b, depth.div_ceil(4), block.columns, sums);
-            },
+            Self::Vectors(Factors::Bf16) => unsafe { vectors::bf16(operands, ahead, sums, step) },
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: as above.
+            Self::Avx2 => unsafe { vectors::avx2(operands, ahead, sums, step) },
         }
     }
 }
@@ -111,21 +144,12 @@ impl Unit {
 /// Whether the CPU has AVX-512 VNNI, and that computes what the tiles' twin does.
 #[cfg(target_arch = "x86_64")]
 fn has_vnni() -> bool {
-    use std::sync::OnceLock;
-
-    use crate::tiles::{TILE, noise};
-
-    static USABLE: OnceLock<bool> = OnceLock::new();
+    static USABLE: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
     *USABLE.get_or_init(|| {
-        let depth = 2 * TILE_ROW;
-        let sums = |unit: Unit| {
-            let a = noise(SIDE * depth, 1);
-            let b = [2, 3].map(|seed| noise(TILE * depth, seed));
-            let mut sums = [[-1; SIDE]; SIDE];
-            let block = Block { a: &a, a_step: depth, b: [&b[0], &b[1]], depth, columns: SIDE };
-            unit.multiply(&unit.set_up(), block, &mut sums);
-            sums
+        let unit = Unit::Vectors(Factors::Bytes);
+        let multiply = |operands: Operands, sums: &mut [f32], step| {
+            unit.multiply(&unit.set_up(), operands, &mut Streams::none(), sums, step);
         };
-        is_x86_feature_detected!("avx512vnni") && sums(Unit::Vnni) == sums(Unit::Tiles(Tiles::TWIN))
+        is_x86_feature_detected!("avx512vnni") && crate::tiles::agrees_with_the_twin(Factors::Bytes, multiply)
     })
 }

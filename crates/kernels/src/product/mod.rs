@@ -29,7 +29,7 @@ const SWEEP_DEPTH: usize = 256;
 /// The most rows in one sweep, so that their part of `C` stays in L2.
 const SWEEP_ROWS: usize = 240;
 /// The shortest sum that pays for packing in bf16.
-const MIN_BF16_DEPTH: usize = 32;
+pub(crate) const MIN_BF16_DEPTH: usize = 32;
 /// The most floats in an output that is taken to stay in the last cache.
 const CACHED: usize = 1 << 21;
 

@@ -6,34 +6,21 @@ use super::sweep::Sweep;
 use super::{PANEL, SWEEP_DEPTH};
 use crate::Isa;
 use crate::block::{BLOCK, each_block, lanes, load, padded, store};
+use crate::convert::{pair, to_bf16};
 use crate::scalar::relu;
-use crate::tiles::{Factors, Operands, SIDE, Sums, TILE, TILE_ROW, Tiles};
+use crate::tiles::{Factors, Operands, Row, SIDE, TILE, Tiles};
 use crate::transpose::transpose_into;
 
-/// The steps of depth in one tile.
-const TILE_DEPTH: usize = TILE_ROW / size_of::<u16>();
 const PAIRS: usize = SWEEP_DEPTH / 2;
 
 /// The operands in bf16. Beyond the depth they hold zeros, up to a whole tile.
 #[repr(C, align(64))]
 struct Packed {
     a: [[u16; SWEEP_DEPTH]; SIDE],
-    b: [[[u32; TILE]; PAIRS]; PANEL / TILE],
+    b: [Row; PAIRS],
     /// `A`'s pairs on their way, if its rows are what lies together.
     turned: [[u32; SIDE]; PAIRS],
-    sums: [Sums; SIDE],
-}
-
-/// The bits of the nearest bf16, and on a tie of the even one, in the upper half. A NaN stays one.
-#[inline(always)]
-fn rounded(value: f32) -> u32 {
-    let bits = value.to_bits();
-    if value.is_nan() { f32::NAN.to_bits() } else { bits + 0x7FFF + (bits >> 16 & 1) }
-}
-
-#[inline(always)]
-fn pair(even: f32, odd: f32) -> u32 {
-    rounded(even) >> 16 | rounded(odd) & 0xFFFF_0000
+    sums: [Row; SIDE],
 }
 
 /// Offsets that follow each other.
@@ -61,7 +48,7 @@ fn runs<'a>(offsets: &[usize], list: &'a mut [Run]) -> &'a [Run] {
 /// As for [`Sweep::run`].
 #[inline(never)]
 pub(super) unsafe fn run(isa: Isa, tiles: Tiles, sweep: &Sweep) {
-    // SAFETY: zeros are valid integers.
+    // SAFETY: zeros are valid numbers.
     let mut packed = unsafe { MaybeUninit::<Packed>::zeroed().assume_init() };
     let depth = sweep.depth.len();
     let mut depth_runs = [Run::default(); SWEEP_DEPTH];
@@ -82,17 +69,18 @@ pub(super) unsafe fn run(isa: Isa, tiles: Tiles, sweep: &Sweep) {
                         false => packed.take_a_along_rows(isa, sweep, a_rows, row_runs),
                     }
                 }
-                for column in (0..sweep.columns).step_by(SIDE) {
-                    let operands = Operands {
-                        a: bytemuck::cast_slice(packed.a.as_flattened()),
-                        a_step: size_of_val(&packed.a[0]),
-                        b: [0, 1].map(|half| bytemuck::cast_slice(&packed.b[column / TILE + half][..])),
-                        tiles: depth.div_ceil(TILE_DEPTH),
-                    };
-                    tiles.multiply(Factors::Bf16, operands, &mut packed.sums);
-                    // SAFETY: as above.
-                    unsafe { finish(sweep, c_rows, column, &packed.sums) };
-                }
+                let operands = Operands {
+                    a: bytemuck::cast_slice(packed.a.as_flattened()),
+                    a_step: size_of_val(&packed.a[0]),
+                    rows: SIDE,
+                    b: &packed.b,
+                    groups: depth.div_ceil(2),
+                    columns: sweep.columns,
+                    accumulate: false,
+                };
+                tiles.multiply(Factors::Bf16, operands, packed.sums.as_flattened_mut(), PANEL);
+                // SAFETY: as above.
+                unsafe { finish(sweep, c_rows, &packed.sums) };
             }
         },
     );
@@ -119,10 +107,11 @@ impl Packed {
                 let even = load(steps, tile * TILE, BLOCK);
                 let odd =
                     if steps.len() > width { load(steps, width + tile * TILE, BLOCK) } else { [0.0; BLOCK] };
-                self.b[tile][index] = lanes(
+                let pairs = lanes(
                     #[inline(always)]
-                    |i| pair(even[i], odd[i]),
+                    |i| f32::from_bits(pair(even[i], odd[i])),
                 );
+                store(&mut self.b[index], tile * TILE, BLOCK, pairs);
             }
         }
     }
@@ -134,7 +123,7 @@ impl Packed {
                 // SAFETY: a run of the depth, in one of the rows.
                 let from = unsafe { values(sweep, row + sweep.depth[usize::from(run.index)], run) };
                 for (to, &value) in to[run.index.into()..].iter_mut().zip(from) {
-                    *to = (rounded(value) >> 16) as u16;
+                    *to = to_bf16(value);
                 }
             }
         }
@@ -163,27 +152,26 @@ impl Packed {
     }
 }
 
-/// Writes a block of `C`, from this `column` on.
+/// Writes these rows of `C`.
 #[inline(always)]
-unsafe fn finish(sweep: &Sweep, rows: &[usize], column: usize, sums: &[Sums; SIDE]) {
-    let len = SIDE.min(sweep.columns - column);
+unsafe fn finish(sweep: &Sweep, rows: &[usize], sums: &[Row; SIDE]) {
     for (row, sums) in rows.iter().zip(sums) {
         each_block(
-            len,
+            sweep.columns,
             #[inline(always)]
             |start, len| {
-                let at = row + column + start;
+                let at = row + start;
                 let addend = match sweep.addend.is_null() {
                     true => [0.0; BLOCK],
                     // SAFETY: these columns of this row are the sweep's. The slice ends before the output's begins.
                     false => load(unsafe { std::slice::from_raw_parts(sweep.addend.add(at), len) }, 0, len),
                 };
                 let sums = load(sums, start, BLOCK);
-                let bias = load(sweep.bias, column + start, BLOCK);
+                let bias = load(sweep.bias, start, BLOCK);
                 let results = lanes(
                     #[inline(always)]
                     |i| {
-                        let result = f32::from_bits(sums[i] as u32) + bias[i] + addend[i];
+                        let result = sums[i] + bias[i] + addend[i];
                         if sweep.relu { relu(result) } else { result }
                     },
                 );

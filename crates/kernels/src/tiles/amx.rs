@@ -5,7 +5,8 @@ use std::arch::x86_64::{__cpuid, __cpuid_count};
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
-use super::{Factors, Operands, SIDE, Sums, TILE, TILE_ROW, noise, twin};
+use super::{Factors, Operands, Row, SIDE, TILE, TILE_ROW, agrees_with_the_twin};
+use crate::product::PANEL;
 
 /// AMX-BF16, AMX-TILE and AMX-INT8, in EDX of CPUID's leaf 7.
 const FEATURES: u32 = 1 << 22 | 1 << 24 | 1 << 25;
@@ -34,8 +35,14 @@ pub(super) fn is_usable() -> bool {
     static USABLE: OnceLock<bool> = OnceLock::new();
     *USABLE.get_or_init(|| {
         let is_there = __cpuid(0).eax >= 7 && __cpuid_count(7, 0).edx & FEATURES == FEATURES;
+        if !(is_there && is_allowed()) {
+            return false;
+        }
         // SAFETY: the CPU has the instructions, and Linux allows them.
-        is_there && is_allowed() && agrees_with_the_twin(&unsafe { Configured::new() })
+        let amx = unsafe { Configured::new() };
+        [Factors::Bytes, Factors::Bf16].into_iter().all(|factors| {
+            agrees_with_the_twin(factors, |operands, sums, step| amx.multiply(factors, operands, sums, step))
+        })
     })
 }
 
@@ -57,29 +64,6 @@ fn is_allowed() -> bool {
     result == 0
 }
 
-fn agrees_with_the_twin(amx: &Configured) -> bool {
-    const TILES: usize = 3;
-    const STEP: usize = (TILES + 1) * TILE_ROW;
-    [Factors::Bytes, Factors::Bf16].into_iter().all(|factors| {
-        let numbers = |len: usize, seed: u32| match factors {
-            Factors::Bytes => noise(len, seed),
-            // Sums of small whole numbers are exact in any order.
-            Factors::Bf16 => {
-                let bf16 = |byte: u8| ((f32::from(byte as i8).to_bits() >> 16) as u16).to_le_bytes();
-                noise(len / 2, seed).into_iter().flat_map(bf16).collect()
-            }
-        };
-        let a = numbers(SIDE * STEP, 1);
-        let b = [2, 3].map(|seed| numbers(TILES * TILE * TILE_ROW, seed));
-        let operands = Operands { a: &a, a_step: STEP, b: [&b[0], &b[1]], tiles: TILES };
-        let mut got = [[-1; SIDE]; SIDE];
-        let mut wanted = got;
-        amx.multiply(factors, operands, &mut got);
-        twin::multiply(factors, operands, &mut wanted);
-        got == wanted
-    })
-}
-
 /// This thread's tiles, set up. Dropping it frees the system from saving them at each switch of threads.
 pub(super) struct Configured(PhantomData<*const ()>);
 
@@ -92,49 +76,64 @@ impl Configured {
         Self(PhantomData)
     }
 
-    pub(super) fn multiply(&self, factors: Factors, operands: Operands<'_>, sums: &mut [Sums; SIDE]) {
-        let Operands { a, a_step, b, tiles } = operands;
-        let depth = tiles.strict_mul(TILE_ROW);
-        assert!(tiles > 0 && a_step.strict_mul(SIDE - 1).strict_add(depth) <= a.len());
-        assert!(b.iter().all(|b| depth.strict_mul(TILE) <= b.len()));
-        // Tiles cannot be operands of `asm!`, so the whole loop is one block.
+    pub(super) fn multiply(&self, factors: Factors, operands: Operands<'_>, sums: &mut [f32], step: usize) {
+        let Operands { a, a_step, b, groups, columns, accumulate, .. } = operands;
+        let tiles = groups.div_ceil(TILE);
+        assert!(a_step.strict_mul(SIDE - 1).strict_add(tiles.strict_mul(TILE_ROW)) <= a.len());
+        assert!(tiles * TILE <= b.len() && columns <= PANEL);
+        assert!(step.strict_mul(SIDE - 1).strict_add(PANEL) <= sums.len());
+        let sums = sums.as_mut_ptr();
+        // Tiles cannot be operands of `asm!`, so all that a block of sums goes through is one block.
         macro_rules! block {
-            ($dot:literal) => {
-                // SAFETY: the tiles are set up, the loop reads what was checked, and it writes all of `sums`.
+            ($dot:literal, $column:expr) => {
+                // SAFETY: the tiles are set up, and all that it reads and writes was checked.
                 unsafe {
                     asm!(
+                        "test {accumulate}, {accumulate}",
+                        "jz 2f",
+                        "tileloadd tmm0, [{top} + {sums_step}]",
+                        "tileloadd tmm1, [{top} + {sums_step} + 64]",
+                        "tileloadd tmm2, [{bottom} + {sums_step}]",
+                        "tileloadd tmm3, [{bottom} + {sums_step} + 64]",
+                        "jmp 3f",
+                        "2:",
                         "tilezero tmm0",
                         "tilezero tmm1",
                         "tilezero tmm2",
                         "tilezero tmm3",
-                        "2:",
+                        "3:",
+                        "test {tiles}, {tiles}",
+                        "jz 5f",
+                        "4:",
                         "tileloadd tmm4, [{upper} + {a_step}]",
-                        "tileloadd tmm6, [{left} + {b_step}]",
+                        "tileloadd tmm6, [{b} + {b_step}]",
                         concat!($dot, " tmm0, tmm4, tmm6"),
-                        "tileloadd tmm7, [{right} + {b_step}]",
+                        "tileloadd tmm7, [{b} + {b_step} + 64]",
                         concat!($dot, " tmm1, tmm4, tmm7"),
                         "tileloadd tmm5, [{lower} + {a_step}]",
                         concat!($dot, " tmm2, tmm5, tmm6"),
                         concat!($dot, " tmm3, tmm5, tmm7"),
                         "add {upper}, 64",
                         "add {lower}, 64",
-                        "add {left}, 1024",
-                        "add {right}, 1024",
+                        "add {b}, {b_tile}",
                         "dec {tiles}",
-                        "jnz 2b",
-                        "tilestored [{sums} + {sums_step}], tmm0",
-                        "tilestored [{sums} + {sums_step} + 64], tmm1",
-                        "tilestored [{sums} + {sums_step} + 2048], tmm2",
-                        "tilestored [{sums} + {sums_step} + 2112], tmm3",
+                        "jnz 4b",
+                        "5:",
+                        "tilestored [{top} + {sums_step}], tmm0",
+                        "tilestored [{top} + {sums_step} + 64], tmm1",
+                        "tilestored [{bottom} + {sums_step}], tmm2",
+                        "tilestored [{bottom} + {sums_step} + 64], tmm3",
                         upper = inout(reg) a.as_ptr() => _,
                         lower = inout(reg) a[TILE * a_step..].as_ptr() => _,
-                        left = inout(reg) b[0].as_ptr() => _,
-                        right = inout(reg) b[1].as_ptr() => _,
+                        b = inout(reg) b.as_ptr().cast::<f32>().wrapping_add($column) => _,
                         tiles = inout(reg) tiles => _,
                         a_step = in(reg) a_step,
-                        b_step = in(reg) TILE_ROW,
-                        sums = in(reg) sums.as_mut_ptr(),
-                        sums_step = in(reg) size_of::<Sums>(),
+                        b_step = in(reg) size_of::<Row>(),
+                        b_tile = const TILE * size_of::<Row>(),
+                        accumulate = in(reg) usize::from(accumulate),
+                        top = in(reg) sums.add($column),
+                        bottom = in(reg) sums.add(TILE * step + $column),
+                        sums_step = in(reg) step * size_of::<f32>(),
                         out("tmm0") _, out("tmm1") _, out("tmm2") _, out("tmm3") _,
                         out("tmm4") _, out("tmm5") _, out("tmm6") _, out("tmm7") _,
                         options(nostack),
@@ -142,9 +141,11 @@ impl Configured {
                 }
             };
         }
-        match factors {
-            Factors::Bytes => block!("tdpbusd"),
-            Factors::Bf16 => block!("tdpbf16ps"),
+        for column in (0..columns).step_by(SIDE) {
+            match factors {
+                Factors::Bytes => block!("tdpbusd", column),
+                Factors::Bf16 => block!("tdpbf16ps", column),
+            }
         }
     }
 }

@@ -4,35 +4,42 @@
 mod amx;
 mod twin;
 
-/// The rows of a tile, and the sums in one of its rows.
+use crate::product::PANEL;
+
+/// The bytes of depth that one instruction takes from a row or a column: four numbers, or two in bf16.
+pub(crate) const GROUP: usize = 4;
+/// The rows of a tile, and the sums or the groups in one of its rows.
 pub(crate) const TILE: usize = 16;
 /// The bytes in a tile's row.
-pub(crate) const TILE_ROW: usize = 64;
+pub(crate) const TILE_ROW: usize = TILE * GROUP;
 /// The rows and the columns of a block of sums, which is two tiles by two.
 pub(crate) const SIDE: usize = 2 * TILE;
 
-/// A row of a block: the bits of `i32` sums for bytes, and of `f32` sums for bf16.
-pub(crate) type Sums = [i32; SIDE];
+/// Four bytes for each column of a panel: a group of `B`, or a sum. Sums of bytes are the bits of an `i32`.
+pub(crate) type Row = [f32; PANEL];
 
-/// What a tile's four bytes are.
-#[derive(Clone, Copy, Debug)]
+/// What a group's bytes are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Factors {
     /// Unsigned in `A`, and signed in `B`.
     Bytes,
-    /// Two steps of depth.
     Bf16,
 }
 
-/// The operands of one block.
+/// Some rows of `A`, and a panel of `B`. For tiles, both go on with zeros up to a whole tile of depth.
 #[derive(Clone, Copy)]
 pub(crate) struct Operands<'a> {
-    /// [`SIDE`] rows, each `a_step` after the one before.
     pub a: &'a [u8],
+    /// The bytes from one row to the next.
     pub a_step: usize,
-    /// The left and the right [`TILE`] columns. Each row of one has four bytes of depth for each column.
-    pub b: [&'a [u8]; 2],
-    /// The depth, in tiles. It is not zero.
-    pub tiles: usize,
+    pub rows: usize,
+    /// A row for each group.
+    pub b: &'a [Row],
+    pub groups: usize,
+    /// The sums of further columns may become anything.
+    pub columns: usize,
+    /// Whether to add to the sums, and not overwrite them.
+    pub accumulate: bool,
 }
 
 /// What runs the tiles' instructions.
@@ -70,22 +77,53 @@ impl Tiles {
 }
 
 impl Ready {
-    /// Overwrites `sums` with `A · B`.
-    #[inline(always)]
-    pub(crate) fn multiply(&self, factors: Factors, operands: Operands<'_>, sums: &mut [Sums; SIDE]) {
+    /// Multiplies [`SIDE`] rows. Each row of `sums` lies `step` after the one before, and has room for a whole panel.
+    pub(crate) fn multiply(&self, factors: Factors, operands: Operands<'_>, sums: &mut [f32], step: usize) {
+        assert_eq!(operands.rows, SIDE);
         #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
         if let Some(amx) = &self.amx {
-            return amx.multiply(factors, operands, sums);
+            return amx.multiply(factors, operands, sums, step);
         }
-        twin::multiply(factors, operands, sums);
+        twin::multiply(factors, operands, sums, step);
     }
 }
 
-/// Bytes with no pattern, for the checks at first use.
+/// Whether `multiply` does what [`Ready::multiply`] does on the twin: the check at first use.
 #[cfg(target_arch = "x86_64")]
-pub(crate) fn noise(len: usize, seed: u32) -> Vec<u8> {
-    let states = std::iter::successors(Some(seed), |state| {
-        Some(state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223))
-    });
-    states.skip(1).take(len).map(|state| (state >> 24) as u8).collect()
+pub(crate) fn agrees_with_the_twin(factors: Factors, multiply: impl Fn(Operands, &mut [f32], usize)) -> bool {
+    const GROUPS: usize = 3 * TILE;
+    const A_STEP: usize = GROUPS * GROUP + TILE_ROW;
+    const STEP: usize = PANEL + TILE;
+
+    let mut state = 1_u32;
+    let mut next_byte = || {
+        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        (state >> 24) as u8
+    };
+    let mut next_group = |_| match factors {
+        Factors::Bytes => f32::from_ne_bytes([(); GROUP].map(|()| next_byte())),
+        // Sums of small whole numbers are exact in any order.
+        Factors::Bf16 => {
+            let [even, odd] = [(); 2].map(|()| f32::from(next_byte() as i8));
+            f32::from_bits(crate::convert::pair(even, odd))
+        }
+    };
+    let a: Vec<f32> = (0..SIDE * A_STEP / GROUP).map(&mut next_group).collect();
+    let b: Vec<f32> = (0..GROUPS * PANEL).map(&mut next_group).collect();
+    let mut got = vec![1.0; SIDE * STEP];
+    let mut wanted = got.clone();
+    [false, true].into_iter().all(|accumulate| {
+        let operands = Operands {
+            a: bytemuck::cast_slice(&a),
+            a_step: A_STEP,
+            rows: SIDE,
+            b: b.as_chunks().0,
+            groups: GROUPS,
+            columns: PANEL,
+            accumulate,
+        };
+        multiply(operands, &mut got, STEP);
+        twin::multiply(factors, operands, &mut wanted, STEP);
+        got.iter().zip(&wanted).all(|(got, wanted)| got.to_bits() == wanted.to_bits())
+    })
 }

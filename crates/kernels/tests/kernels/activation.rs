@@ -1,4 +1,4 @@
-use fatwood_kernels::{Activation, BatchNorm, Linear, scalar};
+use fatwood_kernels::{Activation, BatchNorm, Channels, Floats, FloatsMut, Linear, NormGradients, scalar};
 
 use crate::{assert_close, cpus, poisoned, random, rng};
 
@@ -53,14 +53,15 @@ fn batch_normalization_goes_back_through_each_in_place_or_not() {
             plain.backward(&cpu, [&x, &inner], statistics, &weight, want.each_mut().map(|row| &mut row[..]));
             for (given, dx) in [(Some(&dy[..]), poisoned(x.len())), (None, dy.clone())] {
                 let mut got = [vec![0.0; channels], vec![0.0; channels], dx];
-                let rows = got.each_mut().map(|row| &mut row[..]);
-                plain.activation(activation).backward_through_activation(
+                let [dw, db, dx] = &mut got;
+                let to = NormGradients { weight: dw, bias: db, input: FloatsMut::F32(dx) };
+                let rows = Channels { mean: &mean, variance: &variance, weight: &weight, bias: &bias };
+                plain.activation(activation).backward_mixed(
                     &cpu,
-                    &x,
-                    given,
-                    statistics,
-                    [&weight, &bias],
+                    Floats::F32(&x),
+                    given.map(Floats::F32),
                     rows,
+                    to,
                 );
                 for (got, want) in got.iter().zip(&want) {
                     assert_close(got, &crate::wide(want), &format!("{activation:?} on {cpu:?}"));

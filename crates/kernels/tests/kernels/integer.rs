@@ -1,8 +1,6 @@
 //! Scales are powers of two and the rest are whole numbers, so every result is exact.
 
-use fatwood_kernels::{
-    Activation, Cpu, Image, IntegerConv, Levels, PackedIntegers, Stored, StoredMut, Window,
-};
+use fatwood_kernels::{Activation, Cpu, Image, IntegerConv, Levels, PackedConv, Stored, StoredMut, Window};
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
 
@@ -53,9 +51,15 @@ impl Case {
             width: rng.random_range(1..12),
             channels: pick(rng, channels),
         };
-        let input = image(&[1, 3, 4, 17, 64, 65]);
+        let input = image(&[1, 3, 4, 17, 64, 65, 180]);
         let output = image(&[1, 7, 8, 17, 32, 33, 70]);
-        let mut pair = |choices: &[usize]| [pick(rng, choices), pick(rng, choices)];
+        // Every fifth is pointwise, and so reads its input in place.
+        let is_pointwise = rng.random_bool(0.2);
+        let output = if is_pointwise { Image { channels: output.channels, ..input } } else { output };
+        let mut pair = |choices: &[usize]| {
+            let choices = if is_pointwise { &choices[..1] } else { choices };
+            [pick(rng, choices), pick(rng, choices)]
+        };
         Self {
             size: pair(&[1, 1, 2, 3]),
             stride: pair(&[1, 1, 2]),
@@ -128,7 +132,7 @@ fn every_unit_gives_the_exact_result() {
         let [x_floats, addend_floats] =
             [&x, &addend].map(|bytes| bytes.iter().map(|&byte| grid.number(byte)).collect::<Vec<_>>());
         for cpu in &cpus {
-            let mut packed = PackedIntegers::default();
+            let mut packed = PackedConv::default();
             conv.pack(cpu, &weight, Some(&scale), Some(&bias), &mut packed);
             let mut y = poisoned(len);
             let term = case.has_addend.then_some(Stored::Floats(&addend_floats));
@@ -157,7 +161,7 @@ fn the_deepest_sum_of_the_largest_bytes_is_exact() {
     assert!(new(depth + 1).is_none());
     let conv = new(depth).unwrap();
     for cpu in cpus() {
-        let mut packed = PackedIntegers::default();
+        let mut packed = PackedConv::default();
         conv.pack(&cpu, &vec![-128.0; depth], None, None, &mut packed);
         let mut y = [0.0];
         conv.forward(

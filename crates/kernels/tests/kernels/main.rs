@@ -6,6 +6,7 @@ mod attention;
 mod average_pool;
 mod batch_norm;
 mod bf16;
+mod bf16_products;
 mod conv;
 mod elementwise;
 mod gelu;
@@ -15,6 +16,7 @@ mod integer;
 mod layer_norm;
 mod linear;
 mod max_pool;
+mod mixed;
 mod optimizers;
 mod pointwise;
 mod reduce;
@@ -22,12 +24,20 @@ mod strided;
 mod threads;
 mod tokens;
 
+use std::io::Write;
+
 use fatwood_kernels::{Cpu, Isa};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 fn cpus() -> Vec<Cpu> {
     Isa::available().into_iter().map(|isa| Cpu::with_threads(3).with_isa(isa)).collect()
+}
+
+/// Says so even when the test passes, which `eprintln!` would not.
+fn skipped(what: &str) {
+    let test = std::thread::current();
+    _ = writeln!(std::io::stderr(), "skipped in {}: {what}", test.name().unwrap_or_default());
 }
 
 fn rng(seed: u64) -> ChaCha8Rng {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fatwood_engine::{Bindings, PackedWeights, Program, Session};
-use fatwood_nn::{Cpu, Device, Offload, OffloadProgram, Profile};
+use fatwood_nn::{Cpu, Device, Offload, OffloadProgram, Precision, Profile};
 use rten_onnx::onnx::DataType;
 
 use crate::Value;
@@ -39,6 +39,7 @@ impl OnGpu {
 struct Compiled {
     inputs: Vec<Given>,
     outputs: Vec<(Vec<usize>, DataType)>,
+    precision: Precision,
     program: Program,
     offloaded: Option<OffloadProgram>,
 }
@@ -74,12 +75,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Compiled {
-    fn serves(&self, inputs: &[Value], outputs: usize) -> bool {
+    fn serves(&self, cpu: &Cpu, inputs: &[Value], outputs: usize) -> bool {
         let fits = |(given, value): (&Given, &Value)| {
             given.shape == value.shape()
                 && given.numbers.as_ref().is_none_or(|numbers| numbers == value.to_f64())
         };
-        self.outputs.len() == outputs && self.inputs.iter().zip(inputs).all(fits)
+        self.precision == cpu.precision()
+            && self.outputs.len() == outputs
+            && self.inputs.iter().zip(inputs).all(fits)
     }
 
     /// The outputs, from the numbers of those that have any.
@@ -112,7 +115,7 @@ impl Native {
         inputs: &[Value],
         outputs: usize,
     ) -> Result<Vec<Value<'static>>, Stop> {
-        let compiled = self.compiled(gpu, inputs, outputs)?;
+        let compiled = self.compiled(cpu, gpu, inputs, outputs)?;
         let is_fed = |(given, _): &(&Given, _)| given.numbers.is_none() && !given.shape.contains(&0);
         let fed = compiled.inputs.iter().zip(inputs).filter(is_fed);
         let floats = fed.map(|(_, value)| exact_floats(value)).collect::<Result<Vec<_>, _>>()?;
@@ -130,11 +133,17 @@ impl Native {
         Ok(outputs)
     }
 
-    fn compiled(&self, gpu: Option<&OnGpu>, inputs: &[Value], outputs: usize) -> Result<Arc<Compiled>, Stop> {
+    fn compiled(
+        &self,
+        cpu: &Cpu,
+        gpu: Option<&OnGpu>,
+        inputs: &[Value],
+        outputs: usize,
+    ) -> Result<Arc<Compiled>, Stop> {
         let mut programs = lock(gpu.map_or(&self.programs, |gpu| &gpu.programs));
-        let compiled = match programs.iter().position(|compiled| compiled.serves(inputs, outputs)) {
+        let compiled = match programs.iter().position(|compiled| compiled.serves(cpu, inputs, outputs)) {
             Some(index) => programs.remove(index),
-            None => self.compile(gpu, inputs, outputs)?.into(),
+            None => self.compile(cpu, gpu, inputs, outputs)?.into(),
         };
         if programs.len() == KEPT {
             programs.remove(0);
@@ -143,7 +152,13 @@ impl Native {
         Ok(compiled)
     }
 
-    fn compile(&self, gpu: Option<&OnGpu>, values: &[Value], outputs: usize) -> Result<Compiled, Stop> {
+    fn compile(
+        &self,
+        cpu: &Cpu,
+        gpu: Option<&OnGpu>,
+        values: &[Value],
+        outputs: usize,
+    ) -> Result<Compiled, Stop> {
         let ports = &self.model.inputs;
         let given = |(value, port): (&Value, &crate::file::Declared)| Given {
             shape: value.shape().into(),
@@ -159,8 +174,15 @@ impl Native {
                     Ok(imported) => {
                         let offloaded =
                             gpu.map(|gpu| gpu.offload.compile(imported.graph.clone())).transpose()?;
-                        let program = Program::for_inference(imported.graph)?;
-                        return Ok(Compiled { inputs, outputs: imported.outputs, program, offloaded });
+                        let program = Program::for_inference_on(imported.graph, cpu.isa())?;
+                        let precision = cpu.precision();
+                        return Ok(Compiled {
+                            inputs,
+                            outputs: imported.outputs,
+                            precision,
+                            program,
+                            offloaded,
+                        });
                     }
                     Err(Fault::Inputs(needed)) => needed,
                     Err(Fault::Unsupported(what)) => return Err(Stop::Lacks(what)),

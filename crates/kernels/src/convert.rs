@@ -1,0 +1,118 @@
+//! Between `f32` and bf16, a block at a time.
+//!
+//! The compiler does not vectorize the rounding, so this names the instructions. Every CPU on which bf16 is faster than
+//! `f32` has them; the plain way only serves the twin of AMX's tiles.
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
+
+use crate::Isa;
+use crate::block::{Block, each_block, load, store};
+
+/// The nearest bf16, and on a tie the even one. A NaN stays one.
+#[inline(always)]
+pub(crate) fn to_bf16(value: f32) -> u16 {
+    let bits = value.to_bits();
+    let rounded =
+        if value.is_nan() { f32::NAN.to_bits() } else { bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) };
+    (rounded >> 16) as u16
+}
+
+/// Two steps of depth, as a dot product reads them.
+#[inline(always)]
+pub(crate) fn pair(even: f32, odd: f32) -> u32 {
+    u32::from(to_bf16(even)) | u32::from(to_bf16(odd)) << 16
+}
+
+/// What converts. Inlined into [`Isa::run_converting`], it is known to the compiler and costs no branch.
+#[derive(Clone, Copy)]
+pub(crate) struct Converter {
+    /// Whether the CPU has AVX-512 BF16, which takes denormal numbers for zero.
+    #[cfg(target_arch = "x86_64")]
+    is_native: bool,
+}
+
+impl Isa {
+    /// [`Isa::run`] for code that reads or writes bf16.
+    #[inline(always)]
+    pub(crate) fn run_converting(self, work: impl FnOnce(Converter)) {
+        #[cfg(target_arch = "x86_64")]
+        if self.has_avx512() && is_x86_feature_detected!("avx512bf16") {
+            // SAFETY: the CPU has all of those instructions.
+            return unsafe { run_natively(work) };
+        }
+        self.run(
+            #[inline(always)]
+            || {
+                work(Converter {
+                    #[cfg(target_arch = "x86_64")]
+                    is_native: false,
+                });
+            },
+        );
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512bf16,avx512bw,avx512cd,avx512dq,avx512vl,bmi1,bmi2,fma,lzcnt,popcnt")]
+fn run_natively(work: impl FnOnce(Converter)) {
+    work(Converter { is_native: true });
+}
+
+impl Converter {
+    #[inline(always)]
+    pub(crate) fn round(self, block: Block) -> Block<u16> {
+        #[cfg(target_arch = "x86_64")]
+        if self.is_native {
+            // SAFETY: the CPU has the instruction, and the result is 16 numbers of 16 bits.
+            return unsafe {
+                std::mem::transmute::<__m256bh, Block<u16>>(_mm512_cvtneps_pbh(bytemuck::cast(block)))
+            };
+        }
+        plainly(block, to_bf16)
+    }
+
+    #[inline(always)]
+    pub(crate) fn widen(self, block: Block<u16>) -> Block {
+        #[cfg(target_arch = "x86_64")]
+        if self.is_native {
+            // SAFETY: the CPU has the instructions.
+            return bytemuck::cast(unsafe {
+                _mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(bytemuck::cast(block)))
+            });
+        }
+        plainly(block, |half| f32::from_bits(u32::from(half) << 16))
+    }
+
+    /// Lane `i` holds lane `i` of both, as [`pair`] does.
+    #[inline(always)]
+    pub(crate) fn interleave(self, even: Block<u16>, odd: Block<u16>) -> Block<u32> {
+        #[cfg(target_arch = "x86_64")]
+        if self.is_native {
+            // SAFETY: the CPU has the instructions.
+            return bytemuck::cast(unsafe {
+                _mm512_or_si512(_mm512_cvtepu16_epi32(bytemuck::cast(even)), bytemuck::cast(self.widen(odd)))
+            });
+        }
+        let [even, odd]: [Block<u32>; 2] = bytemuck::cast([self.widen(even), self.widen(odd)]);
+        std::array::from_fn(|i| even[i] >> 16 | odd[i])
+    }
+
+    /// Fills `to` from the start of `from`.
+    #[inline(always)]
+    pub(crate) fn round_into(self, from: &[f32], to: &mut [u16]) {
+        let from = &from[..to.len()];
+        each_block(
+            to.len(),
+            #[inline(always)]
+            |at, len| store(to, at, len, self.round(load(from, at, len))),
+        );
+    }
+}
+
+/// Kept out of the loops around it, which mostly run on `f32` where this is compiled in.
+#[cold]
+#[inline(never)]
+fn plainly<T, U>(block: Block<T>, convert: fn(T) -> U) -> Block<U> {
+    block.map(convert)
+}
