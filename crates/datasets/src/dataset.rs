@@ -1,11 +1,9 @@
 //! Labelled images in memory.
 
-use std::path::Path;
-
 use ndarray::{Array, Array1, ArrayD, ArrayViewD, Dimension};
 
 use crate::layout::{contiguous, rearrange};
-use crate::{Error, Layout, Result, formats, normalize};
+use crate::{Error, Layout, Result, normalize};
 
 /// A batch of images whose first axis counts the samples. Those that this crate returns are contiguous,
 /// in row order.
@@ -145,14 +143,5 @@ impl Dataset {
     /// If the images have neither 3 nor 4 axes.
     pub fn into_layout(self, layout: Layout) -> Result<Self> {
         Ok(Self { images: self.images.rearranged(self.layout, layout)?, layout, ..self })
-    }
-
-    /// Writes the arrays `images` and `labels` (as int64) to an uncompressed `.npz` file.
-    ///
-    /// # Errors
-    ///
-    /// If the file cannot be written. Its folder is then as it was before.
-    pub fn save_npz(&self, path: impl AsRef<Path>) -> Result<()> {
-        formats::npz::write(self, path.as_ref())
     }
 }

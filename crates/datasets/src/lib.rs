@@ -13,6 +13,8 @@ mod copies;
 mod dataset;
 mod error;
 mod formats;
+mod grouping;
+mod holdout;
 #[cfg(feature = "images")]
 mod info;
 mod io;
@@ -21,7 +23,16 @@ mod loader;
 mod named;
 mod names;
 mod normalize;
+mod random;
+mod reading;
 mod split;
+
+pub use fatwood_fetch::{Cached, Fetcher, Progress, Source};
+#[cfg(feature = "images")]
+pub use fatwood_images::{Bounds, Framing};
+#[cfg(feature = "images")]
+pub use fatwood_video_io::{Frame, Preprocess, Resize};
+pub use ndarray;
 
 pub use account::{Account, Reason, Skipped, Unit};
 pub use array::AnyArray;
@@ -33,17 +44,11 @@ pub use collection::{Collection, Object, Splits, Survey};
 pub use copies::{Copies, Twin};
 pub use dataset::{Dataset, Images};
 pub use error::{Error, ErrorKind, Result};
-pub use fatwood_fetch::{Cached, Fetcher, Progress, Source};
-#[cfg(feature = "images")]
-pub use fatwood_images::{Bounds, Framing};
-#[cfg(feature = "images")]
-pub use fatwood_video_io::{Frame, Preprocess, Resize};
 #[cfg(feature = "images")]
 pub use info::Info;
 pub use io::idx::read_idx;
 pub use layout::{Layout, to_layout};
 pub use loader::{Loader, load};
 pub use named::catalogue::names;
-pub use ndarray;
 pub use normalize::{Moments, normalize, normalize_with_moments};
 pub use split::Split;

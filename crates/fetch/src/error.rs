@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::Source;
-
-/// Why a file could not be fetched, or a [`Source`] or [`Check`](crate::Check) could not be made.
+/// Why a file could not be fetched, or a [`Source`](crate::Source) or [`Check`](crate::Check) could not be made.
 ///
 /// The message is complete: it names the file, and each source that was tried with its cause.
 #[derive(Debug)]
@@ -66,7 +64,7 @@ impl Error {
         Self { kind: fault.kind, destination: None, causes: vec![fault.message], status: None }
     }
 
-    pub(crate) fn asking(source: &Source, fault: Fault) -> Self {
+    pub(crate) fn asking(source: &impl fmt::Display, fault: Fault) -> Self {
         Self {
             kind: fault.kind,
             destination: None,
@@ -119,8 +117,8 @@ impl std::error::Error for Error {}
 pub(crate) enum Failure {
     /// Trouble on this machine, which no other source would cure.
     Local(Fault),
-    /// Every source, with its last fault.
-    Sources(Vec<(Source, Fault)>),
+    /// Every source's name, with its last fault.
+    Sources(Vec<(String, Fault)>),
 }
 
 impl From<Fault> for Failure {

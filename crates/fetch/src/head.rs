@@ -2,10 +2,7 @@
 
 use reqwest::header::HeaderMap;
 
-use crate::error::Fault;
-use crate::retry::Patience;
-use crate::transport::Transport;
-use crate::{Fetcher, Source};
+use crate::Source;
 
 const MAX_EXPLANATION_CHARS: usize = 400;
 
@@ -55,20 +52,5 @@ impl std::fmt::Debug for Head {
     // Headers may hold cookies and signed addresses.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Head").field("status", &self.status).finish_non_exhaustive()
-    }
-}
-
-/// The caller must be on a thread that runs no async runtime.
-pub(crate) fn ask(fetcher: &Fetcher, source: &Source) -> Result<Head, Fault> {
-    let transport = Transport::new(fetcher.network);
-    let mut patience = Patience::new(fetcher.retries, fetcher.backoff, 0);
-    loop {
-        let fault = match transport.head(source) {
-            Ok(head) => return Ok(head),
-            Err(fault) => fault,
-        };
-        let pause = patience.after(&fault, 0)?;
-        log::info!("{source}: {fault}; trying again in {pause:?}");
-        std::thread::sleep(pause);
     }
 }

@@ -3,7 +3,6 @@
 
 mod cached;
 mod check;
-mod download;
 mod error;
 mod fetcher;
 mod head;

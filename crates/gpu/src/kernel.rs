@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use crate::code::Slot;
+use crate::slot::Slot;
 
 /// The groups in a row of the grid. Devices allow 65,535.
 pub(crate) const GRID: u32 = 32_768;

@@ -7,10 +7,11 @@ use fatwood_graph::memory::{self, Place, Writes};
 use fatwood_graph::schedule::{Task, schedule};
 use fatwood_graph::{Graph, Node, Origin, Value, Variable, passes};
 
-use crate::code::{Builder, Content, Home, Launch, Placement, RowId, RowPages, Slot, Stage, Tensor};
+use crate::code::{Builder, Content, Home, Launch, Placement, RowPages, Stage, Tensor};
 use crate::device::Gpu;
 use crate::error::{Error, ErrorKind, mebibytes};
 use crate::kernels::{self, Site, loss, status, unpack, update};
+use crate::slot::{RowId, Slot};
 
 /// A graph that is ready to run on one GPU. It holds no weights and no activations.
 ///

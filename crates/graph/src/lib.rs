@@ -5,6 +5,7 @@ mod builder;
 mod error;
 mod graph;
 mod layout;
+mod levels;
 pub mod memory;
 mod node;
 pub mod ops;
@@ -14,10 +15,11 @@ pub mod schedule;
 mod value;
 mod window;
 
+pub use ndarray;
+
 pub use error::{Error, ErrorKind};
 pub use graph::Graph;
 pub use layout::{Layout, Span};
-pub use ndarray;
 pub use node::{Epilogue, Node, Source};
 pub use value::{DType, Origin, Port, Value, ValueId, Variable, element_count};
 pub use window::Window;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::layout::Layout;
-use crate::ops::Levels;
+use crate::levels::Levels;
 
 /// The most elements in a value, so that its bytes can be counted.
 const MAX_ELEMENTS: usize = usize::MAX / 16;

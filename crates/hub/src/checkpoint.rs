@@ -10,7 +10,7 @@ use fatwood_fetch::{Cached, Check, Request};
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::{Download, Hub, files};
+use crate::{Download, Hub, Weights, files};
 
 pub(crate) fn get(hub: &Hub, download: &Download) -> Result<PathBuf> {
     let name = download.name()?;
@@ -132,4 +132,25 @@ fn id(url: &str) -> String {
         Err(_) => Sha256::digest(url),
     };
     files::hex(&digest[..8])
+}
+
+impl Hub {
+    /// The path of a checkpoint, downloaded if need be. Give a URL, or a [`Download`] with options.
+    ///
+    /// A name like `resnet18-5c106cde.pth` carries the start of a SHA-256, which is checked on every call.
+    /// Decimal digits alone, as in `net-20240131.pth`, do not count as one.
+    ///
+    /// # Errors
+    /// If the URL is malformed, the download fails, or it gives nothing, a web page or the wrong hash.
+    pub fn download(&self, download: impl Into<Download>) -> Result<PathBuf, Error> {
+        get(self, &download.into())
+    }
+
+    /// The tensors of a checkpoint, [downloaded](Self::download) if need be.
+    ///
+    /// # Errors
+    /// As [`download`](Self::download), or if the file holds no weights.
+    pub fn load_state_dict_from_url(&self, download: impl Into<Download>) -> Result<Weights, Error> {
+        Weights::open(self.download(download)?).map_err(Error::weights)
+    }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use crate::settings::Settings;
-use crate::{Download, Error, Fetcher, HfModel, Progress, Weights, checkpoint, hubconf, repo};
+use crate::{Fetcher, Progress};
 
 /// Gets repositories, checkpoints and Hugging Face models, through the caches that Python uses.
 ///
@@ -129,62 +129,6 @@ impl Hub {
         let trim = |url: &str| url.trim_end_matches('/').to_owned();
         self.mirrors.push((trim(url_prefix.as_ref()), trim(replacement.as_ref())));
         self
-    }
-
-    /// The folder of `repo`, which is a local folder or GitHub's `owner/name[:ref]`, fetched if need be.
-    ///
-    /// # Errors
-    /// If the name is malformed, the archive cannot be fetched or unpacked, or the ref is a commit that may be a fork's.
-    pub fn repo(&self, repo: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        repo::locate(self, repo.as_ref())
-    }
-
-    /// The public callables of the repository's `hubconf.py`, sorted. The file is read, never run.
-    ///
-    /// Names that only running it would settle are left out, with a note in the log.
-    ///
-    /// # Errors
-    /// As [`repo`](Self::repo), or if `hubconf.py` is missing, or it or a file it needs is not valid Python.
-    pub fn list(&self, repo: impl AsRef<Path>) -> Result<Vec<String>, Error> {
-        let entries = hubconf::read(&self.repo(&repo)?)?;
-        entries.log_gaps();
-        Ok(entries.public().map(String::from).collect())
-    }
-
-    /// The docstring of an entry point with its indentation removed, or `None` if it has none.
-    ///
-    /// # Errors
-    /// As [`list`](Self::list), or if there is no such entry point.
-    pub fn help(&self, repo: impl AsRef<Path>, entry: impl AsRef<str>) -> Result<Option<String>, Error> {
-        hubconf::read(&self.repo(&repo)?)?.doc(entry.as_ref())
-    }
-
-    /// The path of a checkpoint, downloaded if need be. Give a URL, or a [`Download`] with options.
-    ///
-    /// A name like `resnet18-5c106cde.pth` carries the start of a SHA-256, which is checked on every call.
-    /// Decimal digits alone, as in `net-20240131.pth`, do not count as one.
-    ///
-    /// # Errors
-    /// If the URL is malformed, the download fails, or it gives nothing, a web page or the wrong hash.
-    pub fn download(&self, download: impl Into<Download>) -> Result<PathBuf, Error> {
-        checkpoint::get(self, &download.into())
-    }
-
-    /// The tensors of a checkpoint, [downloaded](Self::download) if need be.
-    ///
-    /// # Errors
-    /// As [`download`](Self::download), or if the file holds no weights.
-    pub fn load_state_dict_from_url(&self, download: impl Into<Download>) -> Result<Weights, Error> {
-        Weights::open(self.download(download)?).map_err(Error::weights)
-    }
-
-    /// The Hugging Face model `[hf:]owner/name[@revision]`. But for an [`update`](Self::update), no
-    /// request is made until a file is wanted.
-    ///
-    /// # Errors
-    /// If the name is malformed.
-    pub fn hf_model(&self, model: impl AsRef<str>) -> Result<HfModel, Error> {
-        HfModel::new(self, model.as_ref())
     }
 }
 

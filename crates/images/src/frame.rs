@@ -1,11 +1,10 @@
 //! A picture in memory.
 
 use std::fmt;
-use std::path::Path;
 
 use ndarray::{Array3, ArrayView3, ArrayViewMut3};
 
-use crate::{Decoder, Error, ErrorKind, Filter, Result, resize};
+use crate::{Error, ErrorKind, Result};
 
 /// The most pixels that one picture may have, read or resized: 2<sup>28</sup>, about 268 million.
 pub const MAX_PIXELS: usize = 1 << 28;
@@ -19,26 +18,6 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Decodes a JPEG, PNG, WebP, BMP, TIFF, GIF, Netpbm, HEIC or AVIF file, whatever its extension says.
-    ///
-    /// The orientation is applied, 16-bit samples are scaled, alpha is dropped and colour profiles are
-    /// ignored. An animation or a TIFF of several pages gives its first picture. [`Decoder`] has options.
-    ///
-    /// # Errors
-    /// If the file is unreadable, cut off, in another format, has more than [`MAX_PIXELS`], or does not fit
-    /// in memory. HEIC and AVIF need the system's libheif.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Decoder::new().open(path)
-    }
-
-    /// As [`open`](Self::open), for the `bytes` of a file.
-    ///
-    /// # Errors
-    /// As [`open`](Self::open).
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
-        Decoder::new().decode(bytes)
-    }
-
     pub(crate) fn decoded(pixels: Array3<u8>, stored_grey: bool) -> Self {
         Self { pixels, stored_grey }
     }
@@ -89,23 +68,6 @@ impl Frame {
     /// The pixels as H,W,3, in row order, without a copy.
     pub fn into_array(self) -> Array3<u8> {
         self.pixels
-    }
-
-    /// Resizes to `size` with antialiasing, as Pillow does, and keeps the `crop` pixels whose top left
-    /// corner is `origin`. Each pair is `[rows, columns]`.
-    ///
-    /// Only the part that is kept is computed, so `size` may be far larger than memory.
-    ///
-    /// # Errors
-    /// If the crop is empty, has more than [`MAX_PIXELS`], or does not lie within `size`.
-    pub fn resize_and_crop(
-        &self,
-        size: [usize; 2],
-        filter: Filter,
-        origin: [usize; 2],
-        crop: [usize; 2],
-    ) -> Result<Self> {
-        resize::resize_and_crop(self, size, filter, origin, crop)
     }
 
     /// On a grey ground of this `size`, with its top left `corner` at that row and column.

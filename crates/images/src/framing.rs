@@ -3,7 +3,7 @@
 use ndarray::Array3;
 use serde::{Deserialize, Serialize};
 
-use crate::settings::MAX_SIDE;
+use crate::preprocess::settings::MAX_SIDE;
 use crate::{Bounds, Error, Filter, Frame, Preprocess, Resize, Result, memory, resize};
 
 /// The size that a [`Framing`] gives a picture. Pairs are a height and a width.

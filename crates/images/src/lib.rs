@@ -15,7 +15,8 @@ mod memory;
 mod orientation;
 mod preprocess;
 mod resize;
-mod settings;
+
+pub use ndarray;
 
 pub use adjust::Adjustment;
 pub use bounds::{Bounds, suppress};
@@ -27,10 +28,9 @@ pub use frame::{Frame, MAX_PIXELS};
 pub use framing::{Fitted, Framing, Placement, Sizing};
 pub use list::{EXTENSIONS, is_image_path, list_frames};
 pub use marks::{Mark, draw_boxes};
-pub use ndarray;
 pub use preprocess::Preprocess;
+pub use preprocess::settings::{PreprocessBuilder, Resize, Rounding};
 pub use resize::Filter;
-pub use settings::{PreprocessBuilder, Resize, Rounding};
 
 /// What `fatwood-video-io` and `fatwood-datasets` build on. It may change in any version.
 #[doc(hidden)]

@@ -122,3 +122,22 @@ fn resample(source: &[u8], width: usize, rows: Span, columns: Span, algorithm: R
     Resizer::new().resize_typed(&source, &mut target, &options).map_err(Error::input)?;
     Ok(pixels)
 }
+
+impl Frame {
+    /// Resizes to `size` with antialiasing, as Pillow does, and keeps the `crop` pixels whose top left
+    /// corner is `origin`. Each pair is `[rows, columns]`.
+    ///
+    /// Only the part that is kept is computed, so `size` may be far larger than memory.
+    ///
+    /// # Errors
+    /// If the crop is empty, has more than [`MAX_PIXELS`], or does not lie within `size`.
+    pub fn resize_and_crop(
+        &self,
+        size: [usize; 2],
+        filter: Filter,
+        origin: [usize; 2],
+        crop: [usize; 2],
+    ) -> Result<Self> {
+        resize_and_crop(self, size, filter, origin, crop)
+    }
+}

@@ -219,9 +219,8 @@ impl BatchNorm {
         let inner = Inner { x, dy: dy.filter(|_| !is_costly), dx: &dx, rows: [mean, scale, bias], floor };
         let prepare = |run: Range<usize>| {
             // SAFETY: each run has its own task.
-            if let (Some((x, dy)), FloatsMut::F32(dx)) =
-                (on_the_way, unsafe { dx.part(run.start, run.len()) })
-            {
+            let dx = unsafe { dx.part(run.start, run.len()) };
+            if let (Some((x, dy)), FloatsMut::F32(dx)) = (on_the_way, dx) {
                 undo(&x[run.clone()], dy.map(|dy| &dy[run]), dx);
             }
         };

@@ -53,7 +53,9 @@ pub(crate) fn sum<const N: usize, const SOURCES: usize>(
                 // SAFETY: each task has its own partial sums.
                 let partial = unsafe { shared.part(task * N * columns, N * columns) };
                 // Copies that the loops keep in registers.
+                #[allow(clippy::redundant_locals)]
                 let terms = terms;
+                #[allow(clippy::redundant_locals)]
                 let sources = sources;
                 partial.fill(0.0);
                 let first = task * share;

@@ -8,21 +8,7 @@ use std::arch::x86_64::*;
 
 use crate::Isa;
 use crate::block::{Block, each_block, load, store};
-
-/// The nearest bf16, and on a tie the even one. A NaN stays one.
-#[inline(always)]
-pub(crate) fn to_bf16(value: f32) -> u16 {
-    let bits = value.to_bits();
-    let rounded =
-        if value.is_nan() { f32::NAN.to_bits() } else { bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) };
-    (rounded >> 16) as u16
-}
-
-/// Two steps of depth, as a dot product reads them.
-#[inline(always)]
-pub(crate) fn pair(even: f32, odd: f32) -> u32 {
-    u32::from(to_bf16(even)) | u32::from(to_bf16(odd)) << 16
-}
+use crate::math::to_bf16;
 
 /// What converts. Inlined into [`Isa::run_converting`], it is known to the compiler and costs no branch.
 #[derive(Clone, Copy)]

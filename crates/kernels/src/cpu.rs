@@ -3,7 +3,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::buffer::HUGE_PAGE;
-use crate::precision::Bf16Unit;
+use crate::isa::Bf16Unit;
 use crate::shared::Shared;
 use crate::threads::Threads;
 use crate::tiles::Tiles;

@@ -4,7 +4,6 @@ use std::str::FromStr;
 use pulp::{Arch, Scalar128b, Simd, WithSimd};
 
 use crate::Unsupported;
-use crate::precision::Bf16Unit;
 use crate::tiles::Tiles;
 
 /// An instruction set that this CPU has; no other can be named.
@@ -55,11 +54,6 @@ impl Isa {
     /// faster than those.
     pub fn bf16_instructions(self) -> &'static str {
         Bf16Unit::of(self).name()
-    }
-
-    /// What multiplies bytes: `AMX`, `AVX-512 VNNI`, `AVX2` or `plain Rust`.
-    pub fn int8_instructions(self) -> &'static str {
-        crate::narrow::Unit::for_bytes(self).name()
     }
 
     pub(crate) fn bf16(self) -> Option<Bf16Unit> {
@@ -139,4 +133,40 @@ impl FromStr for Isa {
 /// Lets a named closure have an attribute, which only an argument may.
 pub(crate) fn inlined<F>(closure: F) -> F {
     closure
+}
+
+/// What multiplies when bf16 is asked for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Bf16Unit {
+    Tiles(Tiles),
+    #[cfg(target_arch = "x86_64")]
+    Vectors(pulp::x86::V4),
+    Floats,
+}
+
+impl Bf16Unit {
+    /// The fastest that goes with an instruction set.
+    pub(crate) fn of(isa: Isa) -> Self {
+        if let Some(tiles) = isa.tiles() {
+            return Self::Tiles(tiles);
+        }
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) = isa.avx512() {
+            // On Intel's cores these instructions do no more in a cycle than those for `f32`, and packing comes on top.
+            let is_intel = std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Genu";
+            if is_x86_feature_detected!("avx512bf16") && !is_intel {
+                return Self::Vectors(simd);
+            }
+        }
+        Self::Floats
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Tiles(_) => "AMX",
+            #[cfg(target_arch = "x86_64")]
+            Self::Vectors(_) => "AVX-512 BF16",
+            Self::Floats => "f32 kernels",
+        }
+    }
 }

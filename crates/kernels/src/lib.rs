@@ -28,6 +28,7 @@ mod max_pool;
 mod narrow;
 mod optimizers;
 mod panels;
+mod parts;
 mod pointwise;
 mod precision;
 mod product;

@@ -62,6 +62,21 @@ pub(crate) fn sum_of(rows: [&[f32]; 2], term: impl Fn(f32, f32) -> f32) -> f32 {
     fold(rows, 0.0, term, |a, b| a + b)
 }
 
+/// The nearest bf16, and on a tie the even one. A NaN stays one.
+#[inline(always)]
+pub(crate) fn to_bf16(value: f32) -> u16 {
+    let bits = value.to_bits();
+    let rounded =
+        if value.is_nan() { f32::NAN.to_bits() } else { bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) };
+    (rounded >> 16) as u16
+}
+
+/// Two steps of depth, as a dot product reads them.
+#[inline(always)]
+pub(crate) fn pair(even: f32, odd: f32) -> u32 {
+    u32::from(to_bf16(even)) | u32::from(to_bf16(odd)) << 16
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

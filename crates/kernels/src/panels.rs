@@ -2,7 +2,8 @@
 
 use crate::Isa;
 use crate::block::{each_block, load, padded, store};
-use crate::product::{Addend, PANEL, Product, Walk, panel_columns};
+use crate::parts::{PANEL, panel_columns};
+use crate::product::{Addend, Product, Walk};
 use crate::shared::Shared;
 use crate::transpose::transpose_into;
 

@@ -85,7 +85,7 @@ mod avx {
     ) {
         assert!(rows >= 8 && columns >= 4 && (rows - 1).strict_mul(step).strict_add(columns) <= from.len());
         let mut table = [0; COLUMNS_AT_ONCE];
-        for part in crate::product::even_parts(columns, COLUMNS_AT_ONCE) {
+        for part in crate::parts::even_parts(columns, COLUMNS_AT_ONCE) {
             let table = &mut table[..part.len()];
             table.fill_with(|| {
                 places

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use fatwood_hub::Hub;
 use fatwood_nn::{Cpu, Device};
 use fatwood_video_io::Frame;
 use ndarray::{Array1, Array2, ArrayView4, Axis};
@@ -45,27 +44,7 @@ impl Embeddings {
     }
 }
 
-/// Scales each row to a length of 1, so that the product of two is their cosine. A row of zeros stays.
-pub fn to_unit_length(features: &mut Array2<f32>) {
-    for mut row in features.outer_iter_mut() {
-        let length = row.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
-        if length > 0.0 {
-            row.mapv_inplace(|value| (f64::from(value) / length) as f32);
-        }
-    }
-}
-
 impl Embedder {
-    /// Opens whatever [`Classifier::open`] does.
-    pub fn open(model: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::open_with(model, &Hub::new())
-    }
-
-    /// [`Embedder::open`] with this hub's cache, endpoint and progress callback.
-    pub fn open_with(model: impl AsRef<Path>, hub: &Hub) -> Result<Self, Error> {
-        Self::new(Classifier::open_with(model, hub)?)
-    }
-
     /// The features are what the classifier's last layer takes or, if it is a backbone or an ONNX file that does not
     /// end in a linear layer, what it gives.
     pub fn new(classifier: Classifier) -> Result<Self, Error> {

@@ -2,6 +2,7 @@
 // Not `forbid`, which ndarray's `s!` cannot be used under.
 #![deny(unsafe_code)]
 
+mod answer_options;
 mod answers;
 mod architectures;
 mod batch;
@@ -23,26 +24,30 @@ mod prediction;
 mod predictor;
 mod pretrained;
 mod problem;
+mod regularizing;
 mod runner;
 mod search;
 mod timing;
+mod torchvision;
 mod tuning;
-mod unfinished;
+mod unit_length;
 mod words;
 
-pub use answers::{Answer, AnswerFormat, AnswerOptions, Answers, Segment, Tally};
-pub use architectures::{Architecture, convnet, mlp};
-pub use changes::PreprocessChanges;
-pub use checkpoint::Checkpoint;
-pub use classifier::Classifier;
-pub use detector::{BoxDecoder, BoxLoss, BoxRecall, Detection, Detector};
-pub use embedding::{Embedder, Embeddings, to_unit_length};
-pub use error::{Error, ErrorKind};
 pub use fatwood_images::Bounds;
 #[cfg(feature = "onnx")]
 pub use fatwood_onnx::Quantization;
 pub use fatwood_onnx::{Port, Value};
 pub use fatwood_video_io::Preprocess;
+
+pub use answer_options::AnswerOptions;
+pub use answers::{Answer, AnswerFormat, Answers, Segment, Tally};
+pub use architectures::{Architecture, convnet, mlp};
+pub use changes::PreprocessChanges;
+pub use checkpoint::Checkpoint;
+pub use classifier::Classifier;
+pub use detector::{BoxDecoder, BoxLoss, BoxRecall, Detection, Detector};
+pub use embedding::{Embedder, Embeddings};
+pub use error::{Error, ErrorKind};
 pub use inputs::{Inputs, Origin};
 pub use labelling::Labelling;
 pub use lines::read_lines;
@@ -59,4 +64,5 @@ pub use runner::Ran;
 pub use runner::Runner;
 pub use search::{Found, Hit, Query, Search, SearchProgress};
 pub use timing::StepTime;
+pub use unit_length::to_unit_length;
 pub use words::TextEmbedder;

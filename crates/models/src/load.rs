@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::Classifier;
 use crate::error::{Error, ErrorKind};
-use crate::pretrained::torchvision::Native;
+use crate::torchvision::Native;
 
 /// The side of the pictures that a graph takes, unless it is told another shape.
 const DEFAULT_SIDE: usize = 224;

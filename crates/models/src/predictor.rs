@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use fatwood_images::{Fitted, Frame};
 use fatwood_nn::{Cpu, Device, Profile};
 
+use crate::answers::Answers;
+use crate::detector::tuning::over;
 use crate::engine::Engine;
-use crate::{Answer, AnswerOptions, Classifier, Detector, Error, ErrorKind, Runner, batch};
+use crate::{Answer, AnswerOptions, Classifier, Detector, Error, ErrorKind, Inputs, Runner, batch};
 
 /// A model of pictures, whatever it says of them. [`Open::predictor`](crate::Open::predictor) gives one.
 #[derive(Clone, Debug)]
@@ -197,6 +199,42 @@ impl TryFrom<Predictor> for Detector {
                 let fault = Error::new(ErrorKind::Unsupported, "this is a classifier, which gives no boxes");
                 Err(fault.at(model.name.unwrap_or_else(|| PathBuf::from("the model")).display()))
             }
+        }
+    }
+}
+
+impl Predictor {
+    /// A detector to train on these classes, which shows its network inputs of this height and width.
+    ///
+    /// A classifier gives its layers before the pooling to an FCOS: a feature pyramid and a dense head, drawn from `seed`.
+    /// Its sides are rounded up to multiples of 32. A detector gets a new layer for the classes, unless they are its own.
+    ///
+    /// # Errors
+    /// If the model is an ONNX file, or a classifier with no images at an 8th, a 16th and a 32nd of its input.
+    pub fn into_detector(
+        self,
+        labels: impl IntoIterator<Item = impl Into<String>>,
+        size: [usize; 2],
+        seed: u64,
+    ) -> Result<Detector, Error> {
+        let labels: Vec<String> = labels.into_iter().map(Into::into).collect();
+        if labels.is_empty() {
+            return Err(Error::new(ErrorKind::Config, "a detector needs a class"));
+        }
+        match self {
+            Self::Classifier(model) => over(model, labels, size, seed),
+            Self::Detector(model) => model.for_classes(labels, size, seed),
+        }
+    }
+}
+
+impl Predictor {
+    /// This is `fatwood predict`: a [classifier's](crate::Classifier::answer_all) or a
+    /// [detector's](crate::Detector::answer_all) answers for all of `inputs`.
+    pub fn answer_all(&self, inputs: &Inputs, options: &AnswerOptions) -> Result<Answers<'_>, Error> {
+        match self {
+            Self::Classifier(model) => model.answer_all(inputs, options),
+            Self::Detector(model) => model.answer_all(inputs, options),
         }
     }
 }

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use fatwood_nn::Network;
+use fatwood_run_folder::{MODEL, TUNED};
 use fatwood_trainer::Model;
 
 use crate::architectures::with_head;
 use crate::engine::Engine;
-use crate::onnx::TUNED;
 #[cfg(feature = "onnx")]
 use crate::onnx::tuned;
 use crate::pretrained::Card;
@@ -142,7 +142,7 @@ impl Classifier {
         #[cfg(feature = "onnx")]
         if self.tunable.is_some() {
             self.export(file)?;
-            return Ok(self.network()?.save(folder.as_ref().join("model.safetensors"))?);
+            return Ok(self.network()?.save(folder.as_ref().join(MODEL))?);
         }
         if self.reads_words() {
             let fault = "no folder of transformers' holds labels in words, or one tower alone; export the model to ONNX";
@@ -159,7 +159,7 @@ impl Classifier {
         if file.exists() {
             fs::remove_file(&file).map_err(|error| Error::new(ErrorKind::Files, error).at(file.display()))?;
         }
-        Ok(self.network()?.save(folder.as_ref().join("model.safetensors"))?)
+        Ok(self.network()?.save(folder.as_ref().join(MODEL))?)
     }
 
     pub(crate) fn with_card(mut self, card: Card) -> Self {

@@ -6,6 +6,7 @@ use std::path::Path;
 use fatwood_models::Classifier;
 use fatwood_nn::Network;
 use fatwood_nn::ndarray::{Array2, ArrayD};
+use fatwood_run_folder::MODEL;
 use fatwood_trainer::Model;
 
 use crate::Task;
@@ -13,7 +14,8 @@ use crate::error::{Error, ErrorKind};
 use crate::evaluation::MAX_KEPT;
 use crate::evaluation::statistics::mean;
 use crate::event::Watcher;
-use crate::feed::{Feed, Logits};
+use crate::feed::Feed;
+use crate::logits::Logits;
 use crate::output::check_output;
 
 /// The temperatures that are searched.
@@ -106,7 +108,7 @@ pub(crate) fn check_copy(out: &Path, inputs: &[&Path]) -> Result<(), Error> {
     if out.exists() && !out.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
         return Err(ErrorKind::Folder.at(out, "is taken; name a new folder, or an .onnx file"));
     }
-    check_output(&out.join(crate::folder::MODEL), &[])
+    check_output(&out.join(MODEL), &[])
 }
 
 /// Saves or exports `model` with this `temperature`, and returns it so.

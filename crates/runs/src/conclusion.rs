@@ -1,16 +1,17 @@
 //! What follows the last epoch: the kept weights are calibrated and tested, and the report is written.
 
 use fatwood_nn::Network;
+use fatwood_run_folder::REPORT;
 
 use crate::error::Error;
 use crate::event::Watcher;
-use crate::feed::{Feed, Logits};
-use crate::folder::{self, REPORT};
+use crate::feed::Feed;
 use crate::journal::Journal;
+use crate::logits::Logits;
 use crate::metrics::Line;
 use crate::report::{Report, Scored, Smoothing, maps_within};
 use crate::setup::Feeds;
-use crate::{Evaluation, Freeze, Task, calibration};
+use crate::{Evaluation, Freeze, Task, calibration, files};
 
 /// `validated` is the validation of the weights in `head`, if it is at hand.
 pub(crate) fn conclude(
@@ -52,9 +53,9 @@ pub(crate) fn conclude(
         splits.into_iter().filter_map(|(feed, done, name)| Some((feed.as_ref()?, done.as_ref()?, name)));
     let maps = maps_within(passes(&feeds.train, journal));
     let logits = &mut Logits::Parts(backbone, head);
-    let mut scored = splits
-        .next()
-        .map(|(feed, done, name)| Scored::new(&feed.samples, done, name).with_maps(feed, logits, maps));
+    let mut scored = splits.next().map(|(feed, done, name)| {
+        Scored::new(&feed.samples, done, name).with_maps(|sample| feed.as_seen(sample), logits, maps)
+    });
     if let Some((scored, (feed, done, name))) = scored.as_mut().zip(splits.next()) {
         scored.add_suspects(&feed.samples, &done.suspects, name);
     }
@@ -80,7 +81,7 @@ pub(crate) fn conclude(
         }),
         scored: scored.map(|scored| (scored.evaluation.score, task.sections(&scored))),
     };
-    folder::write(&path, &report.html())
+    files::write(&path, &report.html())
 }
 
 /// About how many forward passes of one picture the training has cost.

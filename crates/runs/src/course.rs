@@ -3,11 +3,12 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use fatwood_run_folder::{METRICS, MODEL, RECORD};
 use serde_json::{Value, json};
 
 use crate::Training;
 use crate::error::{Error, ErrorKind};
-use crate::folder::{self, METRICS, MODEL, RECORD, failed};
+use crate::files::{self, failed};
 use crate::metrics::{History, Line};
 use crate::record::Record;
 
@@ -109,7 +110,7 @@ impl Course {
         let mut earlier = record["earlier_ends"].as_array().cloned().unwrap_or_default();
         earlier.push(json!({"until_step": step, "epochs": epochs, "patience": patience}));
         record["earlier_ends"] = earlier.into();
-        folder::write(&path, &format!("{record:#}\n"))?;
+        files::write(&path, &format!("{record:#}\n"))?;
         self.recorded = Some((settings.epochs, settings.patience));
         Ok(())
     }

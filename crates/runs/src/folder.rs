@@ -8,35 +8,16 @@ use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use fatwood_files::{check_apart, check_writable, is_unfinished};
+use fatwood_run_folder::{
+    CHECKPOINT, FILES, HELD_OUT, METRICS, MODEL, RECORD, REPLACED, REPLACED_WEIGHTS, best_epoch, best_name,
+};
 
-use crate::Training;
 use crate::error::{Error, ErrorKind};
+use crate::files::{failed, write};
 use crate::metrics::Line;
 use crate::record::Record;
-use crate::replaced::{self, REPLACED, REPLACED_WEIGHTS};
+use crate::{Training, replaced};
 
-pub(crate) const RECORD: &str = "run.json";
-pub(crate) const METRICS: &str = "metrics.jsonl";
-pub(crate) const CHECKPOINT: &str = "checkpoint.safetensors";
-pub(crate) const MODEL: &str = "model.safetensors";
-pub(crate) const REPORT: &str = "report.html";
-pub(crate) const CONFIG: &str = "config.json";
-/// The samples that the run validates on.
-const HELD_OUT: &str = "held-out.txt";
-/// The whole model, if it came from an ONNX file.
-pub(crate) const TUNED: &str = "model.tuned.onnx";
-pub(crate) const FILES: [&str; 10] = [
-    CHECKPOINT,
-    MODEL,
-    REPORT,
-    CONFIG,
-    TUNED,
-    "preprocessor_config.json",
-    "processor_config.json",
-    HELD_OUT,
-    METRICS,
-    RECORD,
-];
 /// Where a run goes if no folder is named.
 const RUNS: &str = "runs";
 
@@ -157,7 +138,7 @@ impl Folder {
 
     /// The file that holds the weights with which an epoch ended, while that is the best so far.
     pub(crate) fn best(&self, epoch: usize) -> PathBuf {
-        self.file(&format!("checkpoint-best-{epoch}.safetensors"))
+        self.file(&best_name(epoch))
     }
 
     /// Removes the [`Folder::best`] files of all other epochs.
@@ -193,7 +174,7 @@ fn check_free(out: &Path, settings: &Training) -> Result<(), Error> {
     }
     // A run that died before it wrote its settings leaves empty metrics.
     let taken = |name: &&str| out.join(name).metadata().is_ok_and(|file| file.len() > 0 || *name != METRICS);
-    let Some(name) = FILES.into_iter().find(taken) else {
+    let Some(name) = FILES.iter().copied().find(taken) else {
         return Ok(());
     };
     let unfinished = out.join(RECORD).exists() && !out.join(MODEL).exists();
@@ -224,24 +205,11 @@ fn check_room(folder: &Path) -> Result<(), Error> {
     check_writable(folder.join(CHECKPOINT)).map_err(failed(folder))
 }
 
-/// The epoch in the name of a [`Folder::best`] file.
-fn best_epoch(name: &str) -> Option<usize> {
-    name.strip_prefix("checkpoint-best-")?.strip_suffix(".safetensors")?.parse().ok()
-}
-
 /// Whether version 0.1.0 gave this name to a file that it was writing.
 fn was_temporary(name: &str) -> bool {
     let parts = name.strip_prefix('.').and_then(|name| name.rsplit_once('.'));
     name.starts_with(".weights-") && name.ends_with(".tmp")
         || parts.is_some_and(|(of, end)| FILES.contains(&of) && end.len() == 6)
-}
-
-pub(crate) fn write(path: &Path, text: &str) -> Result<(), Error> {
-    fatwood_files::write(path, text).map_err(failed(path))
-}
-
-pub(crate) fn failed(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| ErrorKind::Folder.at(path, error)
 }
 
 /// Creates `runs/MODEL-DATA`, or `runs/MODEL-DATA-2` if that exists, and so on.

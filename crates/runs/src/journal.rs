@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use fatwood_nn::{Network, Weights};
+use fatwood_run_folder::{CHECKPOINT, METRICS, MODEL, RECORD};
 
-use crate::Training;
 use crate::course::Course;
 use crate::doubts::Doubts;
 use crate::error::{Error, ErrorKind};
-use crate::folder::{CHECKPOINT, Folder, METRICS, MODEL, RECORD};
+use crate::folder::Folder;
 use crate::metrics::{History, Line};
 use crate::record::Record;
 use crate::settings::Loop;
-use crate::{calibration, replaced};
+use crate::{Training, calibration, replaced};
 
 /// The checkpoint's note of how long `metrics.jsonl` was.
 const LOGGED: &str = "metrics_bytes";

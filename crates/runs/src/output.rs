@@ -4,14 +4,15 @@ use std::io;
 use std::path::Path;
 
 use fatwood_files::{check_apart, check_writable};
+use fatwood_run_folder::{FILES, RECORD};
 
 use crate::error::Error;
-use crate::folder::{FILES, RECORD, failed};
+use crate::files::failed;
 
 /// Whether `path` is, or is a link to, one of the files that make up a run folder. Only training should replace those.
 pub fn is_run_file(path: impl AsRef<Path>) -> bool {
     path.as_ref().canonicalize().is_ok_and(|path| {
-        path.with_file_name(RECORD).exists() && FILES.into_iter().any(|name| path.ends_with(name))
+        path.with_file_name(RECORD).exists() && FILES.iter().copied().any(|name| path.ends_with(name))
     })
 }
 

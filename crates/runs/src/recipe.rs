@@ -5,7 +5,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use fatwood_files::printable;
 
-use crate::journal::Journal;
+use crate::record::Record;
 use crate::{Freeze, ScheduleKind, Training};
 
 /// The most classes that are named.
@@ -33,8 +33,7 @@ impl UnwindSafe for Recipe {}
 impl RefUnwindSafe for Recipe {}
 
 impl Recipe {
-    pub(crate) fn new(journal: &Journal, asked: &Training, tuning: bool) -> Self {
-        let record = &journal.record;
+    pub(crate) fn new(record: &Record, asked: &Training, tuning: bool, finishes: bool) -> Self {
         let settings = &record.settings;
         let pretrained = record.first_weights.is_some();
         let tunes_all = tuning && settings.freeze == Freeze::None;
@@ -58,7 +57,7 @@ impl Recipe {
             pretrained,
             input_shape: record.input_shape.clone(),
             classes: record.classes.clone(),
-            finishes: journal.course.finishes,
+            finishes,
             turned_off: parts
                 .into_iter()
                 .filter(|&(is_off, _)| is_off && asked.lr.is_some())

@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use fatwood_datasets::Framing;
+use fatwood_run_folder::FORMAT;
 use fatwood_video_io::{Preprocess, read_config};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Training;
 use crate::error::{Error, ErrorKind};
-use crate::holdout::HeldOut;
+use crate::held_out::HeldOut;
 use crate::settings::FIRST_EDITION;
-
-/// Goes up when a reader of the folder would have to change. `fatwood_models` checks it too.
-pub(crate) const FORMAT: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Record {

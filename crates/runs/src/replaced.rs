@@ -1,18 +1,13 @@
 //! What `overwrite`, or more epochs, do with the run that is in the folder. Nothing of worth goes before the new run has ended well.
 
-use std::fs;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use fatwood_files::replace_entry;
+use fatwood_run_folder::{CHECKPOINT, CONFIG, FILES, METRICS, MODEL, RECORD, REPLACED, REPLACED_WEIGHTS};
 
 use crate::error::Error;
-use crate::folder::{CHECKPOINT, CONFIG, FILES, METRICS, MODEL, RECORD, failed};
-
-/// The folder in which a finished run waits, whole. `fatwood_models` points to it too.
-pub(crate) const REPLACED: &str = "replaced";
-/// The checkpoint of an unfinished run. Version 0.1.0 put a finished run's weights here as well.
-pub(crate) const REPLACED_WEIGHTS: &str = "replaced.safetensors";
+use crate::files::failed;
 
 /// Clears `folder` for a new run, but for its metrics and record, which that run rewrites.
 pub(crate) fn set_aside(folder: &Path) -> Result<(), Error> {
@@ -22,7 +17,7 @@ pub(crate) fn set_aside(folder: &Path) -> Result<(), Error> {
         let checkpoint = folder.join(CHECKPOINT);
         fs::rename(&checkpoint, folder.join(REPLACED_WEIGHTS)).map_err(failed(&checkpoint))?;
     }
-    for name in FILES.into_iter().filter(|&name| has(name) && ![METRICS, RECORD].contains(&name)) {
+    for name in FILES.iter().copied().filter(|&name| has(name) && ![METRICS, RECORD].contains(&name)) {
         fs::remove_file(folder.join(name)).map_err(failed(&folder.join(name)))?;
     }
     Ok(())
@@ -41,7 +36,7 @@ pub(crate) fn set_model_aside(folder: &Path) -> Result<(), Error> {
     }
     // A model that fatwood did not save may have its weights under another name, which stay where they are.
     if has(MODEL) || has(CONFIG) && !has(RECORD) {
-        for name in FILES.into_iter().filter(|&name| has(name) && ![MODEL, CHECKPOINT].contains(&name)) {
+        for name in FILES.iter().copied().filter(|&name| has(name) && ![MODEL, CHECKPOINT].contains(&name)) {
             copy(&folder.join(name), &aside.join(name)).map_err(failed(&aside.join(name)))?;
         }
     }
@@ -56,7 +51,7 @@ pub(crate) fn set_model_aside(folder: &Path) -> Result<(), Error> {
 /// A file that cannot be removed does no harm.
 pub(crate) fn discard(folder: &Path) {
     let aside = folder.join(REPLACED);
-    for name in FILES {
+    for &name in FILES {
         if let Ok(old) = aside.join(name).metadata() {
             _ = fs::set_permissions(folder.join(name), old.permissions());
         }
@@ -67,7 +62,7 @@ pub(crate) fn discard(folder: &Path) {
 
 /// Removes a run's own files, and its folder unless someone has put others there.
 fn remove_run(folder: &Path) {
-    for name in FILES {
+    for &name in FILES {
         _ = fs::remove_file(folder.join(name));
     }
     _ = fs::remove_dir(folder);

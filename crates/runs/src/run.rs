@@ -4,13 +4,14 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use fatwood_nn::{Network, Profile};
+use fatwood_run_folder::{MODEL, REPORT};
 
 use crate::conclusion::conclude;
 use crate::course::Course;
 use crate::epochs::Epochs;
 use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
-use crate::folder::{Folder, MODEL, REPORT};
+use crate::folder::Folder;
 use crate::journal::Journal;
 use crate::setup::{Feeds, Setup};
 use crate::subject::Subject;
@@ -60,7 +61,8 @@ impl Training {
         let mut journal = Journal::new(record, reopened, course)?;
         journal.course.redirect(&mut journal.record.settings, self, setup.data.validation.is_some())?;
         let trained = (!journal.read_finished()?).then(|| {
-            watcher.tell(Event::Recipe(&Recipe::new(&journal, self, setup.data.tuning)))?;
+            let recipe = Recipe::new(&journal.record, self, setup.data.tuning, journal.course.finishes);
+            watcher.tell(Event::Recipe(&recipe))?;
             train(setup, &mut journal, &mut watcher)
         });
         let profile = trained.transpose().map_err(|error| journal.explain(error))?;

@@ -4,6 +4,7 @@ use fatwood_datasets::{Augment, Collection};
 use fatwood_models::Detector;
 use fatwood_nn::Network;
 use fatwood_nn::ndarray::ArrayD;
+use fatwood_run_folder::{FORMAT, RECORD};
 use fatwood_trainer::{Mode, Model};
 
 use crate::data::{Data, is_floats, sample_shape};
@@ -11,9 +12,8 @@ use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
 use crate::feed::{Feed, Preparation};
 use crate::filters::has_long_filters;
-use crate::folder::RECORD;
 use crate::holdout::listing;
-use crate::record::{FORMAT, Record};
+use crate::record::Record;
 use crate::settings::Situation;
 use crate::subject::{Start, Subject};
 use crate::{Freeze, Training, calibration};

@@ -8,11 +8,11 @@ use fatwood_datasets::Collection;
 use fatwood_hub::Hub;
 use fatwood_models::{Architecture, Checkpoint, Classifier, Detector, Open, Predictor, Preprocess, Problem};
 use fatwood_nn::{Device, Network};
+use fatwood_run_folder::MODEL;
 use fatwood_video_io::Resize;
 
 use crate::data::{is_floats, sample_shape};
 use crate::error::{Error, ErrorKind};
-use crate::folder::MODEL;
 use crate::imported::{check_gradients, with_head_for};
 use crate::settings::Source;
 use crate::tasks::boxes::Boxes;

@@ -1,5 +1,5 @@
 use crate::feed::sealed::{self, Order, Stage};
-use crate::relay::Held;
+use crate::held::Held;
 use crate::{Batch, BoxError, Cpu, Error, Inputs, Samples, Targets};
 
 /// An epoch of ready-made batches, taken in order. They may differ in size.

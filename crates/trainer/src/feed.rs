@@ -5,10 +5,11 @@ use std::ops::Range;
 use fatwood_kernels::Buffer;
 use ndarray::{ArrayView, ArrayViewD, Axis, Dimension, IxDyn};
 use rand::seq::SliceRandom;
+use sealed::{Order, Stage};
 
+use crate::held::Held;
 use crate::objective::room;
 use crate::random::{Purpose, generator};
-use crate::relay::Held;
 use crate::samples::Values;
 use crate::{Batch, Cpu, Error, Inputs, Named, Ranks, Samples, Targets};
 
@@ -69,8 +70,6 @@ pub(crate) mod sealed {
         pub(super) slots: Vec<super::Slot>,
     }
 }
-
-use sealed::{Order, Stage};
 
 /// The memory for one array of a batch.
 #[derive(Debug, Default)]

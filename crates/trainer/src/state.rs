@@ -3,7 +3,7 @@
 use fatwood_weights::{Tensor, Weights};
 
 use crate::device::History;
-use crate::step::Pending;
+use crate::trainer::step::Pending;
 use crate::{BoxError, Error, ErrorKind, Model, Progress, Ritual, Summary, Trainer};
 
 const FORMAT: u64 = 1;

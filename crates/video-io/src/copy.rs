@@ -8,7 +8,8 @@ use ndarray::{ArrayRef3, ArrayViewMut3};
 
 use crate::cut::Plan;
 use crate::pixels::Format;
-use crate::write::{Heritage, PIXEL_ASPECTS, names_folder};
+use crate::write::{Heritage, names_folder};
+use crate::write_options::PIXEL_ASPECTS;
 use crate::{Channels, Error, Info, Reader, Result, WriteOptions, Writer, list_frames, write_frame};
 
 pub(crate) struct Copier {

@@ -1,6 +1,6 @@
 //! Which part of a clip a job takes, and when each of its frames is shown.
 
-use crate::write::check_fps;
+use crate::write_options::check_fps;
 use crate::{Error, ErrorKind, Reader, Result, Selection};
 
 /// Some containers round their time stamps to milliseconds.

@@ -32,7 +32,7 @@ impl Files {
 /// Whether the extension is a picture's or a clip's.
 pub(crate) fn is_sample_path(_path: &Path) -> bool {
     #[cfg(feature = "images")]
-    return fatwood_video_io::is_image_path(_path) || crate::collection::is_clip_path(_path);
+    return fatwood_video_io::is_image_path(_path) || fatwood_video_io::is_video_path(_path);
     #[cfg(not(feature = "images"))]
     false
 }

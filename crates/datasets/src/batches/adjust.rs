@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 use rand::{Rng, RngExt};
 
 use super::Augment;
-use super::random::Purpose;
+use crate::random::Purpose;
 
 pub(super) const TRIVIAL_KINDS: usize = 14;
 pub(super) const TRIVIAL_STRENGTHS: u8 = 31;

@@ -9,7 +9,6 @@ mod mix;
 #[cfg(test)]
 mod originals;
 mod prepare;
-pub(crate) mod random;
 mod value;
 
 use std::fmt;
@@ -21,7 +20,7 @@ pub use self::augment::Augment;
 use self::epoch::Part;
 pub use self::epoch::{Batch, BatchBytes, Epoch};
 use self::prepare::Preparer;
-use self::random::{Purpose, generator};
+use crate::random::{Purpose, generator};
 use crate::{Collection, Error, Framing, Preprocess, Result, Survey};
 
 const DEFAULT_CACHE_BYTES: usize = 1 << 30;

@@ -7,9 +7,9 @@ use serde_json::{Value, from_value};
 
 use super::adjust::{TRIVIAL_KINDS, TRIVIAL_STRENGTHS, trivial};
 use super::mix::Mix;
-use super::random::{Purpose, generator};
 use super::{Augment, erase};
 use crate::Frame;
+use crate::random::{Purpose, generator};
 
 const SIZE: [usize; 2] = [40, 52];
 const DRAWS: usize = 4000;

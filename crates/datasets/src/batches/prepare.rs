@@ -11,10 +11,10 @@ use rayon::ThreadPool;
 use super::boxes::{Flips, follow};
 use super::erase::erase;
 use super::mix::Mix;
-use super::random::{Purpose, generator};
 use super::value::Value;
 use super::{Augment, Batches};
 use crate::collection::{row, workers};
+use crate::random::{Purpose, generator};
 use crate::{Collection, Error, Frame, Framing, Images, Object, Preprocess, Result};
 
 /// The checked settings of [`Batches`], and what its epochs share.

@@ -4,46 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use regex_lite::Regex;
-
 use super::{Collection, Splits, Store};
 use crate::formats::Reading;
-use crate::names::{composed, name_some, text_of};
+use crate::grouping::Grouping;
+use crate::names::{name_some, text_of};
 use crate::{Error, Result, Split};
 
 /// The group of each item of a store. An empty name is none.
 pub(super) type Groups = Arc<[String]>;
-
-/// Where the groups of items come from.
-#[derive(Clone, Debug)]
-pub(crate) enum Grouping {
-    Column(String),
-    Pattern(Pattern),
-}
-
-/// Finds a file's group in its name.
-#[derive(Clone, Debug)]
-pub(crate) struct Pattern(Regex);
-
-impl Pattern {
-    pub(crate) fn new(pattern: &str) -> Result<Self> {
-        Regex::new(&composed(pattern)).map(Self).map_err(|error| {
-            Error::invalid_argument(format_args!(
-                "the pattern of groups, `{pattern}`, is no regular expression: {error}; \
-                 `^([^_]+)_` takes what comes before the first `_`"
-            ))
-        })
-    }
-
-    /// Empty if it does not match. The parts of `path` are parted by `/`.
-    pub(crate) fn group_of(&self, path: &str) -> String {
-        let name = path.rsplit('/').next().filter(|_| !self.0.as_str().contains('/')).unwrap_or(path);
-        let name = composed(name);
-        let Some(found) = self.0.captures(&name) else { return String::new() };
-        let parts = found.iter().skip(usize::from(found.len() > 1)).flatten();
-        parts.map(|part| part.as_str()).collect::<Vec<_>>().join("/")
-    }
-}
 
 impl Collection {
     /// The name of a sample's group, if [`Loader::group_column`](crate::Loader::group_column) or
@@ -92,7 +60,8 @@ impl Collection {
                 }
                 (Grouping::Column(name), Some(_)) => format!("its column {name:?} names no group"),
                 (Grouping::Pattern(_), None) => "its samples have no file names to find groups in".into(),
-                (Grouping::Pattern(Pattern(pattern)), Some(_)) => {
+                (Grouping::Pattern(pattern), Some(_)) => {
+                    let pattern = pattern.as_str();
                     format!("the pattern of groups, `{pattern}`, matches no name, such as {}", names())
                 }
             };

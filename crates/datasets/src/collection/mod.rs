@@ -5,7 +5,6 @@ mod doubts;
 mod fingerprint;
 mod gather;
 mod groups;
-mod holdout;
 mod label_sets;
 mod objects;
 mod overlap;
@@ -23,16 +22,17 @@ use std::sync::Arc;
 use ndarray::{ArrayD, Axis};
 
 pub(crate) use self::doubts::note_doubts;
-pub(crate) use self::groups::{Grouping, Pattern, shared_groups};
+pub(crate) use self::groups::shared_groups;
 pub use self::objects::Object;
 pub(crate) use self::objects::Scene;
 pub(crate) use self::overlap::note_overlap;
 #[cfg(feature = "parquet")]
 pub(crate) use self::packed::Packer;
 pub use self::splits::Splits;
-pub(crate) use self::store::{Sample, Store, is_clip_path};
+pub(crate) use self::store::{Sample, Store};
 pub use self::survey::Survey;
 pub(crate) use self::survey::workers;
+pub(crate) use crate::grouping::{Grouping, Pattern};
 use crate::{Account, Dataset, Error, Frame, Images, Layout, Result};
 
 /// The most classes that labels alone may imply. A larger label is far more likely an id or a damaged value.

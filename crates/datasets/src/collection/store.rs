@@ -3,8 +3,7 @@
 use std::iter;
 use std::path::{Path, PathBuf};
 
-pub(crate) use fatwood_video_io::is_video_path as is_clip_path;
-use fatwood_video_io::{ReadOptions, Reader};
+use fatwood_video_io::{ReadOptions, Reader, is_video_path};
 use ndarray::{ArrayViewD, Axis, Ix3};
 
 use crate::names::text_of;
@@ -39,7 +38,7 @@ pub(crate) enum Store {
 
 impl Store {
     pub(crate) fn is_clip(&self, item: usize) -> bool {
-        matches!(self, Self::Files(paths) if is_clip_path(&paths[item]))
+        matches!(self, Self::Files(paths) if is_video_path(&paths[item]))
     }
 
     pub(crate) fn name(&self, item: usize) -> String {

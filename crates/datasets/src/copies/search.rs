@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::align::misfit;
 use super::look::{Look, Spectrum, distance};
 use super::sets::Sets;
-use crate::batches::random::{Purpose, generator};
+use crate::random::{Purpose, generator};
 
 const LEAF: usize = 64;
 /// The number of trees in each round. The first has all pictures. A picture with many copies may have met none but

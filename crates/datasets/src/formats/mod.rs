@@ -16,19 +16,17 @@ mod label_sets;
 pub(crate) mod npz;
 #[cfg(feature = "parquet")]
 mod parquet;
-mod reading;
 mod split_names;
 mod stored;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub(crate) use reading::Reading;
-pub(crate) use stored::{Part, Stored};
-
+pub(crate) use self::stored::{Part, Stored};
 pub(crate) use crate::account::census::Files;
 use crate::error::in_file;
 use crate::io::content;
+pub(crate) use crate::reading::Reading;
 use crate::{Error, ErrorKind, Result, Split};
 
 /// In the order they are asked.

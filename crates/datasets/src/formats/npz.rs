@@ -16,7 +16,7 @@ use super::{Content, Data, Files, Format, Part, Reading, Stored};
 use crate::error::in_file;
 use crate::io::content::{self, Size};
 use crate::io::values::read_npy;
-use crate::{AnyArray, Dataset, Error, ErrorKind, Images, Result, Split, Unit};
+use crate::{AnyArray, Dataset, Error, ErrorKind, Images, Result, Split, Unit, formats};
 
 /// The names under which the images and labels are written.
 const UNSPLIT: [&str; 2] = ["images", "labels"];
@@ -189,4 +189,15 @@ fn write_members(zip: &mut ZipWriter<impl Write + Seek>, dataset: &Dataset) -> i
     }
     zip.start_file(labels, options)?;
     npy::write(zip, &dataset.labels.mapv(i64::from))
+}
+
+impl Dataset {
+    /// Writes the arrays `images` and `labels` (as int64) to an uncompressed `.npz` file.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be written. Its folder is then as it was before.
+    pub fn save_npz(&self, path: impl AsRef<Path>) -> Result<()> {
+        formats::npz::write(self, path.as_ref())
+    }
 }

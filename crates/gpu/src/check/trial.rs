@@ -9,9 +9,9 @@ use super::graphs::{LAYERS, Layers};
 use super::{SEED, Subject, distance, noise, own_error, worst};
 use crate::device::Gpu;
 use crate::error::Error;
-use crate::kernels::Tile;
 use crate::program::Program;
 use crate::session::{Bindings, Outputs, Session, Weights};
+use crate::tile::Tile;
 
 /// Some layers on which a device's kernels can be compared with the CPU's, forward and backward, and timed.
 #[derive(Clone, Copy)]

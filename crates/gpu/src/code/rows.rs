@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fatwood_graph::{Graph, Origin, Variable};
 
-use super::{Area, RowId, Slot};
+use crate::slot::{Area, RowId, Slot};
 
 /// All rows of a model are cut alike: between parameters, and never between those that a kernel reads as one.
 #[derive(Clone, Debug, PartialEq, Eq)]

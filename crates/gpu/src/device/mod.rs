@@ -16,9 +16,9 @@ pub use self::adapters::{Adapter, AdapterKind};
 pub(crate) use self::memory::{Role, bytes};
 pub(crate) use self::queue::{Dispatch, Pipeline};
 pub use self::request::Request;
-pub(crate) use self::request::Units;
 use crate::error::{Error, ErrorKind};
-use crate::kernels::Tile;
+use crate::settings::Settings;
+use crate::tile::Tile;
 
 /// A GPU that has passed its check. Clones share the device and its compiled kernels.
 #[derive(Clone)]
@@ -30,19 +30,6 @@ pub struct Gpu {
 // A panic leaves nothing here half changed, and a device that fails is lost for good.
 impl UnwindSafe for Gpu {}
 impl RefUnwindSafe for Gpu {}
-
-/// What decides, beside a graph, which kernels run it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Settings {
-    /// The most floats in one buffer.
-    pub page: usize,
-    /// The most turns that a thread's loops may make in all.
-    pub turns: usize,
-    /// Of every product, whatever its shape.
-    pub tile: Option<Tile>,
-    /// What multiplies in `f16`, if products do.
-    pub units: Option<Units>,
-}
 
 struct Shared {
     adapter: Adapter,

@@ -3,10 +3,9 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use wgpu::{CooperativeScalarType, Features};
-
-use super::{AdapterKind, Gpu, Settings, Shared, adapters, bytes};
+use super::{AdapterKind, Gpu, Shared, adapters, bytes};
 use crate::error::{Error, ErrorKind};
+use crate::settings::{Settings, Units};
 
 /// The most floats in a page, so that an index and an offset add up within an `i32`.
 const MAX_PAGE: usize = 1 << 29;
@@ -24,39 +23,6 @@ pub struct Request {
     turn: usize,
     f16: bool,
     is_unchecked: bool,
-}
-
-/// A device's matrix units.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Units {
-    /// Of their square matrices.
-    pub side: usize,
-    /// The threads that drive one.
-    pub lanes: usize,
-}
-
-impl Units {
-    const FEATURES: Features =
-        Features::SHADER_F16.union(Features::SUBGROUP).union(Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
-
-    /// wgpu cannot choose among several sizes of subgroup, and a kernel must know the size.
-    fn of(adapter: &wgpu::Adapter) -> Option<Self> {
-        let info = adapter.get_info();
-        let lanes = info.subgroup_max_size;
-        let is_usable = adapter.features().contains(Self::FEATURES)
-            && info.subgroup_min_size == lanes
-            && (4..=64).contains(&lanes);
-        let offered = adapter.cooperative_matrix_properties();
-        let is_offered = |&side: &u32| {
-            offered.iter().any(|kind| {
-                [kind.m_size, kind.n_size, kind.k_size] == [side; 3]
-                    && kind.ab_type == CooperativeScalarType::F16
-                    && kind.cr_type == CooperativeScalarType::F32
-            })
-        };
-        let side = [16, 8].into_iter().find(is_offered).filter(|_| is_usable)?;
-        Some(Self { side: side as usize, lanes: lanes as usize })
-    }
 }
 
 impl Request {

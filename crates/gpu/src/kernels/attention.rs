@@ -7,8 +7,9 @@
 use fatwood_graph::ops;
 
 use super::{Site, Unfit};
-use crate::code::{Builder, Slot};
+use crate::code::Builder;
 use crate::kernel::{Element, Kernel};
+use crate::slot::Slot;
 
 /// The tokens that a group keeps.
 const THREADS: usize = 64;

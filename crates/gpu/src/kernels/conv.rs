@@ -9,8 +9,9 @@ use super::Site;
 use super::copy::arranged;
 use super::product::{Factor, Output, Patches, Product, Runs, Size, Spacing, measure};
 use super::reduce::{Combine, Reduction};
-use crate::code::{Builder, Slot};
+use crate::code::Builder;
 use crate::kernel::{Element, Kernel};
+use crate::slot::Slot;
 
 /// A convolution from images of one shape to those of another.
 struct Geometry<'a> {

@@ -5,8 +5,9 @@ use std::fmt::Write;
 use fatwood_graph::{Value, ops};
 
 use super::Site;
-use crate::code::{Builder, Slot};
+use crate::code::Builder;
 use crate::kernel::Kernel;
+use crate::slot::Slot;
 
 /// A visit to each element of two arrays. Each axis has a length and a stride in either; the outermost comes first.
 pub(super) struct Walk(Vec<(usize, [usize; 2])>);

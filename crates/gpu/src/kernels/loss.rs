@@ -6,8 +6,9 @@ use fatwood_trainer::device::{Formula, Term};
 use super::functions::FUNCTIONS;
 use super::reduce::{Combine, Reduction, row_totals};
 use super::status;
-use crate::code::{Builder, Home, Slot, Stage};
+use crate::code::{Builder, Home, Stage};
 use crate::kernel::{Element, Kernel};
+use crate::slot::Slot;
 
 /// What the host fills for a loss.
 #[derive(Clone, Copy, Debug)]

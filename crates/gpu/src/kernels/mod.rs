@@ -25,8 +25,8 @@ use fatwood_graph::ops::{Backward, Binary, Op};
 use fatwood_graph::{Epilogue, Graph, Node, Value, ValueId};
 
 pub(crate) use self::index::fault;
-pub use self::product::Tile;
-use crate::code::{Builder, Slot};
+use crate::code::Builder;
+use crate::slot::Slot;
 
 /// Why there is no kernel for a node. It reads on from the layer's name.
 pub(crate) type Unfit = String;

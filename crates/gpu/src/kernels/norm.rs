@@ -5,8 +5,9 @@ use fatwood_graph::{Span, ops};
 use super::functions::with_activation;
 use super::reduce::{Combine, Reduction, row_totals};
 use super::{Site, width};
-use crate::code::{Builder, Slot};
+use crate::code::Builder;
 use crate::kernel::{Element, Kernel};
+use crate::slot::Slot;
 
 const MOMENTS: &str = "return vec4f(1.0, x(i), 0.0, 0.0);";
 

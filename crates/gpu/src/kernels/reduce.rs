@@ -4,8 +4,9 @@ use fatwood_graph::Span;
 use fatwood_graph::ops::{self, Binary};
 
 use super::Site;
-use crate::code::{Builder, Slot};
+use crate::code::Builder;
 use crate::kernel::{Element, Kernel, THREADS};
+use crate::slot::Slot;
 
 /// So many groups keep a large GPU busy. An axis is split until there are that many.
 const BUSY: usize = 512;

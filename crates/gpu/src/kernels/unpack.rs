@@ -2,8 +2,9 @@
 
 use fatwood_trainer::Pixels;
 
-use crate::code::{Builder, Home, Slot, Stage};
+use crate::code::{Builder, Home, Stage};
 use crate::kernel::{Element, Kernel};
+use crate::slot::Slot;
 
 /// The words before the tables in a legend: a table's share of a sample, the height and the width.
 const HEADER: usize = 3;

@@ -5,8 +5,9 @@ use fatwood_trainer::device::{Clipping, Rule};
 
 use super::reduce::{Combine, Reduction};
 use super::status;
-use crate::code::{ARRAYS, Area, Builder, Home, RowId, RowPages, Slot, Stage};
+use crate::code::{Builder, Home, RowPages, Stage};
 use crate::kernel::{Element, Kernel};
+use crate::slot::{ARRAYS, Area, RowId, Slot};
 
 /// The floats in each entry of the table of settings. The first entry is the whole update's, and then each parameter has
 /// one.

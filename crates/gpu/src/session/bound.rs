@@ -6,10 +6,11 @@ use wgpu::{BindingResource, Buffer, BufferBinding};
 
 use super::pages::Pages;
 use super::rows::Rows;
-use crate::code::{Area, Content, Home, Place, Slot, Stage};
+use crate::code::{Content, Home, Place, Stage};
 use crate::device::{Dispatch, Role, bytes};
 use crate::error::Error;
 use crate::program::Code;
+use crate::slot::{Area, Slot};
 
 /// Each kernel's numbers start on a multiple of so many, which is the 256 bytes that any device accepts.
 const NUMBERS: usize = 64;

@@ -19,10 +19,11 @@ use self::pages::Pages;
 use self::rows::Rows;
 use self::staging::Staging;
 use self::submission::check_len;
-use crate::code::{RowId, Stage};
+use crate::code::Stage;
 use crate::device::Gpu;
 use crate::error::{Error, ErrorKind};
 use crate::program::{Code, Program};
+use crate::slot::RowId;
 
 /// One model's memory on a GPU: its rows, and the activations of any of its programs.
 ///

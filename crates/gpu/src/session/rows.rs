@@ -8,9 +8,10 @@ use fatwood_trainer::BoxError;
 use fatwood_trainer::device::History;
 use wgpu::Buffer;
 
-use crate::code::{RowId, RowPages};
+use crate::code::RowPages;
 use crate::device::{Gpu, Role};
 use crate::error::{Error, ErrorKind};
+use crate::slot::RowId;
 
 /// One row in pages. The host's copies hold on to it, so they can be fetched after the session has gone.
 pub(super) struct Row {

@@ -5,10 +5,11 @@ use fatwood_trainer::device::{Delivery, Outcome, Stepping, Term, Work};
 
 use super::submission::check_len;
 use super::{Outputs, Session};
-use crate::code::{ARRAYS, Stage};
+use crate::code::Stage;
 use crate::error::{Error, ErrorKind};
 use crate::kernels::{loss, status, update};
 use crate::program::Program;
+use crate::slot::ARRAYS;
 
 impl Session {
     /// Learns from a batch, steps the weights, or does one after the other. Nothing comes back but the outcome and the

@@ -7,11 +7,12 @@ use fatwood_trainer::device::{Parcel, Upcoming};
 
 use super::bound::Bound;
 use super::{Outputs, Session};
-use crate::code::{Home, Slot, Stage};
+use crate::code::{Home, Stage};
 use crate::device::bytes;
 use crate::error::{Error, ErrorKind};
 use crate::kernels::{self, status, unpack};
 use crate::program::Code;
+use crate::slot::Slot;
 
 /// The most programs that stay bound. Each keeps its frozen weights as its kernels read them.
 const KEPT: usize = 6;

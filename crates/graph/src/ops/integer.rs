@@ -3,33 +3,9 @@
 use super::rules::{Array, Backprop, Checked, Differentiable, Layouts, Rules, exactly};
 use super::{Conv, Linear};
 use crate::error::Error;
+use crate::levels::Levels;
 use crate::value::{Value, ValueId};
 use crate::window::Window;
-
-/// The 256 numbers that bytes stand for: `(byte - zero) · scale`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Levels {
-    /// Between neighbours. It is positive.
-    pub scale: f32,
-    /// The byte for 0.
-    pub zero: u8,
-}
-
-impl Levels {
-    /// Each element at its nearest level, and on a tie at the even one.
-    pub(crate) fn round(self, x: &Array) -> Array {
-        let scale = f64::from(self.scale);
-        let zero = f64::from(self.zero);
-        x.mapv(|x| (x / scale).round_ties_even().max(-zero).min(f64::from(u8::MAX) - zero) * scale)
-    }
-
-    fn check(self) -> Checked<()> {
-        match self.scale.is_normal() && self.scale > 0.0 {
-            true => Ok(()),
-            false => Err(format!("needs a positive scale, not {}", self.scale)),
-        }
-    }
-}
 
 /// `(x)`: each element, rounded to these levels. It stays a real number, however a back end stores it.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -21,25 +21,25 @@ mod shape;
 mod take;
 mod unary;
 
-pub use attention::{Attention, AttentionGradient};
-pub use batch_norm::{BatchNorm, BatchNormGradient, RunningNorm};
-pub use binary::Binary;
-pub use conv::{Conv, ConvInputGradient, ConvTranspose, ConvWeightGradient};
-pub use custom::{Custom, CustomGradient, CustomOp, OnnxAttribute, OnnxOperator};
-pub use dropout::Dropout;
-pub use index::{Concat, Gather, GatherGradient, Pad, Slice};
-pub use integer::{IntegerProduct, Levels, Quantize};
-pub use layer_norm::{LayerNorm, LayerNormInputGradient, LayerNormWeightGradient};
-pub use matmul::{Linear, LinearInputGradient, LinearWeightGradient, MatMul};
-pub use pool::{AveragePool, AveragePoolGradient, MaxPool, MaxPoolGradient};
-pub use reduce::{Reduce, Softmax, Sum, SumOfProducts};
-pub use resample::Resample;
-pub use rules::Accumulate;
-pub use shape::{Expand, Permute, Reorder, Reshape};
-pub use take::{Scatter, Take, TopIndices};
-pub use unary::{Unary, UnaryGradient};
-
+pub use self::attention::{Attention, AttentionGradient};
+pub use self::batch_norm::{BatchNorm, BatchNormGradient, RunningNorm};
+pub use self::binary::Binary;
+pub use self::conv::{Conv, ConvInputGradient, ConvTranspose, ConvWeightGradient};
+pub use self::custom::{Custom, CustomGradient, CustomOp, OnnxAttribute, OnnxOperator};
+pub use self::dropout::Dropout;
+pub use self::index::{Concat, Gather, GatherGradient, Pad, Slice};
+pub use self::integer::{IntegerProduct, Quantize};
+pub use self::layer_norm::{LayerNorm, LayerNormInputGradient, LayerNormWeightGradient};
+pub use self::matmul::{Linear, LinearInputGradient, LinearWeightGradient, MatMul};
+pub use self::pool::{AveragePool, AveragePoolGradient, MaxPool, MaxPoolGradient};
+pub use self::reduce::{Reduce, Softmax, Sum, SumOfProducts};
+pub use self::resample::Resample;
+pub use self::rules::Accumulate;
 use self::rules::{Differentiable, Rules};
+pub use self::shape::{Expand, Permute, Reorder, Reshape};
+pub use self::take::{Scatter, Take, TopIndices};
+pub use self::unary::{Unary, UnaryGradient};
+pub use crate::levels::Levels;
 
 macro_rules! operations {
     (forward: $($forward:ident),*; backward: $($backward:ident),*;) => {

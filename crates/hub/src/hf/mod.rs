@@ -254,3 +254,14 @@ impl fmt::Display for HfModel {
         self.spec.fmt(f)
     }
 }
+
+impl Hub {
+    /// The Hugging Face model `[hf:]owner/name[@revision]`. But for an [`update`](Self::update), no
+    /// request is made until a file is wanted.
+    ///
+    /// # Errors
+    /// If the name is malformed.
+    pub fn hf_model(&self, model: impl AsRef<str>) -> Result<HfModel, Error> {
+        HfModel::new(self, model.as_ref())
+    }
+}

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::{panic, thread};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::hub::Hub;
 
 /// Enough for the deepest syntax tree under the longest chain of imports. Only the part in use takes memory.
 const STACK_BYTES: usize = 64 << 20;
@@ -102,4 +103,26 @@ fn expand_tabs(line: &str) -> String {
         column += width;
     }
     expanded
+}
+
+impl Hub {
+    /// The public callables of the repository's `hubconf.py`, sorted. The file is read, never run.
+    ///
+    /// Names that only running it would settle are left out, with a note in the log.
+    ///
+    /// # Errors
+    /// As [`repo`](Self::repo), or if `hubconf.py` is missing, or it or a file it needs is not valid Python.
+    pub fn list(&self, repo: impl AsRef<Path>) -> Result<Vec<String>, Error> {
+        let entries = read(&self.repo(&repo)?)?;
+        entries.log_gaps();
+        Ok(entries.public().map(String::from).collect())
+    }
+
+    /// The docstring of an entry point with its indentation removed, or `None` if it has none.
+    ///
+    /// # Errors
+    /// As [`list`](Self::list), or if there is no such entry point.
+    pub fn help(&self, repo: impl AsRef<Path>, entry: impl AsRef<str>) -> Result<Option<String>, Error> {
+        read(&self.repo(&repo)?)?.doc(entry.as_ref())
+    }
 }

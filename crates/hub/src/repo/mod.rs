@@ -73,3 +73,13 @@ fn get(hub: &Hub, spec: &Spec) -> Result<PathBuf> {
     workspace.publish(&folder).map_err(Error::io("replace", &folder))?;
     Ok(folder)
 }
+
+impl Hub {
+    /// The folder of `repo`, which is a local folder or GitHub's `owner/name[:ref]`, fetched if need be.
+    ///
+    /// # Errors
+    /// If the name is malformed, the archive cannot be fetched or unpacked, or the ref is a commit that may be a fork's.
+    pub fn repo(&self, repo: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        locate(self, repo.as_ref())
+    }
+}

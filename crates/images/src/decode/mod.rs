@@ -181,3 +181,25 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     file.read_to_end(&mut bytes).map_err(Error::io)?;
     Ok(bytes)
 }
+
+impl Frame {
+    /// Decodes a JPEG, PNG, WebP, BMP, TIFF, GIF, Netpbm, HEIC or AVIF file, whatever its extension says.
+    ///
+    /// The orientation is applied, 16-bit samples are scaled, alpha is dropped and colour profiles are
+    /// ignored. An animation or a TIFF of several pages gives its first picture. [`Decoder`] has options.
+    ///
+    /// # Errors
+    /// If the file is unreadable, cut off, in another format, has more than [`MAX_PIXELS`], or does not fit
+    /// in memory. HEIC and AVIF need the system's libheif.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Decoder::new().open(path)
+    }
+
+    /// As [`open`](Self::open), for the `bytes` of a file.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        Decoder::new().decode(bytes)
+    }
+}

@@ -3,7 +3,7 @@
 use crate::block::{each_block, lanes, load, load_each, store};
 use crate::floats::SharedFloats;
 use crate::narrow::{Piece, Places};
-use crate::product::PANEL;
+use crate::parts::PANEL;
 use crate::tiles::{Row, SIDE};
 use crate::{Activation, Ending, Floats, FloatsMut, Isa};
 

@@ -5,7 +5,7 @@ use super::matrices::{View, pair_rows};
 use super::{Bf16Conv, input, windows};
 use crate::block::padded;
 use crate::narrow::{self, Input, NarrowConv, Placement};
-use crate::product::{PANEL, panel_columns};
+use crate::parts::{PANEL, panel_columns};
 use crate::{Activation, Conv, Cpu, Ending, Floats, FloatsMut, PackedConv, Window};
 
 /// The inputs along one axis that the same taps reach. There may be no such tap.

@@ -5,7 +5,7 @@ use crate::block::{BLOCK, Block, each_block, load, store};
 use crate::convert::Converter;
 use crate::isa::inlined;
 use crate::narrow::{Unit, Windows};
-use crate::product::{PANEL, panel_columns};
+use crate::parts::{PANEL, panel_columns};
 use crate::tiles::{GROUP, Operands, Ready, Row, SIDE, TILE, TILE_ROW};
 use crate::transpose::transpose_into;
 use crate::{Floats, Isa};

@@ -11,7 +11,8 @@ use self::finish::Finish;
 use self::matrices::{View, pair_rows};
 use crate::block::padded;
 use crate::narrow::{self, Input, NarrowConv, Placement, Unit, Windows};
-use crate::product::{MIN_BF16_DEPTH, PANEL, bias_row, panel_columns};
+use crate::parts::{PANEL, panel_columns};
+use crate::product::{MIN_BF16_DEPTH, bias_row};
 use crate::{Activation, Conv, Cpu, Ending, Floats, FloatsMut, Image, Isa, PackedConv, Window};
 
 /// A [`Conv`] or a linear layer in bf16. Its inputs may be `f32`, and are then rounded first.

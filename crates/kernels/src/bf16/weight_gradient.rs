@@ -10,7 +10,7 @@ use crate::ahead::prefetch_run;
 use crate::cpu::CHUNK;
 use crate::elementwise::add_into;
 use crate::narrow::Windows;
-use crate::product::PANEL;
+use crate::parts::PANEL;
 use crate::shared::Shared;
 use crate::tiles::{GROUP, SIDE};
 use crate::transpose::transpose_into;

@@ -6,7 +6,8 @@ use super::{BAND_FLOATS, Conv};
 use crate::Window;
 use crate::ahead::{shifted, up_to};
 use crate::block::padded;
-use crate::product::{PANEL, Walk};
+use crate::parts::PANEL;
+use crate::product::Walk;
 
 /// Some rows of one sample's features, or all rows of several samples.
 #[derive(Clone)]

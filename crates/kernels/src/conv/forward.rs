@@ -1,63 +1,19 @@
 use std::ops::Range;
 
-use pulp::Simd;
-
+use super::destination::Destination;
 use super::shallow::Shallow;
 use super::{Conv, PackedConv};
 use crate::activation::Rows;
-use crate::block::{lanes, padded};
+use crate::block::padded;
 use crate::max_pool::Pooled;
-use crate::product::{Addend, PANEL, Product, Walk, panel_columns};
+use crate::parts::{PANEL, panel_columns};
+use crate::product::{Addend, Product, Walk};
 use crate::shared::Shared;
-use crate::simd::Lanes;
 use crate::window::Pooling;
 use crate::{Cpu, Image, Isa, MaxPool, Window};
 
 /// The fewest rows that are worth a thread's own pass over all weights.
 const MIN_ROWS: usize = 12;
-
-/// Where a convolution's tasks put their results.
-pub(super) struct Destination<'a> {
-    pub y: Shared<'a>,
-    pub winners: Shared<'a, u16>,
-    pub addend: Addend<'a>,
-}
-
-impl Destination<'_> {
-    /// Pools a 2×2 `square` of features, and writes the first `len` channels and their winners from `at` on.
-    ///
-    /// # Safety
-    /// Nothing else may touch those outputs meanwhile.
-    #[inline(always)]
-    pub(super) unsafe fn write_pooled<S: Simd>(
-        &self,
-        simd: S,
-        square: [Lanes<S>; 4],
-        relu: bool,
-        at: usize,
-        len: usize,
-    ) {
-        let (mut best, mut winner) = (square[0].values, simd.splat_u32s(0));
-        for position in 1..4 {
-            let value = square[position].values;
-            let wins = simd
-                .or_m32s(simd.greater_than_f32s(value, best), simd.not_m32s(simd.equal_f32s(value, value)));
-            best = simd.select_f32s(wins, value, best);
-            winner = simd.select_u32s(wins, simd.splat_u32s(position as u32), winner);
-        }
-        let (best, winner): (_, &[u32]) =
-            (Lanes::new(simd, best), bytemuck::cast_slice(std::slice::from_ref(&winner)));
-        let winner = lanes(|lane| winner.get(lane).map_or(0, |&winner| winner as u16));
-        // SAFETY: `pointer` and `part` check the bounds, and the caller vouches for the rest.
-        unsafe {
-            if relu { best.relu() } else { best }.write(self.y.pointer(at..at + len), len);
-            match self.winners.part(at, len) {
-                whole if len == S::F32_LANES => whole.copy_from_slice(&winner[..S::F32_LANES]),
-                part => part.copy_from_slice(&winner[..len]),
-            }
-        }
-    }
-}
 
 impl Conv {
     /// Overwrites `y`. If the output is pooled, `winners` is as long as `y` and receives each maximum's position

@@ -6,7 +6,8 @@
 use super::bands::Band;
 use super::{BAND_FLOATS, Conv, ConvGradient, Destination};
 use crate::block::padded;
-use crate::product::{Addend, PANEL, Product, Walk, panel_columns};
+use crate::parts::{PANEL, panel_columns};
+use crate::product::{Addend, Product, Walk};
 use crate::shared::Shared;
 use crate::{Activation, Cpu, Window};
 

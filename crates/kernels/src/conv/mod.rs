@@ -2,6 +2,7 @@
 //! [`winograd`] and [`sparse`] do less arithmetic where the shapes allow, and [`shallow`] stores less.
 
 mod bands;
+mod destination;
 mod forward;
 mod gradient;
 mod input_gradient;
@@ -11,10 +12,9 @@ mod sparse;
 mod weight_gradient;
 mod winograd;
 
-use forward::Destination;
-pub use gradient::ConvGradient;
-pub use pack::PackedConv;
-
+use self::destination::Destination;
+pub use self::gradient::ConvGradient;
+pub use self::pack::PackedConv;
 use crate::product::Walk;
 use crate::{Activation, Image, MaxPool, Window};
 

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::Conv;
 use crate::block::{BLOCK, padded};
-use crate::product::{PANEL, bias_row, panel_columns};
+use crate::parts::{PANEL, panel_columns};
+use crate::product::bias_row;
 use crate::shared::Shared;
 use crate::transpose::transpose_into;
 use crate::{Buffer, Cpu, Isa};

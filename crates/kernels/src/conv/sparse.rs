@@ -13,7 +13,7 @@ use crate::Cpu;
 use crate::block::{BLOCK, each_block, lanes, load, store};
 use crate::elementwise::add_into;
 use crate::isa::inlined;
-use crate::product::{PANEL, even_parts, panel_columns};
+use crate::parts::{PANEL, even_parts, panel_columns};
 use crate::shared::Shared;
 use crate::simd::multiply_add;
 

@@ -10,7 +10,8 @@ use super::frame::Frame;
 use crate::activation::Rows;
 use crate::block::{BLOCK, padded};
 use crate::panels::Matrix;
-use crate::product::{Addend, PANEL, Product, Walk, panel_columns};
+use crate::parts::{PANEL, panel_columns};
+use crate::product::{Addend, Product, Walk};
 use crate::shared::Shared;
 use crate::{Activation, Buffer, Cpu, Image};
 

@@ -7,7 +7,7 @@ use crate::ahead::{prefetch, prefetch_run};
 use crate::block::{each_block, lanes, load, store};
 use crate::elementwise::add_into;
 use crate::narrow::{Piece, Places};
-use crate::product::PANEL;
+use crate::parts::PANEL;
 use crate::shared::Shared;
 use crate::tiles::Row;
 

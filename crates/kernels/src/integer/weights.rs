@@ -2,7 +2,7 @@
 
 use super::IntegerConv;
 use crate::narrow::rows_to_fill;
-use crate::product::{PANEL, panel_columns};
+use crate::parts::{PANEL, panel_columns};
 use crate::tiles::GROUP;
 use crate::{Cpu, PackedConv};
 

@@ -3,13 +3,13 @@ mod packed;
 mod stack;
 mod weight_gradient;
 
-pub use packed::PackedLinear;
-pub use stack::matmul;
-
 use self::finish::Finish;
+pub use self::packed::PackedLinear;
+pub use self::stack::matmul;
 use crate::activation::Rows;
 use crate::panels::Matrix;
-use crate::product::{Addend, PANEL, Product, Walk, bias_row, panel_columns};
+use crate::parts::{PANEL, panel_columns};
+use crate::product::{Addend, Product, Walk, bias_row};
 use crate::shared::Shared;
 use crate::{Activation, Cpu, Ending, Floats};
 

@@ -6,7 +6,8 @@ use crate::activation::Rows;
 use crate::ahead::shifted;
 use crate::block::padded;
 use crate::panels::Matrix;
-use crate::product::{PANEL, Product, Walk, bias_row, panel_columns};
+use crate::parts::{PANEL, panel_columns};
+use crate::product::{Product, Walk, bias_row};
 use crate::shared::Shared;
 use crate::{Activation, Buffer, Cpu, Ending, Floats};
 

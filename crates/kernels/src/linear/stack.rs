@@ -3,7 +3,8 @@
 use super::{MatMul, PACKED_DEPTH};
 use crate::Cpu;
 use crate::panels::{Matrix, Panels};
-use crate::product::{Addend, PANEL};
+use crate::parts::PANEL;
+use crate::product::Addend;
 use crate::shared::Shared;
 
 /// A right side of up to so many values is packed whole, by the task that multiplies its pair.

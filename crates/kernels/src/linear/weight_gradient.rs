@@ -10,7 +10,8 @@ use crate::ahead::{share, up_to};
 use crate::block::{BLOCK, each_block, load, padded, store};
 use crate::cpu::CHUNK;
 use crate::elementwise::add_into;
-use crate::product::{Addend, PANEL, Product, Walk, even_parts, panel_columns};
+use crate::parts::{PANEL, even_parts, panel_columns};
+use crate::product::{Addend, Product, Walk};
 use crate::shared::Shared;
 use crate::{Cpu, Isa};
 

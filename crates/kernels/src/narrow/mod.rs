@@ -14,7 +14,7 @@ pub(crate) use self::gather::Windows;
 pub(crate) use self::unit::Unit;
 use crate::ahead::{Streams, share};
 use crate::cpu::CHUNK;
-use crate::product::{PANEL, even_parts, panel_columns};
+use crate::parts::{PANEL, even_parts, panel_columns};
 use crate::shared::Shared;
 use crate::tiles::{GROUP, Operands, Row, SIDE, TILE};
 use crate::{Buffer, Cpu, Image, Isa};
@@ -352,3 +352,6 @@ pub(crate) fn rows(values: &[f32]) -> &[Row] {
 pub(crate) fn rows_to_fill(buffer: &mut Buffer, count: usize) -> Shared<'_, Row> {
     Shared::new(buffer.first(count.strict_mul(PANEL)).as_chunks_mut().0)
 }
+
+/// The rows that a vector unit holds the sums of.
+const TILE_ROWS: usize = 6;

@@ -1,14 +1,12 @@
 //! The instructions that multiply narrow numbers.
 
+use super::TILE_ROWS;
 #[cfg(target_arch = "x86_64")]
 use super::vectors;
 use crate::Isa;
 use crate::ahead::Streams;
-use crate::precision::Bf16Unit;
+use crate::isa::Bf16Unit;
 use crate::tiles::{Factors, GROUP, Operands, Ready, SIDE, Tiles};
-
-/// The rows that a vector unit holds the sums of.
-pub(super) const TILE_ROWS: usize = 6;
 
 /// One that this CPU has. All those for bytes give the same, exact sums.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,4 +150,11 @@ fn has_vnni() -> bool {
         };
         is_x86_feature_detected!("avx512vnni") && crate::tiles::agrees_with_the_twin(Factors::Bytes, multiply)
     })
+}
+
+impl Isa {
+    /// What multiplies bytes: `AMX`, `AVX-512 VNNI`, `AVX2` or `plain Rust`.
+    pub fn int8_instructions(self) -> &'static str {
+        Unit::for_bytes(self).name()
+    }
 }

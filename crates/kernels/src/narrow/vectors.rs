@@ -2,11 +2,11 @@
 
 use std::arch::x86_64::*;
 
-use super::unit::TILE_ROWS;
+use super::TILE_ROWS;
 use crate::ahead::Streams;
 use crate::block::BLOCK;
 use crate::isa::inlined;
-use crate::product::{PANEL, even_parts};
+use crate::parts::{PANEL, even_parts};
 use crate::tiles::{GROUP, Operands};
 
 /// Checks all that the loops below read and write.

@@ -10,8 +10,9 @@ use std::mem::{MaybeUninit, transmute};
 use pulp::x86::V4;
 
 use super::sweep::Sweep;
-use super::{PANEL, Repeat, SWEEP_DEPTH, SWEEP_ROWS};
+use super::{Repeat, SWEEP_DEPTH, SWEEP_ROWS};
 use crate::block::{BLOCK, padded};
+use crate::parts::PANEL;
 use crate::simd::Lanes;
 
 const PAIRS: usize = SWEEP_DEPTH / 2;

@@ -14,16 +14,15 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
-use sweep::Sweep;
-pub(crate) use walk::Walk;
 
+use self::sweep::Sweep;
+pub(crate) use self::walk::Walk;
 use crate::Isa;
 use crate::block::padded;
-use crate::precision::Bf16Unit;
+use crate::isa::Bf16Unit;
+use crate::parts::{PANEL, even_parts};
 use crate::shared::Shared;
 
-/// The most columns in one product: four AVX-512 registers.
-pub(crate) const PANEL: usize = 64;
 /// The most steps of depth in one sweep over the rows.
 const SWEEP_DEPTH: usize = 256;
 /// The most rows in one sweep, so that their part of `C` stays in L2.
@@ -32,19 +31,6 @@ const SWEEP_ROWS: usize = 240;
 pub(crate) const MIN_BF16_DEPTH: usize = 32;
 /// The most floats in an output that is taken to stay in the last cache.
 const CACHED: usize = 1 << 21;
-
-/// The columns of panel number `panel`, in a matrix that has `columns`.
-pub(crate) fn panel_columns(panel: usize, columns: usize) -> Range<usize> {
-    panel * PANEL..columns.min((panel + 1) * PANEL)
-}
-
-/// `0..count` in the fewest parts of at most `limit`, whose lengths differ by one at most.
-#[inline(always)]
-pub(crate) fn even_parts(count: usize, limit: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    let parts = count.div_ceil(limit);
-    let (len, longer) = if parts > 1 { (count / parts, count % parts) } else { (count, 0) };
-    (0..parts).map(move |part| part * len + part.min(longer)..(part + 1) * len + (part + 1).min(longer))
-}
 
 /// What is added to a result.
 #[derive(Clone, Copy, Debug, Default)]

@@ -6,9 +6,10 @@ use std::sync::atomic::compiler_fence;
 
 use pulp::Simd;
 
-use super::{PANEL, Repeat, even_parts};
+use super::Repeat;
 use crate::ahead::{prefetch, prefetch_near};
 use crate::block::{BLOCK, padded};
+use crate::parts::{PANEL, even_parts};
 use crate::simd::Lanes;
 
 /// How many floats ahead a narrow tile asks for its part of `B`, which is not contiguous: whole rows of any width.

@@ -2,11 +2,12 @@
 
 use std::mem::MaybeUninit;
 
+use super::SWEEP_DEPTH;
 use super::sweep::Sweep;
-use super::{PANEL, SWEEP_DEPTH};
 use crate::Isa;
 use crate::block::{BLOCK, each_block, lanes, load, padded, store};
-use crate::convert::{pair, to_bf16};
+use crate::math::{pair, to_bf16};
+use crate::parts::PANEL;
 use crate::scalar::relu;
 use crate::tiles::{Factors, Operands, Row, SIDE, TILE, Tiles};
 use crate::transpose::transpose_into;

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::sync::OnceLock;
 
 use super::{Factors, Operands, Row, SIDE, TILE, TILE_ROW, agrees_with_the_twin};
-use crate::product::PANEL;
+use crate::parts::PANEL;
 
 /// AMX-BF16, AMX-TILE and AMX-INT8, in EDX of CPUID's leaf 7.
 const FEATURES: u32 = 1 << 22 | 1 << 24 | 1 << 25;

@@ -4,7 +4,7 @@
 mod amx;
 mod twin;
 
-use crate::product::PANEL;
+use crate::parts::PANEL;
 
 /// The bytes of depth that one instruction takes from a row or a column: four numbers, or two in bf16.
 pub(crate) const GROUP: usize = 4;
@@ -105,7 +105,7 @@ pub(crate) fn agrees_with_the_twin(factors: Factors, multiply: impl Fn(Operands,
         // Sums of small whole numbers are exact in any order.
         Factors::Bf16 => {
             let [even, odd] = [(); 2].map(|()| f32::from(next_byte() as i8));
-            f32::from_bits(crate::convert::pair(even, odd))
+            f32::from_bits(crate::math::pair(even, odd))
         }
     };
     let a: Vec<f32> = (0..SIDE * A_STEP / GROUP).map(&mut next_group).collect();

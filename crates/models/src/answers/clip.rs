@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use super::{AnswerOptions, BETWEEN_LABELS, UNSURE};
+use super::{BETWEEN_LABELS, UNSURE};
 use crate::Prediction;
+use crate::answer_options::AnswerOptions;
 use crate::pictures::Span;
 
 /// Lets frames that add up to the shortest length reach it.

@@ -4,7 +4,8 @@ use super::clip::Clip;
 use super::sorting::Sorter;
 use super::stream::{Answers, Stream};
 use super::writing::Layout;
-use super::{Answer, AnswerFormat, AnswerOptions};
+use super::{Answer, AnswerFormat};
+use crate::answer_options::AnswerOptions;
 use crate::pictures::{Pictures, Place};
 use crate::{Classifier, Error, Inputs, Prediction};
 

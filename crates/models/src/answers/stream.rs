@@ -4,8 +4,8 @@ use std::fmt::Debug;
 use std::io::{self, Write};
 
 use super::writing::{Layout, Writer};
-use super::{Answer, AnswerFormat, AnswerOptions};
-use crate::{Error, Inputs, Predictor};
+use super::{Answer, AnswerFormat};
+use crate::answer_options::AnswerOptions;
 
 /// The iterator of [`Predictor::answer_all`].
 #[derive(Debug)]
@@ -39,17 +39,6 @@ pub struct Tally {
     pub files_done: usize,
     /// All files, unless standard input names them.
     pub files: Option<usize>,
-}
-
-impl Predictor {
-    /// This is `fatwood predict`: a [classifier's](crate::Classifier::answer_all) or a
-    /// [detector's](crate::Detector::answer_all) answers for all of `inputs`.
-    pub fn answer_all(&self, inputs: &Inputs, options: &AnswerOptions) -> Result<Answers<'_>, Error> {
-        match self {
-            Self::Classifier(model) => model.answer_all(inputs, options),
-            Self::Detector(model) => model.answer_all(inputs, options),
-        }
-    }
 }
 
 impl<'a> Answers<'a> {

@@ -7,7 +7,8 @@ use std::path::Path;
 use fatwood_files::{csv_row, printable};
 use fatwood_motion::write_mot;
 
-use super::{Answer, AnswerOptions, BETWEEN_LABELS, Segment};
+use super::{Answer, BETWEEN_LABELS, Segment};
+use crate::answer_options::AnswerOptions;
 use crate::{Bounds, Classifier, Detection, Problem};
 
 /// The forms in which [`Answers`](crate::Answers) are written.

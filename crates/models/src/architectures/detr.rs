@@ -236,3 +236,18 @@ fn counted_positions(g: &mut Scope, features: ValueId) -> Result<ValueId, Error>
     }
     g.concat(&halves, 2)
 }
+
+/// What a `DetrConfig` says of the loss.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Matching {
+    pub queries: usize,
+    /// How much each term counts in choosing the pairs.
+    pub class_cost: f64,
+    pub bbox_cost: f64,
+    pub giou_cost: f64,
+    /// How much each counts in the loss, beside the classes' 1.
+    pub bbox_weight: f64,
+    pub giou_weight: f64,
+    /// How much "no object" counts among the classes.
+    pub no_object_weight: f64,
+}

@@ -14,17 +14,17 @@ mod vit;
 use std::fmt;
 use std::str::FromStr;
 
-use catalogue::ALL;
-pub(crate) use convnext::{ConvNext, ConvNextKeys};
-pub(crate) use detr::{Activation, Detr, Stack};
 use fatwood_nn::{Dropout, Network, Sequential, Weights};
-pub(crate) use fcos::Fcos;
-use mobile::Scaled;
-pub(crate) use resnet::{Block, Keys, ResNet};
-pub use small::{convnet, mlp};
-use view::View;
-pub(crate) use vit::{Vit, VitKeys};
 
+use self::catalogue::ALL;
+pub(crate) use self::convnext::{ConvNext, ConvNextKeys};
+pub(crate) use self::detr::{Activation, Detr, Matching, Stack};
+pub(crate) use self::fcos::Fcos;
+use self::mobile::Scaled;
+pub(crate) use self::resnet::{Block, Keys, ResNet};
+pub use self::small::{convnet, mlp};
+use self::view::View;
+pub(crate) use self::vit::{Vit, VitKeys};
 use crate::Preprocess;
 use crate::error::{Error, ErrorKind};
 

@@ -57,7 +57,8 @@ impl Detector {
     #[cfg(feature = "onnx")]
     pub(crate) fn of_graph(graph: &Graph) -> Result<Option<Self>, Error> {
         use crate::engine::Engine;
-        use crate::onnx::{Imported, misfit, stored};
+        use crate::engine::imported::{Imported, misfit};
+        use crate::onnx::stored;
 
         let facts = match stored(graph, KEY)? {
             None => super::ultralytics::facts(graph)?,

@@ -5,7 +5,7 @@ mod decoder;
 mod decoding;
 mod file;
 mod loss;
-mod tuning;
+pub(crate) mod tuning;
 #[cfg(feature = "onnx")]
 mod ultralytics;
 
@@ -19,7 +19,6 @@ use serde::Serialize;
 
 pub use self::decoder::BoxDecoder;
 pub(crate) use self::decoding::Decoding;
-pub(crate) use self::loss::Matching;
 pub use self::loss::{BoxLoss, BoxRecall};
 use crate::architectures::Fcos;
 use crate::engine::Engine;
@@ -68,12 +67,6 @@ pub struct Detection {
 }
 
 impl Detector {
-    /// Opens a run folder, a DETR as `hf:owner/name[@revision]` or as a folder that transformers saved or, with the feature `onnx`, a
-    /// file that Ultralytics or [`Detector::export`] wrote. [`Open::predictor`](crate::Open::predictor) takes more.
-    pub fn open(model: impl AsRef<Path>) -> Result<Self, Error> {
-        crate::open(model.as_ref()).predictor()?.try_into()
-    }
-
     pub(crate) fn new(engine: Engine, framing: Framing, decoding: Decoding, labels: Vec<String>) -> Self {
         Self { engine, framing, decoding, labels: labels.into(), design: None, name: PathBuf::new() }
     }

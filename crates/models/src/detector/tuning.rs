@@ -4,13 +4,14 @@ use std::path::Path;
 
 use fatwood_images::{Framing, Sizing};
 use fatwood_nn::Network;
+use fatwood_run_folder::MODEL;
 use fatwood_trainer::Model;
 
 use super::{BoxLoss, Decoding, Detector};
 use crate::architectures::{Detr, Fcos};
 use crate::engine::Engine;
 use crate::pretrained::Design;
-use crate::{Classifier, Error, ErrorKind, Predictor};
+use crate::{Classifier, Error, ErrorKind};
 
 /// The size of a new pyramid and head. It is a quarter of torchvision's, and a few percent of a ResNet-18's work.
 const CHANNELS: usize = 64;
@@ -20,38 +21,18 @@ const FILL: u8 = 114;
 /// AdamW's rate for a DETR's backbone, as in its paper.
 const DETR_RATE: f64 = 1e-5;
 
-impl Predictor {
-    /// A detector to train on these classes, which shows its network inputs of this height and width.
-    ///
-    /// A classifier gives its layers before the pooling to an FCOS: a feature pyramid and a dense head, drawn from `seed`.
-    /// Its sides are rounded up to multiples of 32. A detector gets a new layer for the classes, unless they are its own.
-    ///
-    /// # Errors
-    /// If the model is an ONNX file, or a classifier with no images at an 8th, a 16th and a 32nd of its input.
-    pub fn into_detector(
-        self,
-        labels: impl IntoIterator<Item = impl Into<String>>,
-        size: [usize; 2],
-        seed: u64,
-    ) -> Result<Detector, Error> {
-        let labels: Vec<String> = labels.into_iter().map(Into::into).collect();
-        if labels.is_empty() {
-            return Err(Error::new(ErrorKind::Config, "a detector needs a class"));
-        }
-        match self {
-            Self::Classifier(model) => over(model, labels, size, seed),
-            Self::Detector(model) => model.for_classes(labels, size, seed),
-        }
-    }
-}
-
 fn letterbox(size: [usize; 2]) -> Sizing {
     let step = Fcos::STRIDES[2];
     let size = size.map(|side| side.max(2 * step).checked_next_multiple_of(step).unwrap_or(side));
     Sizing::Letterbox { size, stride: None, fill: FILL }
 }
 
-fn over(model: Classifier, labels: Vec<String>, size: [usize; 2], seed: u64) -> Result<Detector, Error> {
+pub(crate) fn over(
+    model: Classifier,
+    labels: Vec<String>,
+    size: [usize; 2],
+    seed: u64,
+) -> Result<Detector, Error> {
     let fault = "only a built-in network or a DETR can learn boxes, and no ONNX file";
     let card = model.card.as_deref().ok_or_else(|| model.error(ErrorKind::Unsupported, fault))?;
     let layers = Fcos { backbone: card.layers()?, channels: CHANNELS, convs: CONVS, classes: labels.len() };
@@ -106,7 +87,7 @@ impl Detector {
         self.design.as_deref().ok_or_else(|| self.error(ErrorKind::Unsupported, fault))
     }
 
-    fn for_classes(self, labels: Vec<String>, size: [usize; 2], seed: u64) -> Result<Self, Error> {
+    pub(crate) fn for_classes(self, labels: Vec<String>, size: [usize; 2], seed: u64) -> Result<Self, Error> {
         let design = self.design()?.for_classes(labels.len());
         let mut framing = self.framing.clone();
         // DETR's padding needs a mask, which its layers here do not take.
@@ -155,7 +136,7 @@ impl Detector {
     /// What it learns by.
     ///
     /// # Errors
-    /// If it is an ONNX file, or its inputs do not all have one size, as those of [`Predictor::into_detector`] do.
+    /// If it is an ONNX file, or its inputs do not all have one size, as those of [`into_detector`](crate::Predictor::into_detector) do.
     pub fn loss(&self) -> Result<BoxLoss, Error> {
         let matching = match self.design()? {
             Design::Detr { matching, .. } => Some(*matching),
@@ -170,6 +151,6 @@ impl Detector {
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
         let folder = folder.as_ref();
         self.design()?.save(folder, &self.framing, &self.labels)?;
-        Ok(self.network()?.save(folder.join("model.safetensors"))?)
+        Ok(self.network()?.save(folder.join(MODEL))?)
     }
 }

@@ -5,7 +5,8 @@ use fatwood_onnx::Graph;
 
 use super::Decoding;
 use super::file::Facts;
-use crate::onnx::{FORMAT, misfit, names};
+use crate::engine::imported::misfit;
+use crate::onnx::{FORMAT, names};
 use crate::{Error, ErrorKind};
 
 /// The grey of the bars.

@@ -3,7 +3,7 @@
 #[cfg(feature = "onnx")]
 mod check;
 #[cfg(feature = "onnx")]
-mod import;
+pub(crate) mod import;
 #[cfg(feature = "onnx")]
 pub(crate) mod names;
 #[cfg(feature = "onnx")]
@@ -18,18 +18,15 @@ use fatwood_onnx::Export;
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "onnx")]
-pub(crate) use self::{
-    check::agrees,
-    import::{Imported, misfit, open, stored},
-};
+pub(crate) use self::check::agrees;
+#[cfg(feature = "onnx")]
+pub(crate) use self::import::stored;
 use crate::error::{Error, ErrorKind};
 use crate::{Classifier, Preprocess, Problem};
 
 /// The key of [`Facts`] in a file's metadata. The hub's Python exporter writes them too.
 const KEY: &str = "fatwood";
 pub(crate) const FORMAT: u64 = 1;
-/// The file of a saved folder that holds the whole model, if that came from ONNX. `fatwood_runs` names it too.
-pub(crate) const TUNED: &str = "model.tuned.onnx";
 
 /// What a graph alone does not tell.
 #[derive(Default, Serialize, Deserialize)]
@@ -108,10 +105,4 @@ pub(crate) fn check_name(path: &Path) -> Result<(), Error> {
 
 pub(crate) fn is_named_so(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"))
-}
-
-#[cfg(not(feature = "onnx"))]
-pub(crate) fn open(path: &Path, _: &crate::PreprocessChanges) -> Result<crate::Predictor, Error> {
-    let fault = "running an ONNX file needs the feature `onnx`";
-    Err(Error::new(ErrorKind::Unsupported, fault).at(path.display()))
 }

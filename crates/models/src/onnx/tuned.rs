@@ -4,9 +4,9 @@ use fatwood_nn::Network;
 use fatwood_onnx::Tunable;
 use fatwood_trainer::Model;
 
-use super::Imported;
 use crate::architectures::{DELICATE_RATE, with_head};
 use crate::engine::Engine;
+use crate::engine::imported::Imported;
 use crate::{Classifier, Error};
 
 /// AdamW's rate for a convolutional network from a file. Exporters fold its batch normalization into the weights, so

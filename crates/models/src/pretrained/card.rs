@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use fatwood_nn::Sequential;
+use fatwood_run_folder::Finished;
 use serde_json::{Map, Value};
 
 use super::files::{Document, Files};
 use super::keys::{Findings, Keys, listed};
-use super::run::Run;
 use super::{Recipe, timm, transformers, typed, unsupported, wrong};
 use crate::architectures::towers::TextTower;
 use crate::error::{Error, ErrorKind};
@@ -34,7 +34,7 @@ impl Card {
     pub(super) fn read(
         files: &Files,
         own: Option<Architecture>,
-        run: Option<&Run>,
+        run: Option<&Finished>,
     ) -> Result<(Self, Recipe), Error> {
         let mut card = Self { config: files.document(CONFIG)?, processor: None, own };
         if own.is_none()
@@ -58,7 +58,7 @@ impl Card {
     }
 
     /// fatwood 0.1.0 passed over some keys, and copied them into its runs, of which they are not true.
-    fn trained_in(mut self, run: &Run) -> Self {
+    fn trained_in(mut self, run: &Finished) -> Self {
         transformers::forget_unfollowed(&mut self.config.object);
         if run.multi_label {
             self.config.object.insert("problem_type".into(), serde_json::json!(Problem::MultiLabel));
@@ -216,7 +216,7 @@ impl Card {
     }
 
     /// The same, with this rate of stochastic depth, if the network has such a setting.
-    pub(super) fn with_stochastic_depth(mut self, rate: f32) -> Option<Self> {
+    pub(crate) fn with_stochastic_depth(mut self, rate: f32) -> Option<Self> {
         let config = &mut self.config.object;
         match self.processor {
             Some(_) => {

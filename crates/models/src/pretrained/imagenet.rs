@@ -4,8 +4,6 @@ use std::io::{BufRead, BufReader};
 
 use flate2::read::GzDecoder;
 
-use crate::Classifier;
-
 /// A line for each class of ImageNet-1k: its WordNet ID, a space and its name.
 const THOUSAND: &str = include_str!("imagenet.txt");
 /// A line for each class of the larger sets, in the order of their IDs: the letters of its sets, a space and its name.
@@ -13,7 +11,7 @@ const ALL: &[u8] = include_bytes!("imagenet-21k.txt.gz");
 /// The number of classes in each larger set, and the letters that make it up, one after the other.
 const SETS: [(usize, &str); 5] = [(11_221, "m"), (11_821, "t"), (21_841, "f"), (21_842, "kr"), (21_843, "g")];
 
-fn thousand() -> impl Iterator<Item = (&'static str, &'static str)> {
+pub(crate) fn thousand() -> impl Iterator<Item = (&'static str, &'static str)> {
     THOUSAND.lines().filter_map(|line| line.split_once(' '))
 }
 
@@ -27,18 +25,6 @@ pub(crate) fn names(classes: usize) -> Vec<String> {
     let all = lines.iter().filter_map(|line| line.split_once(' '));
     let with = |letter| all.clone().filter(move |(sets, _)| sets.contains(letter));
     letters.chars().flat_map(with).map(|(_, name)| name.into()).collect()
-}
-
-impl Classifier {
-    /// The WordNet ID of each class, such as `n01443537`, if the classes are ImageNet-1k's in their usual order.
-    /// ImageNet and its subsets name their folders so.
-    pub fn wordnet_ids(&self) -> Option<Vec<String>> {
-        // Publishers shorten or tell apart a few of the names.
-        let first = |name: &str| name.split(',').next().unwrap_or_default().replace('_', " ").to_lowercase();
-        let alike = thousand().zip(self.labels()).filter(|((_, name), label)| first(name) == first(label));
-        (self.labels().len() == 1000 && alike.count() >= 990)
-            .then(|| thousand().map(|(id, _)| id.into()).collect())
-    }
 }
 
 #[cfg(test)]

@@ -5,28 +5,25 @@ mod design;
 mod files;
 pub(crate) mod imagenet;
 mod keys;
-mod regularizing;
-pub(crate) mod run;
 pub(crate) mod text;
 mod timm;
 #[cfg_attr(not(feature = "text"), path = "no_tokenizer.rs")]
 mod tokenizer;
-pub(crate) mod torchvision;
 mod transformers;
 
 use std::path::Path;
 
 use fatwood_hub::{HfModel, Hub};
 use fatwood_nn::{Network, Sequential};
+use fatwood_run_folder::Finished;
 
 pub(crate) use self::card::Card;
-pub(crate) use self::design::Design;
+pub(crate) use self::design::{Design, Designed};
 use self::files::Files;
 use self::text::TextFiles;
 use crate::architectures::with_head;
 use crate::error::{Error, ErrorKind};
-use crate::words::Words;
-use crate::{Architecture, Classifier, Predictor, Preprocess, Problem};
+use crate::{Architecture, Preprocess, Problem};
 
 /// The most classes that a configuration may claim.
 const MAX_CLASSES: usize = 1 << 20;
@@ -110,35 +107,40 @@ fn typed(value: f32) -> serde_json::Value {
     value.to_string().parse::<f64>().ok().into()
 }
 
+/// A model as its files have it.
+pub(crate) enum Loaded {
+    Classifier(Box<Classified>),
+    Detector(Box<Designed>),
+}
+
+pub(crate) struct Classified {
+    pub network: Network,
+    pub preprocess: Preprocess,
+    pub classes: usize,
+    pub labels: Vec<String>,
+    pub problem: Problem,
+    pub card: Card,
+    pub text: Option<TextFiles>,
+}
+
 /// `own` is the architecture that the model must have, if that is not a built-in one.
-pub(crate) fn open(model: &Path, own: Option<Architecture>, hub: &Hub) -> Result<Predictor, Error> {
+pub(crate) fn load(model: &Path, own: Option<Architecture>, hub: &Hub) -> Result<Loaded, Error> {
     let published = published(model, hub)?;
     let (files, run) = match &published {
         Some(published) => (Files::Hub(published), None),
-        _ if model.is_dir() => (Files::Folder(model), run::read(model)?),
+        _ if model.is_dir() => (Files::Folder(model), Finished::find(model).map_err(wrong)?),
         _ => return Err(no_model(model)),
     };
-    let config = files.document(card::CONFIG)?;
-    let detector = match config.object.get("model_type").and_then(serde_json::Value::as_str) {
-        Some(transformers::detr::MODEL_TYPE) => Some(transformers::detr::open(&files, &config)?),
-        Some(design::FCOS) => Some(design::open_fcos(&files, &config, own)?),
-        _ => None,
-    };
-    if let Some(mut detector) = detector {
-        detector.name = model.into();
-        return Ok(detector.into());
+    if let Some(detector) = design::open(&files, &files.document(card::CONFIG)?, own)? {
+        return Ok(Loaded::Detector(detector.into()));
     }
     let (card, recipe) = Card::read(&files, own, run.as_ref())?;
     let Recipe { layers, preprocess, classes, labels, problem, head, tensors, .. } = recipe;
     let weights = files.weights()?.rename(|key| tensors.key(key))?;
     let network = Network::from_weights(layers, &preprocess.shape(), &weights)?;
     let network = with_head(network, head, classes)?;
-    let words = TextFiles::of(&card, model, published.as_ref(), hub).map(Words::new);
-    let mut classifier =
-        Classifier::new(network, preprocess, classes, labels).solving(problem).with_card(card);
-    classifier.name = Some(model.into());
-    classifier.words = words;
-    Ok(classifier.into())
+    let text = TextFiles::of(&card, model, published.as_ref(), hub);
+    Ok(Loaded::Classifier(Classified { network, preprocess, classes, labels, problem, card, text }.into()))
 }
 
 /// The model on Hugging Face, if that is what the name stands for.

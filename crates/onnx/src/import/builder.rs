@@ -10,8 +10,7 @@ use rten_onnx::onnx::DataType;
 
 use super::MAX_WHOLE;
 use super::fault::{Fault, Result, misfit, require, unsupported};
-use super::integers::Quantized;
-use super::reader::Tensor;
+use super::quantized::Quantized;
 use crate::file::{MAX_FOLDED, Model, is_float};
 
 /// A value of up to so many elements may be a shape or a setting, and is always computed if it can be.
@@ -364,4 +363,19 @@ pub(super) fn check_taps(outputs: usize, taps: usize) -> Result<()> {
 fn array(shape: &[usize], numbers: Vec<f64>) -> Result<ArrayD<f64>> {
     ArrayD::from_shape_vec(shape, numbers)
         .map_err(|_| misfit(format_args!("has too few numbers for {shape:?}")))
+}
+
+/// What a name in the file stands for.
+#[derive(Clone, Debug)]
+pub(crate) struct Tensor {
+    /// `None` if it has no elements, which no value of a graph may.
+    pub value: Option<ValueId>,
+    pub shape: Vec<usize>,
+    pub dtype: DataType,
+}
+
+impl Tensor {
+    pub(super) fn empty(shape: Vec<usize>, dtype: DataType) -> Self {
+        Self { value: None, shape, dtype }
+    }
 }

@@ -3,33 +3,13 @@
 //! The quantized operators are all recorded through floats. Where a product's input and weight both came from bytes, the
 //! product reads those, and the floats that nothing else reads are pruned.
 
-use std::collections::HashMap;
-
 use fatwood_graph::ops::{self, IntegerProduct, Levels};
 use fatwood_graph::{ValueId, Window};
 use rten_onnx::onnx::DataType;
 
 use super::builder::Builder;
 use super::fault::Result;
-
-#[derive(Default)]
-pub(super) struct Quantized {
-    /// For bytes that the graph made: the real numbers that were rounded, and how.
-    sources: HashMap<ValueId, (ValueId, Levels)>,
-    /// For real numbers that came from bytes with one scale.
-    levels: HashMap<ValueId, Levels>,
-    /// For real numbers that came from bytes which are symmetric about zero.
-    weights: HashMap<ValueId, Weight>,
-}
-
-/// A weight as `counts · scale`.
-#[derive(Clone, Copy)]
-pub(super) struct Weight {
-    /// From -128 to 127.
-    pub counts: ValueId,
-    /// It broadcasts over the counts.
-    pub scale: ValueId,
-}
+use super::quantized::Weight;
 
 /// What a file says of the bytes that it makes or reads.
 #[derive(Clone, Copy)]

@@ -3,9 +3,9 @@
 use fatwood_graph::ops::{self, Binary, Op, Unary};
 use fatwood_graph::{Node, ValueId};
 
+use super::absorb::absorbed;
 use super::builder::Builder;
 use super::fault::Result;
-use super::patterns::absorbed;
 
 /// A value and the axis along which its mean is taken.
 #[derive(Clone, Copy, PartialEq)]

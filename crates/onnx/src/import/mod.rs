@@ -4,6 +4,7 @@
 //! once, so shape arithmetic leaves no trace. All values are floats: whole numbers are exact below 2²⁴, and are checked
 //! against that.
 
+mod absorb;
 mod attention;
 mod builder;
 mod fault;
@@ -11,6 +12,7 @@ mod integers;
 mod layer_norm;
 mod operators;
 mod patterns;
+mod quantized;
 mod reader;
 
 use std::collections::{HashMap, HashSet};
@@ -20,11 +22,11 @@ use fatwood_graph::{Graph, Origin, ValueId, passes};
 use ndarray::ArrayD;
 use rten_onnx::onnx::DataType;
 
-use self::builder::Builder;
+use self::builder::{Builder, Tensor};
 pub(crate) use self::fault::Fault;
 use self::fault::{Result, unsupported};
 use self::operators::Operator;
-use self::reader::{Reader, Tensor};
+use self::reader::Reader;
 use crate::file::{Attribute, Model, Node, is_float, range_of};
 
 /// The newest set of operators whose meanings have been checked.

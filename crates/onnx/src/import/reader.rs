@@ -5,24 +5,9 @@ use std::cell::Cell;
 use fatwood_graph::ValueId;
 use rten_onnx::onnx::DataType;
 
-use super::builder::Builder;
+use super::builder::{Builder, Tensor};
 use super::fault::{Result, misfit, require, unsupported};
 use crate::file::{Attribute, Node, Numbers, is_float};
-
-/// What a name in the file stands for.
-#[derive(Clone, Debug)]
-pub(super) struct Tensor {
-    /// `None` if it has no elements, which no value of a graph may.
-    pub value: Option<ValueId>,
-    pub shape: Vec<usize>,
-    pub dtype: DataType,
-}
-
-impl Tensor {
-    pub(super) fn empty(shape: Vec<usize>, dtype: DataType) -> Self {
-        Self { value: None, shape, dtype }
-    }
-}
 
 pub(super) struct Reader<'a> {
     node: &'a Node,

@@ -1,11 +1,12 @@
 //! The worst mistakes and the likely wrong labels, as pictures.
 
-use fatwood_datasets::Collection;
+use fatwood_datasets::{Batch, Collection};
+use fatwood_video_io::Frame;
 use maud::{Markup, html};
 
 use super::occlusion;
 use super::thumbnail::{address, shrunk};
-use crate::feed::{Feed, Logits};
+use crate::logits::Logits;
 use crate::{Evaluation, Mistake};
 
 /// The longer side of a picture.
@@ -65,9 +66,18 @@ impl<'a> Scored<'a> {
         scored
     }
 
-    /// Shows where the model looked for so many of the worst mistakes.
-    pub(crate) fn with_maps(mut self, feed: &Feed, logits: &mut Logits, count: usize) -> Self {
-        self.mistakes.iter_mut().take(count).for_each(|card| card.map = map(feed, card.mistake, logits));
+    /// Shows where the model looked for so many of the worst mistakes. `as_seen` gives what the model is shown of a
+    /// sample: to look at, and as a batch.
+    pub(crate) fn with_maps(
+        mut self,
+        as_seen: impl Fn(usize) -> Option<(Frame, Batch)>,
+        logits: &mut Logits,
+        count: usize,
+    ) -> Self {
+        for card in self.mistakes.iter_mut().take(count) {
+            card.map = as_seen(card.mistake.sample)
+                .and_then(|(seen, input)| map(&seen, &input, card.mistake, logits));
+        }
         self
     }
 
@@ -77,10 +87,9 @@ impl<'a> Scored<'a> {
     }
 }
 
-fn map(feed: &Feed, mistake: &Mistake, logits: &mut Logits) -> Option<String> {
-    let (seen, input) = feed.as_seen(mistake.sample)?;
+fn map(seen: &Frame, input: &Batch, mistake: &Mistake, logits: &mut Logits) -> Option<String> {
     let map = occlusion::map(input.images(), mistake, logits)?;
-    address(&occlusion::paint(shrunk(&seen, SIDE)?, &map)?)
+    address(&occlusion::paint(shrunk(seen, SIDE)?, &map)?)
 }
 
 pub(crate) fn mistakes(scored: &Scored, caption: &dyn Fn(&Mistake) -> Markup) -> Markup {

@@ -5,7 +5,7 @@ use fatwood_nn::ndarray::{Array2, Array3, ArrayD, ArrayView1, ArrayViewD, Axis, 
 use fatwood_video_io::{Filter, Frame};
 
 use crate::Mistake;
-use crate::feed::Logits;
+use crate::logits::Logits;
 
 /// The picture is so many cells high and wide.
 const CELLS: usize = 7;

@@ -13,7 +13,7 @@ const MAX_BYTES: u64 = 1 << 20;
 type Parser = fn(&str) -> Result<Map<String, Value>, BoxError>;
 
 /// The settings in `path`, if its extension names one of the two formats.
-pub(super) fn read(path: &Path) -> Option<Result<Training, Error>> {
+pub(crate) fn read(path: &Path) -> Option<Result<Training, Error>> {
     let parse: Parser = match &*path.extension()?.to_ascii_lowercase().to_string_lossy() {
         "yaml" | "yml" => |text| Ok(yaml_serde::from_str(text)?),
         "toml" => |text| toml::from_str(text).map_err(|error| with_line(&error, text).into()),

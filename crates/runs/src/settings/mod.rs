@@ -4,8 +4,7 @@ mod augment;
 mod choices;
 mod defaults;
 mod detection;
-mod file;
-mod trainer;
+pub(crate) mod file;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,19 +12,15 @@ use std::time::Duration;
 use fatwood_datasets::Loader;
 use fatwood_hub::Hub;
 use fatwood_models::{Architecture, PreprocessChanges};
-use fatwood_nn::{Cpu, Device, DeviceKind, Precision};
-use fatwood_trainer::Ranks;
-use fatwood_video_io::read_config;
+use fatwood_nn::{Cpu, Device, DeviceKind, Network, Precision};
+use fatwood_trainer::{Ranks, Trainer};
 use serde::{Deserialize, Serialize};
 
 pub use self::augment::ColorJitter;
 pub use self::choices::{Augmentation, ClassWeights, Freeze, OptimizerKind, ScheduleKind, Twins};
 pub(crate) use self::defaults::{FIRST_EDITION, Situation, Source};
-pub(crate) use self::trainer::Loop;
 use crate::Measure;
 use crate::error::{Error, ErrorKind};
-use crate::folder::RECORD;
-use crate::record::Record;
 
 /// What to train, on what, and how. Start from [`Training::new`] and set fields; those left `None` get defaults that
 /// suit the model and the data.
@@ -285,22 +280,6 @@ impl Training {
         Self { own_architecture: Some(architecture), ..Self::new(architecture.name(), data) }
     }
 
-    /// Reads a JSON object whose keys are fields of this struct, or a run's own `run.json`. A file that is named
-    /// `.yaml`, `.yml` or `.toml` holds the same in that format.
-    ///
-    /// # Errors
-    /// If the file is no such object. An unknown key or a wrong value is named.
-    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
-        if let Some(settings) = file::read(path.as_ref()) {
-            return settings;
-        }
-        let config = read_config(path.as_ref()).map_err(|error| ErrorKind::Setting.because(error))?;
-        if config.keys().any(|key| key == "format") {
-            return Ok(Record::read(path.as_ref())?.into_located_settings());
-        }
-        config.parse().map_err(|error| ErrorKind::Setting.because(error))
-    }
-
     pub(crate) fn threads(&self) -> usize {
         self.threads.unwrap_or_else(|| self.ranks.threads())
     }
@@ -310,18 +289,6 @@ impl Training {
         let cpu = cpu.with_precision(self.precision).map_err(|error| ErrorKind::Setting.because(error))?;
         Device::for_rank(self.device, cpu, &self.ranks).map_err(|error| ErrorKind::Setting.because(error))
     }
-
-    /// The settings of the run in `folder`, set to go on with it.
-    ///
-    /// # Errors
-    /// If the folder holds no run, or one of a newer format.
-    pub fn resuming(folder: impl Into<PathBuf>) -> Result<Self, Error> {
-        let folder = folder.into();
-        if !folder.join(RECORD).exists() {
-            return Err(ErrorKind::Folder
-                .at(&folder, "holds no run to resume; give the model and the data to start one"));
-        }
-        let settings = Record::read(&folder.join(RECORD))?.into_located_settings();
-        Ok(Self { out: Some(folder), resume: true, ..settings })
-    }
 }
+
+pub(crate) type Loop<'a> = Trainer<&'a mut Network>;

@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const LONGEST: usize = 1 << 28;
 
 #[derive(Clone, Debug)]
-pub(super) struct Link {
+pub(crate) struct Link {
     rank: usize,
     count: usize,
     local_rank: usize,
@@ -98,7 +98,7 @@ impl Link {
     }
 
     /// Overwrites `values` with those of rank 0.
-    pub(super) fn broadcast(&self, values: &mut [f32]) {
+    pub(crate) fn broadcast(&self, values: &mut [f32]) {
         values
             .chunks_mut(LONGEST)
             .for_each(|part| self.call(|world| world.process_at_rank(0).broadcast_into(part)));

@@ -5,14 +5,12 @@ mod launch;
 mod launcher;
 #[cfg_attr(not(feature = "mpi"), path = "no_link.rs")]
 mod link;
-mod together;
 
 use std::fmt::Display;
 use std::ops::Range;
 
-pub(crate) use exchange::Exchange;
-use link::Link;
-
+pub(crate) use self::exchange::Exchange;
+use self::link::Link;
 use crate::{Error, ErrorKind};
 
 /// The processes that train one model together, as one of them sees them. The default is one process alone.
@@ -37,7 +35,7 @@ use crate::{Error, ErrorKind};
 #[derive(Clone, Debug, Default)]
 pub struct Ranks {
     /// There is none for one rank alone.
-    link: Option<Link>,
+    pub(crate) link: Option<Link>,
 }
 
 impl Ranks {

@@ -3,7 +3,7 @@
 use super::launcher::Launch;
 
 #[derive(Clone, Debug)]
-pub(super) enum Link {}
+pub(crate) enum Link {}
 
 pub(super) type Summand<'a> = (&'a [f32], &'a mut [f32]);
 
@@ -38,7 +38,7 @@ impl Link {
 
     pub(super) fn sum(&self, _: &mut [f64]) {}
 
-    pub(super) fn broadcast(&self, _: &mut [f32]) {}
+    pub(crate) fn broadcast(&self, _: &mut [f32]) {}
 
     pub(super) fn gather(&self, _: &[u8]) -> Vec<Vec<u8>> {
         match *self {}

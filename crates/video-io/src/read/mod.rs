@@ -1,6 +1,5 @@
 //! Reading clips and frames as arrays.
 
-mod options;
 mod selection;
 mod source;
 mod stream;
@@ -12,15 +11,13 @@ use std::path::{Path, PathBuf};
 use fatwood_images::internal::{about, zeroed};
 use ndarray::{Array3, Array4, Axis};
 
-pub use self::options::ReadOptions;
 pub use self::selection::Selection;
 use self::source::Source;
-pub(crate) use self::source::Timeline;
-#[cfg(feature = "video")]
-pub(crate) use self::source::VideoFacts;
 pub use self::stream::{Stream, Timed};
 use crate::folder::with_image;
 use crate::pixels::{Canvas, Format, Picture};
+use crate::read_options::ReadOptions;
+use crate::timeline::Timeline;
 use crate::{Channels, Error, ErrorKind, Frame, Result, Sample};
 
 /// Reads the selected `frames` of a video file, a folder of frames or a `.npy` clip into one array.

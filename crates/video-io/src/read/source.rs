@@ -8,6 +8,7 @@ use crate::folder::ImageFiles;
 use crate::npy::ArrayClip;
 use crate::pixels::{Canvas, Picture};
 use crate::sniff::{self, Content};
+use crate::timeline::{Timeline, VideoFacts};
 #[cfg(feature = "video")]
 use crate::video::VideoFile;
 use crate::{Error, ReadOptions, Result};
@@ -17,36 +18,6 @@ pub(super) enum Source {
     Array(ArrayClip),
     #[cfg(feature = "video")]
     Video(Box<VideoFile>),
-}
-
-/// What only a video file states.
-#[derive(Clone, Copy)]
-pub(crate) struct VideoFacts {
-    pub(crate) codec: &'static str,
-    pub(crate) pixel_aspect: f64,
-    pub(crate) hdr: Option<&'static str>,
-}
-
-/// When each frame is shown, in seconds from the first.
-#[derive(Clone)]
-pub(crate) struct Timeline {
-    pub(crate) times: Vec<f64>,
-    pub(crate) fps: f64,
-    pub(crate) duration: f64,
-    /// When the first frame is shown on the file's own clock.
-    #[cfg_attr(not(feature = "video"), allow(dead_code))]
-    pub(crate) offset: f64,
-}
-
-impl Timeline {
-    pub(crate) fn even(len: usize, fps: f64) -> Self {
-        Self {
-            times: (0..len).map(|index| index as f64 / fps).collect(),
-            fps,
-            duration: len as f64 / fps,
-            offset: 0.0,
-        }
-    }
 }
 
 impl Source {

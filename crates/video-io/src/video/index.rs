@@ -9,7 +9,7 @@ use ffmpeg_next::packet::Ref;
 use ffmpeg_next::{Packet, Stream, ffi};
 
 use super::side_data::Palette;
-use crate::read::Timeline;
+use crate::timeline::Timeline;
 use crate::{DEFAULT_FPS, Error, Result};
 
 /// What is kept of a packet.

@@ -16,7 +16,6 @@ mod settings;
 mod side_data;
 mod sound;
 mod tone;
-mod transcode;
 mod write;
 
 use std::sync::Once;

@@ -11,7 +11,7 @@ use super::demux::{Demuxer, Origin};
 use super::index::Index;
 use super::{Stretch, known, side_data, tone};
 use crate::pixels::{Canvas, Picture};
-use crate::read::{Timeline, VideoFacts};
+use crate::timeline::{Timeline, VideoFacts};
 use crate::{Error, ErrorKind, ReadOptions, Result};
 
 /// How many frames ahead a decoder is told about. It reads fewer packets ahead than this.

@@ -13,10 +13,9 @@ use ffmpeg_next::{Codec, Packet, Rational, encoder, ffi, frame};
 
 use super::scaler::{BLOCK_PIXELS, Coding, Planes, Scaler};
 use super::settings::{choose_coding, find_encoder, set_options};
-use super::sound::Sound;
+use super::sound::{Sound, Stretch};
 use super::{failure, is_starved, known};
 use crate::pixels::{Canvas, Format, Picture};
-use crate::write::Heritage;
 use crate::{Channels, DEFAULT_FPS, Error, ErrorKind, Result, WriteOptions};
 
 /// Extensions, with FFmpeg's names for their container and default codec.
@@ -40,7 +39,9 @@ pub(crate) struct VideoWriter {
     file: NewFile,
     codec: Codec,
     options: WriteOptions,
-    heritage: Heritage,
+    /// If the rate varies: when each frame is shown, and then when the last one ends.
+    times: Option<Vec<f64>>,
+    sound: Option<Stretch>,
 }
 
 struct Track {
@@ -58,7 +59,12 @@ struct Track {
 }
 
 impl VideoWriter {
-    pub(crate) fn create(path: &Path, options: &WriteOptions, heritage: Heritage) -> Result<Self> {
+    pub(crate) fn create(
+        path: &Path,
+        options: &WriteOptions,
+        times: Option<Vec<f64>>,
+        sound: Option<Stretch>,
+    ) -> Result<Self> {
         super::init();
         let Some((_, container, codec)) = CONTAINERS.iter().find(|(name, ..)| has_extension(path, &[name]))
         else {
@@ -74,7 +80,7 @@ impl VideoWriter {
         let output = StreamIo::from_write_seek(file.file().try_clone().map_err(Error::io)?)
             .and_then(|io| format::output_to_stream(io, None, Some(container)))
             .map_err(unwritable)?;
-        Ok(Self { track: None, output, file, codec, options: options.clone(), heritage })
+        Ok(Self { track: None, output, file, codec, options: options.clone(), times, sound })
     }
 
     /// Every picture has the size of the first.
@@ -86,7 +92,8 @@ impl VideoWriter {
                 self.codec,
                 picture.size(),
                 &self.options,
-                &self.heritage,
+                self.times.as_deref(),
+                self.sound.as_ref(),
             )?)),
         };
         track.encode(picture)?;
@@ -111,7 +118,8 @@ impl Track {
         codec: Codec,
         size: [usize; 2],
         options: &WriteOptions,
-        heritage: &Heritage,
+        times: Option<&[f64]>,
+        sound: Option<&Stretch>,
     ) -> Result<Self> {
         let [height, width] = size.map(|side| side as u32);
         let coding = known("encoder's pixel format", || choose_coding(codec, size))?;
@@ -121,7 +129,7 @@ impl Track {
         let aspect = unsafe { ffi::av_d2q(options.pixel_aspect.unwrap_or(0.0), 255) };
         let is_steady = output.format().name() == "avi"
             || matches!(codec.id(), codec::Id::MPEG1VIDEO | codec::Id::MPEG2VIDEO);
-        let stamps = heritage.times.as_deref().filter(|_| !is_steady).map(fine_stamps);
+        let stamps = times.filter(|_| !is_steady).map(fine_stamps);
         let time_base = if stamps.is_some() { Rational(1, FINE_CLOCK) } else { rate.invert() };
 
         let mut setup = codec::Context::new_with_codec(codec).encoder().video().map_err(unwritable)?;
@@ -163,7 +171,7 @@ impl Track {
                 (*stream.codecpar).codec_tag = u32::from_le_bytes(*b"hvc1");
             }
         }
-        let sounds = heritage.sound.as_ref().map_or(Ok(Vec::new()), |sound| sound.add_to(output))?;
+        let sounds = sound.map_or(Ok(Vec::new()), |sound| sound.add_to(output))?;
         output.write_header().map_err(|error| refused("the container", error))?;
 
         let format = Format { size, channels: Channels::Last, resize: false };

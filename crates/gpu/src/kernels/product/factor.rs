@@ -4,8 +4,8 @@
 //! A line and a place along it each give an offset and two coordinates in an image. Their sum names an element, or the
 //! padding. So a convolution is a product with no copy of its patches, and the divisions stay out of the inner loop.
 
-use crate::code::Slot;
 use crate::kernel::{Element, Kernel};
+use crate::slot::Slot;
 
 /// The axis of a factor along which its lines run.
 #[derive(Clone, Copy, PartialEq, Eq)]

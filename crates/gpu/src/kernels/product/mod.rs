@@ -12,10 +12,10 @@ use std::fmt::Write;
 
 pub(super) use self::factor::{Factor, Patches, Runs};
 pub(super) use self::output::{Output, Spacing};
-pub use self::tile::Tile;
 pub(super) use self::units::measure;
 use crate::code::Builder;
 use crate::kernel::{Element, Kernel};
+use crate::tile::Tile;
 
 /// The depth of a slice.
 const STEP: usize = 16;

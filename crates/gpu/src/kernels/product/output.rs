@@ -3,10 +3,10 @@
 use fatwood_graph::ops::Unary;
 
 use super::Size;
-use crate::code::Slot;
 use crate::kernel::{Element, Kernel};
 use crate::kernels::Site;
 use crate::kernels::functions::with_activation;
+use crate::slot::Slot;
 
 /// How far apart the rows or the columns lie: as the elements of an array with three axes.
 #[derive(Clone, Copy)]

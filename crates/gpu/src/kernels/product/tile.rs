@@ -1,36 +1,11 @@
-//! The tiles of a product, and their inner loop in `f32`.
+//! The choice of a tile, and its inner loop in `f32`.
 
-use std::fmt::{self, Write};
+use std::fmt::Write;
 
 use super::{BUSY, Multiplier, Runs, STEP, Size};
-
-/// The part of a product that one group of threads computes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Tile {
-    /// 128 × 128, of which each thread has 8 × 8.
-    Large,
-    /// 128 × 64, of which each thread has 8 × 8.
-    Tall,
-    /// 64 × 64, of which each thread has 4 × 4.
-    Medium,
-    /// 32 × 32, of which each thread has 4 × 4.
-    Small,
-}
+use crate::tile::{Tile, pairs};
 
 impl Tile {
-    /// The largest first.
-    pub const ALL: [Self; 4] = [Self::Large, Self::Tall, Self::Medium, Self::Small];
-
-    fn shape(self) -> [usize; 2] {
-        match self {
-            Self::Large => [128, 128],
-            Self::Tall => [128, 64],
-            Self::Medium => [64, 64],
-            Self::Small => [32, 32],
-        }
-    }
-
     /// The blocks of 4 × 4 along each side of a thread's share.
     fn blocks(self) -> usize {
         if matches!(self, Self::Large | Self::Tall) { 2 } else { 1 }
@@ -124,17 +99,5 @@ impl Tile {
             step: step + "}}",
             finish,
         }
-    }
-}
-
-/// Each number below `outer` with each below `inner`.
-pub(super) fn pairs(outer: usize, inner: usize) -> impl Iterator<Item = (usize, usize)> {
-    (0..outer * inner).map(move |index| (index / inner, index % inner))
-}
-
-impl fmt::Display for Tile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [rows, columns] = self.shape();
-        write!(f, "{rows}x{columns}")
     }
 }

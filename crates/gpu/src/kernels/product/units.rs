@@ -8,14 +8,14 @@ use std::fmt::Write;
 
 use fatwood_graph::Span;
 
-use super::tile::pairs;
 use super::{Multiplier, Runs, STEP};
 use crate::code::Builder;
-use crate::code::Slot;
-use crate::device::Units;
 use crate::kernel::Kernel;
 use crate::kernels::Site;
 use crate::kernels::reduce::{Combine, Reduction};
+use crate::settings::Units;
+use crate::slot::Slot;
+use crate::tile::pairs;
 
 /// The side of a tile. Each of four subgroups has a quarter.
 const SIDE: usize = 64;

@@ -7,7 +7,8 @@ use super::weights::{Taps, are_few};
 use super::{POINTS, Points, SIDE, Tile, inlined};
 use crate::block::padded;
 use crate::conv::{Conv, Destination};
-use crate::product::{Addend, PANEL, Product, Repeat, Walk, even_parts, panel_columns};
+use crate::parts::{PANEL, even_parts, panel_columns};
+use crate::product::{Addend, Product, Repeat, Walk};
 use crate::simd::Lanes;
 use crate::{Cpu, Isa};
 

@@ -5,7 +5,8 @@ use pulp::{Simd, WithSimd};
 use super::transforms::{self, both_axes};
 use super::{POINTS, Points, inlined};
 use crate::conv::Conv;
-use crate::product::{Addend, PANEL, Product, Repeat, Walk, even_parts};
+use crate::parts::{PANEL, even_parts};
+use crate::product::{Addend, Product, Repeat, Walk};
 use crate::simd::Lanes;
 use crate::{Cpu, Isa};
 

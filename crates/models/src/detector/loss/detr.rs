@@ -6,24 +6,10 @@ use ndarray::{Array2, ArrayView1, ArrayView2, ArrayView3, ArrayViewMut3, Axis, s
 use super::overlap::giou_loss;
 use super::{Pair, Truth};
 use crate::Problem;
+use crate::architectures::Matching;
 
 /// Far above the cost of any pair, so that as many boxes as can be get a query.
 const UNMATCHED: f32 = 1e6;
-
-/// What a `DetrConfig` says of the loss.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Matching {
-    pub queries: usize,
-    /// How much each term counts in choosing the pairs.
-    pub class_cost: f64,
-    pub bbox_cost: f64,
-    pub giou_cost: f64,
-    /// How much each counts in the loss, beside the classes' 1.
-    pub bbox_weight: f64,
-    pub giou_weight: f64,
-    /// How much "no object" counts among the classes.
-    pub no_object_weight: f64,
-}
 
 /// A query's centre and size, as shares of the input.
 fn place(row: ArrayView1<f32>) -> [f32; 4] {

@@ -8,9 +8,9 @@ use fatwood_images::Bounds;
 use fatwood_trainer::{Error, Loss, Metric, Targets};
 use ndarray::{Array3, ArrayView1, ArrayView2, ArrayView3, ArrayViewD, ArrayViewMutD, Ix3, s};
 
-pub(crate) use self::detr::Matching;
 use super::cells::cells;
 use super::decoding::largest;
+use crate::architectures::Matching;
 
 /// The IoU from which a box counts as found.
 const FOUND: f32 = 0.5;

@@ -1,16 +1,12 @@
 //! `model_args`: what timm passes to the constructor of a network.
 
-use fatwood_nn::Sequential;
 use serde_json::json;
 
-use super::families;
+use super::{Layers, families};
 use crate::architectures::Design;
 use crate::pretrained::MAX_CLASSES;
 use crate::pretrained::keys::{Keys, Sides};
 use crate::{Architecture, Error};
-
-/// A network's layers for so many classes.
-pub(super) type Layers = Box<dyn Fn(usize) -> Sequential>;
 
 /// The arguments that overrule the rest of the configuration.
 pub(super) struct Arguments {

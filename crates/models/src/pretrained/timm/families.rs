@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::arguments::Layers;
+use super::Layers;
 use crate::Error;
 use crate::architectures::ConvNext;
 use crate::architectures::mobile::{Activation, Padding, Scaled};

@@ -7,6 +7,7 @@ mod writing;
 
 use std::collections::BTreeMap;
 
+use fatwood_nn::Sequential;
 use fatwood_video_io::{Filter, Resize};
 use serde_json::Value;
 
@@ -181,3 +182,6 @@ impl Classes {
         Ok((0..count).map(name).map(|name| descriptions.get(&name).cloned().unwrap_or(name)).collect())
     }
 }
+
+/// A network's layers for so many classes.
+pub(crate) type Layers = Box<dyn Fn(usize) -> Sequential>;

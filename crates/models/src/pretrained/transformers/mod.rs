@@ -1,10 +1,9 @@
 //! transformers' `config.json`, and its image processors.
 
 mod convnext;
-pub(super) mod detr;
 mod mobile;
 pub(super) mod processor;
-mod resnet;
+pub(super) mod resnet;
 pub(super) mod towers;
 mod vit;
 

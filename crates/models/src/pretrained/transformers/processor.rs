@@ -88,7 +88,7 @@ const CLASSES: [&Class; 7] = [&VIT, &BIT, &CONVNEXT, &MOBILENET_V2, &EFFICIENTNE
 /// From this size up, [`CONVNEXT`] stretches the whole picture instead of cropping it.
 const WARPED_FROM: usize = 384;
 /// Pillow's numbers.
-pub(super) const FILTERS: [(u8, Filter); 4] =
+pub(crate) const FILTERS: [(u8, Filter); 4] =
     [(0, Filter::Nearest), (1, Filter::Lanczos), (2, Filter::Bilinear), (3, Filter::Bicubic)];
 
 /// The class that reads `processor` beside the model's `config`, and its settings with that class's defaults.
@@ -163,7 +163,7 @@ impl Class {
 }
 
 /// Takes the keys that any processor may have, and that say nothing of its steps.
-pub(super) fn take_common_keys(keys: &mut Keys) -> Result<(), Error> {
+pub(crate) fn take_common_keys(keys: &mut Keys) -> Result<(), Error> {
     // Pictures are RGB by now, and the rest says where and in what form Python gets the result.
     keys.inert("_* image_processor_type feature_extractor_type processor_class do_convert_rgb");
     keys.inert("device return_tensors disable_grouping image_seq_length");

@@ -24,7 +24,7 @@ fn layers(keys: &mut Keys, shape: Shape) -> Result<Sequential, Error> {
 }
 
 /// Reads a `ResNetConfig`.
-pub(super) fn read(keys: &mut Keys) -> Result<ResNet, Error> {
+pub(crate) fn read(keys: &mut Keys) -> Result<ResNet, Error> {
     keys.only("hidden_act", &["relu"])?;
     let bottleneck = match keys.or("downsample_in_bottleneck", false)? {
         true => Block::EarlyStrideBottleneck,

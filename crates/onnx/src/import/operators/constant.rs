@@ -4,9 +4,9 @@ use ndarray::ArrayD;
 use rten_onnx::onnx::DataType;
 
 use super::Made;
-use crate::import::builder::Builder;
+use crate::import::builder::{Builder, Tensor};
 use crate::import::fault::{Result, misfit, require};
-use crate::import::reader::{Reader, Tensor, lengths};
+use crate::import::reader::{Reader, lengths};
 
 /// A constant, which may be empty.
 fn tensor(

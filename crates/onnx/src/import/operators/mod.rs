@@ -1,5 +1,6 @@
 //! ONNX's operators, each as a function that records the graph's operations.
 
+mod attention;
 mod constant;
 mod conv;
 mod einsum;
@@ -19,10 +20,9 @@ mod sliding;
 use fatwood_graph::ValueId;
 use fatwood_graph::ops::{Binary, Unary};
 
-use super::attention;
-use super::builder::Builder;
+use super::builder::{Builder, Tensor};
 use super::fault::Result;
-use super::reader::{Reader, Tensor};
+use super::reader::Reader;
 
 /// The one output of an operator.
 type Made = Result<ValueId>;

@@ -4,9 +4,9 @@ use fatwood_graph::ValueId;
 use fatwood_graph::ops::{self, Binary, Unary};
 
 use super::Made;
-use crate::import::builder::{Builder, check_taps};
+use crate::import::builder::{Builder, Tensor, check_taps};
 use crate::import::fault::{Result, require, unsupported};
-use crate::import::reader::{Reader, Tensor};
+use crate::import::reader::Reader;
 use crate::import::{layer_norm, patterns};
 
 /// The kernels need one above zero, and the smallest float changes no other sum.

@@ -6,10 +6,10 @@ use rten_onnx::onnx::DataType;
 
 use super::Made;
 use crate::file::{is_float, range_of};
-use crate::import::builder::Builder;
+use crate::import::builder::{Builder, Tensor};
 use crate::import::fault::{Result, unsupported};
 use crate::import::patterns;
-use crate::import::reader::{Reader, Tensor};
+use crate::import::reader::Reader;
 
 /// The first input, unless it has a type so narrow that files may count on its wrapping round.
 pub(super) fn wide(node: &Reader) -> Made {

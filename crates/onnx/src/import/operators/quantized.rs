@@ -9,10 +9,11 @@ use rten_onnx::onnx::DataType;
 
 use super::{Made, Operator, conv, matmul, pool, reduce};
 use crate::file::range_of;
-use crate::import::builder::Builder;
+use crate::import::builder::{Builder, Tensor};
 use crate::import::fault::{Result, unsupported};
-use crate::import::integers::{self, Coding, Weight};
-use crate::import::reader::{Reader, Tensor};
+use crate::import::integers::{self, Coding};
+use crate::import::quantized::Weight;
+use crate::import::reader::Reader;
 
 pub(super) fn find(name: &str) -> Option<Operator> {
     Some(Operator::Single(match name {

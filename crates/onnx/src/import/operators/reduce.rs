@@ -7,9 +7,9 @@ use rten_onnx::onnx::DataType;
 use super::Made;
 use super::pointwise::truncate;
 use super::shape::without;
-use crate::import::builder::{Builder, check_taps};
+use crate::import::builder::{Builder, Tensor, check_taps};
 use crate::import::fault::{Result, misfit, require, unsupported};
-use crate::import::reader::{Reader, Tensor, axes, axis};
+use crate::import::reader::{Reader, axes, axis};
 
 pub(super) fn reduce(b: &mut Builder, node: &Reader) -> Made {
     let x = node.input(0)?;

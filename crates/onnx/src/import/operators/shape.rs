@@ -4,9 +4,9 @@ use fatwood_graph::element_count;
 use rten_onnx::onnx::DataType;
 
 use super::Made;
-use crate::import::builder::Builder;
+use crate::import::builder::{Builder, Tensor};
 use crate::import::fault::{Result, misfit, require, unsupported};
-use crate::import::reader::{Reader, Tensor, axes, lengths};
+use crate::import::reader::{Reader, axes, lengths};
 
 pub(super) fn reshape(b: &mut Builder, node: &Reader) -> Result<Vec<Tensor>> {
     let source = node.tensor(0)?;

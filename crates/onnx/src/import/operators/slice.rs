@@ -4,9 +4,9 @@ use fatwood_graph::ValueId;
 use fatwood_graph::ops::{self, Binary};
 
 use super::Made;
-use crate::import::builder::Builder;
+use crate::import::builder::{Builder, Tensor};
 use crate::import::fault::{Result, misfit, require, unsupported};
-use crate::import::reader::{Reader, Tensor, axes, lengths};
+use crate::import::reader::{Reader, axes, lengths};
 
 /// The listed axes, or else the first `count`.
 fn listed_axes(listed: Option<Vec<i64>>, count: usize, rank: usize) -> Result<Vec<usize>> {
