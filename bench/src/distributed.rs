@@ -15,7 +15,8 @@ pub(crate) fn step(architecture: Architecture, file: &str, batch: usize) -> Resu
         let samples = Samples::new(Inputs::pixels(data.images.as_u8()?), &data.labels)?;
         let network = Network::new(architecture.layers(10), samples.input_shape(), 0)?;
         let trainer = Trainer::new(network.with_cpu(Cpu::with_threads(1))).ranks(ranks);
-        let (mut trainer, mut stopwatch) = (trainer.batch_size(batch * ranks.count()), Stopwatch::new(5));
+        let mut trainer = trainer.batch_size(batch * ranks.count());
+        let mut stopwatch = Stopwatch::new(5);
         let mut seconds = None;
         let error = loop {
             let lap = |_: &_, _: &mut _| {

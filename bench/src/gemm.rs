@@ -18,7 +18,9 @@ fn product(
 ) {
     assert_eq!([a.len(), b.len(), c.len()], [m * k, k * n, m * n]);
     let [a_row, a_column, b_row, b_column] = [a_row, a_column, b_row, b_column].map(|step| step as isize);
-    let (a, b, c) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
+    let a = a.as_ptr();
+    let b = b.as_ptr();
+    let c = c.as_mut_ptr();
     // SAFETY: each matrix is dense, in row or column order, and its length was checked.
     unsafe {
         let alone = ::gemm::Parallelism::None;

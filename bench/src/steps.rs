@@ -43,7 +43,8 @@ fn operations(profile: &Profile) -> f64 {
 /// Fashion-MNIST, stretched to `shape` by repeating pixels.
 fn pictures([count, channels, height, width]: [usize; 4]) -> Result<(Array4<u8>, Array1<u32>)> {
     let data = datasets::load("fashion-mnist", Split::Train)?;
-    let (images, labels) = (data.images.as_u8()?, &data.labels);
+    let images = data.images.as_u8()?;
+    let labels = &data.labels;
     let pixel = |(n, _, y, x)| images[[n, y * 28 / height, x * 28 / width]];
     Ok((
         Array4::from_shape_fn((count, channels, height, width), pixel),

@@ -7,8 +7,8 @@ use fatwood::video_io::{Channels, ReadOptions, Sample, WriteOptions, read_video,
 /// Prints the size of a row's array in bytes, and returns the seconds of its best run.
 pub(crate) fn row(name: &str, clip: &str, picks: &str, runs: usize, out: &str) -> Result<f64> {
     let picks = picks.split(',').map(str::parse).collect::<Result<Vec<usize>, _>>()?;
-    let (planar, packed) =
-        (ReadOptions::new().channels(Channels::First), ReadOptions::new().channels(Channels::Last));
+    let planar = ReadOptions::new().channels(Channels::First);
+    let packed = ReadOptions::new().channels(Channels::Last);
     match name {
         "whole-224" => read::<f32>(clip, &picks, &planar.resolution([224, 224]), runs),
         "jpeg-64" => read::<f32>(clip, &picks, &planar, runs),

@@ -26,8 +26,8 @@ pub(crate) fn picture(height: usize, width: usize) -> Frame {
 fn the_real_resnet18_gives_what_timm_gives() {
     let hub = Hub::new().hf_cache(Path::new(env!("CARGO_TARGET_TMPDIR")).join("huggingface"));
     let model = Classifier::open_with("hf:timm/resnet18.a1_in1k", &hub).unwrap();
-    let (top, expected) =
-        (model.label_frame(&picture(235, 250)).unwrap().top(5), read_json(&fixture("classifiers.json")));
+    let top = model.label_frame(&picture(235, 250)).unwrap().top(5);
+    let expected = read_json(&fixture("classifiers.json"));
     assert_eq!(json!(top.iter().map(|guess| &guess.label).collect::<Vec<_>>()), expected["timm"]["labels"]);
     let probabilities: Vec<_> = top.iter().map(|guess| guess.prob).collect();
     assert_close(&probabilities, &floats(&expected["timm"]["probabilities"]), 1e-4, 0.0, "resnet18");
@@ -126,7 +126,8 @@ fn a_config_that_cannot_be_followed_is_refused_by_name() {
 
 #[test]
 fn many_inputs_come_in_order_and_a_bad_one_is_named() {
-    let (root, model) = (tempfile::tempdir().unwrap(), Classifier::open(fixture("basic")).unwrap());
+    let root = tempfile::tempdir().unwrap();
+    let model = Classifier::open(fixture("basic")).unwrap();
     let at = |name: &str| root.path().join(name);
     let names: Vec<_> =
         (0..19).map(|index| format!("photos/{index}.png")).chain(["photos/a/x.PNG".into()]).collect();
@@ -160,8 +161,8 @@ fn many_inputs_come_in_order_and_a_bad_one_is_named() {
 #[test]
 fn load_gives_a_new_head_that_trains() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, first) =
-        (folder.path().join("w"), load("pytorch/vision", "resnet18").num_classes(7).build().unwrap());
+    let path = folder.path().join("w");
+    let first = load("pytorch/vision", "resnet18").num_classes(7).build().unwrap();
     first.network().unwrap().save(&path).unwrap();
     let same = load("pytorch/vision", "resnet18").weights_file(&path).seed(1).build().unwrap();
     assert!(

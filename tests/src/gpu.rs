@@ -304,7 +304,9 @@ fn threads_share_a_network_on_a_gpu() {
     let network = network().with_device(GPU.clone().into());
     std::thread::scope(|threads| {
         for len in [0, 1, 5, 8] {
-            let (network, images, want) = (&network, &images, &want);
+            let network = &network;
+            let images = &images;
+            let want = &want;
             threads.spawn(move || {
                 let got = network.infer(images.slice(fatwood::ndarray::s![..len, .., .., ..])).unwrap();
                 assert_close(

@@ -28,7 +28,8 @@ fn assert_says<T: std::fmt::Debug>(outcome: Result<T, impl std::error::Error>, s
 #[test]
 fn an_export_labels_as_its_source_does() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, source) = (folder.path().join("model.ONNX"), Classifier::open(fixture("bottleneck")).unwrap());
+    let path = folder.path().join("model.ONNX");
+    let source = Classifier::open(fixture("bottleneck")).unwrap();
     for mut native in [source.clone(), source.with_image_size(40).unwrap()] {
         native.export(&path).unwrap();
         let mut exported = Classifier::open(&path).unwrap();
@@ -44,7 +45,8 @@ fn an_export_labels_as_its_source_does() {
 /// One model as PyTorch exports it, and as others do: with a softmax, channels last, and batches of exactly two.
 #[test]
 fn files_of_other_makers_give_pytorchs_probabilities() {
-    let (folder, expected) = (tempfile::tempdir().unwrap(), read_json(&fixture("onnx/probabilities.json")));
+    let folder = tempfile::tempdir().unwrap();
+    let expected = read_json(&fixture("onnx/probabilities.json"));
     for index in 0..3 {
         let shifted = picture(4, 5).into_array() - 40 * index;
         write_frame(folder.path().join(format!("{index}.png")), &shifted.view(), Channels::Last).unwrap();

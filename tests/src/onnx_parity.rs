@@ -56,8 +56,8 @@ fn assert_loads(name: &str, args: &[Value], kwargs: Value, shapes: &[&[usize]]) 
     let graph = call.hub(no_python).trust_repo(false).graph().unwrap();
     assert_eq!(graph.path(), first);
     python("entry", folder, json!({"entry": name, "args": args, "kwargs": kwargs, "shapes": shapes}));
-    let (got, wanted) =
-        (graph.run(arrays(folder, "inputs.safetensors")).unwrap(), arrays(folder, "outputs.safetensors"));
+    let got = graph.run(arrays(folder, "inputs.safetensors")).unwrap();
+    let wanted = arrays(folder, "outputs.safetensors");
     assert_eq!(got.len(), wanted.len());
     got.into_iter().zip(&wanted).for_each(|(got, wanted)| assert_same(&got.into_f32(), wanted, name));
 }

@@ -40,9 +40,11 @@ fn pytorch_loads_a_run_and_scores_it_the_same() {
 fn every_resnet_gives_what_torchvision_gives() {
     let folder = tempfile::tempdir().unwrap();
     python("make.py", "torchvision", folder.path());
-    let (server, asked) = (Server::http("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(String::new())));
-    let (origin, files, last) =
-        (format!("http://{}", server.server_addr()), folder.path().to_owned(), asked.clone());
+    let server = Server::http("127.0.0.1:0").unwrap();
+    let asked = Arc::new(Mutex::new(String::new()));
+    let origin = format!("http://{}", server.server_addr());
+    let files = folder.path().to_owned();
+    let last = asked.clone();
     std::thread::spawn(move || {
         for request in server.incoming_requests() {
             *last.lock().unwrap() = request.url().into();

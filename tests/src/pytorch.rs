@@ -15,7 +15,8 @@ fn normed(channels: usize, kernel: usize, stride: usize) -> Sequential {
 }
 
 pub(crate) fn layers(kind: &str) -> Sequential {
-    let (new, main) = (Sequential::new(), |layers| Residual::new(Sequential::new().named("main", layers)));
+    let main = |layers| Residual::new(Sequential::new().named("main", layers));
+    let new = Sequential::new();
     match kind {
         "dense" => new.named("hidden", Linear::new(7)).push(Relu).named("out", Linear::new(3)),
         "pooled" => new
@@ -67,15 +68,15 @@ fn check(name: &str, kind: &str, configure: impl Fn(Trainer<Network>) -> Trainer
 
     for isa in Isa::available() {
         let compare = |key: &str, got: ArrayD<f32>| {
-            let (want, what) =
-                (values(&expected, &format!("{name}/{key}")), format!("{name}/{key} on {isa}"));
+            let want = values(&expected, &format!("{name}/{key}"));
+            let what = format!("{name}/{key} on {isa}");
             assert_eq!(got.shape(), want.shape(), "{what}");
             assert_close(got.as_slice().unwrap(), want.as_slice().unwrap(), 2e-5, 1.0, &what);
         };
         let network = Network::from_weights(layers(kind), samples.input_shape(), &init).unwrap();
         let network = network.with_cpu(Cpu::with_threads(2).with_isa(isa));
-        let (mut trainer, mut steps) =
-            (configure(Trainer::new(network).batch_size(4).shuffle(false)), Vec::new());
+        let mut trainer = configure(Trainer::new(network).batch_size(4).shuffle(false));
+        let mut steps = Vec::new();
         for _ in 0..3 {
             let record = |step: &Step, _: &mut _| {
                 steps.push(*step);

@@ -50,7 +50,8 @@ fn a_run_that_is_stopped_at_every_step_ends_with_the_same_files() {
 #[test]
 fn other_settings_or_data_are_refused_and_moved_data_is_not() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut first, out) = (tuning(folder.path()), folder.path().join("run"));
+    let mut first = tuning(folder.path());
+    let out = folder.path().join("run");
     first.epochs = Some(2);
     assert!(stop_after(&first, 5));
     let stopped = contents(&out);
@@ -75,7 +76,8 @@ fn other_settings_or_data_are_refused_and_moved_data_is_not() {
 #[test]
 fn two_runs_cannot_share_a_folder() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut training, mut refusals) = (tuning(folder.path()), Vec::new());
+    let mut training = tuning(folder.path());
+    let mut refusals = Vec::new();
     (training.epochs, training.resume) = (Some(1), true);
     let watch = |event: Event| {
         if let Event::Epoch(_) = event {

@@ -39,7 +39,8 @@ pub(crate) fn files(folder: &Path) -> Vec<String> {
 fn the_convnet_learns_fashion_mnist() {
     let folder = tempfile::tempdir().unwrap();
     let all = datasets::load("fashion-mnist", Split::Test).unwrap();
-    let (images, first) = (all.images.as_u8().unwrap(), Slice::from(..3000));
+    let images = all.images.as_u8().unwrap();
+    let first = Slice::from(..3000);
     let some = Dataset::new(
         images.slice_axis(Axis(0), first).to_owned(),
         all.labels.slice_axis(Axis(0), first).to_owned(),
@@ -55,7 +56,8 @@ fn the_convnet_learns_fashion_mnist() {
 
 #[test]
 fn a_run_folder_holds_its_settings_metrics_and_weights() {
-    let (folder, mut events) = (tempfile::tempdir().unwrap(), String::new());
+    let folder = tempfile::tempdir().unwrap();
+    let mut events = String::new();
     let note = |event: Event| {
         events += match event {
             Event::Start(_) => "S",
@@ -161,7 +163,8 @@ fn a_run_that_diverges_keeps_its_last_checkpoint_and_writes_no_model() {
 fn a_run_is_replaced_only_on_request_and_first_weights_set_the_classes() {
     let folder = tempfile::tempdir().unwrap();
     let first = training(folder.path(), "mlp", |_, y| y[0] = 6).run().unwrap().weights;
-    let (bytes, mut again) = (fs::read(&first).unwrap(), training(folder.path(), "mlp", |_, _| ()));
+    let bytes = fs::read(&first).unwrap();
+    let mut again = training(folder.path(), "mlp", |_, _| ());
     assert_eq!(again.run().unwrap_err().kind(), ErrorKind::Folder);
     assert_eq!(fs::read(&first).unwrap(), bytes);
 
@@ -169,8 +172,8 @@ fn a_run_is_replaced_only_on_request_and_first_weights_set_the_classes() {
     assert!(again.run().unwrap_err().to_string().contains("holds the weights that this run starts from"));
     (again.init, again.lr) = (None, Some(1e30));
     assert_eq!(again.run().unwrap_err().kind(), ErrorKind::Diverged);
-    let (kept, moved) =
-        (first.with_file_name("replaced/model.safetensors"), folder.path().join("first.safetensors"));
+    let kept = first.with_file_name("replaced/model.safetensors");
+    let moved = folder.path().join("first.safetensors");
     assert_eq!(fs::read(&kept).unwrap(), bytes, "a failed run must not cost the earlier weights");
 
     fs::copy(&kept, &moved).unwrap();

@@ -55,7 +55,8 @@ fn copies_are_held_out_together_and_eval_finds_them_again() {
     assert!(are_pairs(&held_out(&outcome.folder)), "{:?}", held_out(&outcome.folder));
     let mut scoring = Scoring::new(&outcome.folder, &training.data);
     scoring.split = Some(Split::Val);
-    let [scored, validated] = [scoring.run().unwrap().score, outcome.kept.validation.unwrap()];
+    let scored = scoring.run().unwrap().score;
+    let validated = outcome.kept.validation.unwrap();
     assert!(scored.samples == validated.samples && (scored.loss - validated.loss).abs() < 1e-5);
 
     for pattern in [None, Some(r"^\d+")] {

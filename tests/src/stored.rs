@@ -50,7 +50,8 @@ fn a_run_and_its_export_label_as_they_did() {
 #[test]
 fn a_checkpoint_goes_on_to_the_stored_run() {
     let folder = unfinished();
-    let (training, mut resumed_at) = (Training::resuming(folder.path()).unwrap(), 0);
+    let training = Training::resuming(folder.path()).unwrap();
+    let mut resumed_at = 0;
     let outcome = training.run_with(|event| {
         if let Event::Start(plan) = event {
             resumed_at = plan.done;
@@ -109,7 +110,8 @@ fn a_newer_format_is_refused_by_name() {
         Training::resuming(folder).and_then(|training| training.run()).unwrap_err().to_string()
     };
     let folder = unfinished();
-    let (record, path) = (folder.path().join("run.json"), folder.path());
+    let record = folder.path().join("run.json");
+    let path = folder.path();
     fs::write(&record, fs::read_to_string(&record).unwrap().replace("\"format\": 1", "\"format\": 2"))
         .unwrap();
     let scored = Scoring::new(path, stored("photos")).run().unwrap_err().to_string();

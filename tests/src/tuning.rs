@@ -100,7 +100,8 @@ fn the_best_epoch_is_kept_and_patience_ends_the_run() {
     }
     (training.model, training.patience, training.epochs) = ("convnet".into(), Some(2), Some(20));
     let run = training.run().unwrap();
-    let (best, last) = (run.kept.validation.unwrap(), run.epochs.last().unwrap());
+    let best = run.kept.validation.unwrap();
+    let last = run.epochs.last().unwrap();
     assert!(last.number == run.kept.number + 2 && last.number < 20, "{run:?}");
     assert!(run.epochs.iter().all(|epoch| epoch.validation.unwrap().accuracy <= best.accuracy));
 
@@ -114,7 +115,8 @@ fn the_best_epoch_is_kept_and_patience_ends_the_run() {
 #[test]
 fn scoring_matches_classes_by_name() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut training, other) = (tuning(folder.path()), folder.path().join("other"));
+    let mut training = tuning(folder.path());
+    let other = folder.path().join("other");
     training.model = "convnet".into();
     let run = training.run().unwrap();
     photos(&other, 20..23);

@@ -83,7 +83,8 @@ fn features_are_the_class_token() {
 
 #[test]
 fn a_backbone_labels_nothing_until_it_gets_a_head() {
-    let (backbone, frame) = (open("dinov2-backbone"), picture(20, 27));
+    let backbone = open("dinov2-backbone");
+    let frame = picture(20, 27);
     let error = backbone.label_frame(&frame).unwrap_err();
     assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains("backbone"), "{error}");
 
@@ -100,7 +101,8 @@ fn a_backbone_labels_nothing_until_it_gets_a_head() {
 
 #[test]
 fn many_inputs_give_a_row_each_and_a_bad_one_is_named() {
-    let (root, model) = (tempfile::tempdir().unwrap(), Embedder::open(fixture("basic")).unwrap());
+    let root = tempfile::tempdir().unwrap();
+    let model = Embedder::open(fixture("basic")).unwrap();
     let at = |index: usize| root.path().join(format!("{index}.png"));
     (0..11)
         .for_each(|index| write_frame(at(index), &picture(20 + index, 40).view(), Channels::Last).unwrap());
@@ -149,7 +151,8 @@ fn a_config_that_cannot_be_followed_is_refused_by_name() {
 fn timm_and_transformers_load_what_is_saved_and_agree() {
     let agrees = |task: &str, folder: &Path| {
         python("make_vit.py", task, folder);
-        let (expected, model) = (read_json(&folder.join("expected.json")), Classifier::open(folder).unwrap());
+        let expected = read_json(&folder.join("expected.json"));
+        let model = Classifier::open(folder).unwrap();
         let side = expected["side"].as_u64().unwrap() as usize;
         let prediction = model.label_frame(&picture(side, side)).unwrap();
         assert_close(prediction.probabilities(), &floats(&expected["probabilities"]), 1e-4, 0.0, task);

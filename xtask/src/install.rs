@@ -44,7 +44,8 @@ fn expect(printed: String, wanted: &str) -> Result {
 
 /// Installs the last commit into `target/installed`, and trains with it.
 pub(crate) fn from_git() -> Result {
-    let (folder, installed) = (scratch("git")?, target().join("installed"));
+    let folder = scratch("git")?;
+    let installed = target().join("installed");
     let mut install = cargo("install --locked --force fatwood-cli --git");
     install.arg(format!("file://{}", root().display())).arg("--root").arg(&installed);
     run(install.arg("--target-dir").arg(target()).current_dir(&folder))?;
@@ -55,8 +56,8 @@ pub(crate) fn from_git() -> Result {
 
 /// Unpacks what `cargo package` makes, and runs fresh projects and the command on that alone.
 pub(crate) fn from_packages() -> Result {
-    let (folder, packages) =
-        (scratch("packages")?, crates()?.iter().map(|name| package(name)).collect::<Vec<_>>());
+    let folder = scratch("packages")?;
+    let packages = crates()?.iter().map(|name| package(name)).collect::<Vec<_>>();
     let mut pack = cargo("package --quiet --locked --allow-dirty --no-verify");
     run(pack.args(packages.iter().map(|name| format!("--package={name}"))))?;
     let mut config = String::from("[profile.dev]\ndebug = false\n[patch.crates-io]\n");
@@ -73,7 +74,8 @@ pub(crate) fn from_packages() -> Result {
     };
 
     for (name, example, prints, without) in CONSUMERS {
-        let (project, name) = (folder.join(format!("uses-{name}")), package(name));
+        let project = folder.join(format!("uses-{name}"));
+        let name = package(name);
         let source = folder.join(format!("{name}-{VERSION}/examples/{example}.rs"));
         write(&project.join("src/main.rs"), &fs::read_to_string(&source).map_err(at(&source))?)?;
         let manifest = format!(

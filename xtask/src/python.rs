@@ -14,7 +14,8 @@ impl Python {
     /// The environment `name`, with the packages of a requirements file.
     pub(crate) fn with(name: &str, requirements: &str) -> Result<Self> {
         let python = Self { folder: target().join(format!("python-{name}")) };
-        let (wanted, installed) = (root().join(requirements), python.folder.join("requirements.txt"));
+        let wanted = root().join(requirements);
+        let installed = python.folder.join("requirements.txt");
         if !python.path().exists() || fs::read(&installed).ok() != fs::read(&wanted).ok() {
             eprintln!("Installing the Python packages of {requirements} into {}", python.folder.display());
             run(command("python3").args(["-m", "venv"]).arg(&python.folder))?;

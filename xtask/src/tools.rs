@@ -24,7 +24,8 @@ const FUZZ: [&str; 14] = [
 ];
 
 pub(crate) fn plug_in(name: &str) -> Result<Command> {
-    let (program, home) = (format!("cargo-{name}"), target().join("tools"));
+    let program = format!("cargo-{name}");
+    let home = target().join("tools");
     let own = home.join("bin").join(&program);
     if !own.exists() && !succeeds(&format!("command -v {program}")) {
         run(cargo("install --locked --debug").arg(&program).arg("--root").arg(&home))?;

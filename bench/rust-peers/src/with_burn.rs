@@ -51,12 +51,13 @@ pub(crate) fn training(net: Net) -> Step {
         }
     };
     let mut model = Some(Small { convs, hidden, head: linear(128, 10) });
-    let (mut adam, criterion) = (AdamConfig::new().init(), CrossEntropyLossConfig::new().init(&device));
+    let mut adam = AdamConfig::new().init();
+    let criterion = CrossEntropyLossConfig::new().init(&device);
     let images = Tensor::<4>::random([SAMPLES, 1, 28, 28], Distribution::Default, &device);
     let labels = integers(SAMPLES, 10, &device);
     Box::new(move || {
-        let (before, rows) =
-            (model.take().expect("each step puts it back"), integers(BATCH, SAMPLES, &device));
+        let before = model.take().expect("each step puts it back");
+        let rows = integers(BATCH, SAMPLES, &device);
         let logits = before.forward(images.clone().select(0, rows.clone()));
         let loss = criterion.forward(logits, labels.clone().select(0, rows));
         let gradients = GradientsParams::from_grads(loss.backward(), &before);
@@ -71,7 +72,8 @@ pub(crate) fn resnet18() -> Step {
         let down = (stride > 1).then(|| conv([width / stride, width], 1, stride, &device));
         (conv([width / stride, width], 3, stride, &device), conv([width; 2], 3, 1, &device), down)
     });
-    let (stem, head) = (conv([3, 64], 7, 2, &device), LinearConfig::new(512, 1000).init(&device));
+    let stem = conv([3, 64], 7, 2, &device);
+    let head = LinearConfig::new(512, 1000).init(&device);
     let pool = MaxPool2dConfig::new([3, 3]).with_strides([2, 2]).with_padding(padding(1)).init();
     let image = Tensor::<4>::random([1, 3, 224, 224], Distribution::Default, &device);
     Box::new(move || {

@@ -55,7 +55,8 @@ pub(crate) fn resnet18() -> Result<Step> {
         |x: &Tensor| x.relu()?.pad_with_zeros(2, 1, 1)?.pad_with_zeros(3, 1, 1)?.max_pool2d_with_stride(3, 2);
     let mut model = seq().add(conv(3, 64, 7, 2)?).add_fn(pool);
     for (width, stride) in BLOCKS {
-        let (first, second) = (conv(width / stride, width, 3, stride)?, conv(width, width, 3, 1)?);
+        let first = conv(width / stride, width, 3, stride)?;
+        let second = conv(width, width, 3, 1)?;
         let down = (stride > 1).then(|| conv(width / stride, width, 1, stride)).transpose()?;
         model = model
             .add_fn(move |x| (x.apply(&first)?.relu()?.apply(&second)? + x.apply(&down.as_ref())?)?.relu());

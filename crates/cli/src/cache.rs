@@ -47,7 +47,8 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::List { json } => {
             for entry in named(&[])? {
-                let (name, bytes) = (entry.name(), entry.bytes());
+                let name = entry.name();
+                let bytes = entry.bytes();
                 if json {
                     writeln!(
                         out,

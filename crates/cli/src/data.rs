@@ -80,8 +80,11 @@ pub(crate) struct RowArgs {
 
 impl RowArgs {
     fn apply(self, loader: Loader) -> Loader {
-        let loader = loader.skip_bad(self.skip_bad).multi_label(self.multi_label);
-        let loader = self.boxes.into_iter().fold(loader, Loader::boxes);
+        let mut loader = loader.skip_bad(self.skip_bad).multi_label(self.multi_label);
+        if let Some(boxes) = self.boxes {
+            loader = loader.boxes(boxes);
+        }
+
         match self.label_column {
             Some(column) => loader.label_column(column),
             None => loader,
@@ -108,11 +111,20 @@ pub(crate) struct LoaderArgs {
 
 impl LoaderArgs {
     pub(crate) fn loader(self) -> Loader {
-        let loader =
-            self.source.into_iter().fold(Loader::new().on_progress(terminal::downloads()), Loader::source);
-        let loader = self.data_dir.into_iter().fold(loader, Loader::data_dir);
-        let loader = self.bucket_config.into_iter().fold(loader, Loader::config);
-        self.stored_layout.into_iter().fold(loader, Loader::stored_layout)
+        let mut loader = Loader::new().on_progress(terminal::downloads());
+        for source in self.source {
+            loader = loader.source(source);
+        }
+        if let Some(folder) = self.data_dir {
+            loader = loader.data_dir(folder);
+        }
+        if let Some(config) = self.bucket_config {
+            loader = loader.config(config);
+        }
+        if let Some(layout) = self.stored_layout {
+            loader = loader.stored_layout(layout);
+        }
+        loader
     }
 }
 

@@ -3,7 +3,7 @@ use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use fatwood::datasets::{Loader, Split};
+use fatwood::datasets::Split;
 use fatwood::models::Predictor;
 use fatwood::nn::Cpu;
 use fatwood::runs::{BoxEvaluation, Evaluation, Scoring};
@@ -71,7 +71,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut scoring = Scoring::new(args.model, args.data);
     (scoring.split, scoring.report) = (args.split, args.report);
     [scoring.frames, scoring.threads] = [args.frames, args.threads].map(|count| count.map(NonZeroUsize::get));
-    scoring.loader = args.rows.boxes.into_iter().fold(args.loader.loader(), Loader::boxes);
+    scoring.loader = args.loader.loader();
+    if let Some(boxes) = args.rows.boxes {
+        scoring.loader = scoring.loader.boxes(boxes);
+    }
     scoring.hub = crate::hub::for_models();
     scoring.label_column = args.rows.label_column;
     scoring.multi_label = args.rows.multi_label;

@@ -109,9 +109,14 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
             None => terminal::note(format_args!("`{}` has no docstring", printable(&entry))),
         },
         Command::Download { url, sha256, no_check_hash, model_dir, options } => {
-            let download =
-                sha256.into_iter().fold(Download::new(url).check_hash(!no_check_hash), Download::sha256);
-            let download = model_dir.into_iter().fold(download, Download::model_dir);
+            let mut download = Download::new(url).check_hash(!no_check_hash);
+            if let Some(sha256) = sha256 {
+                download = download.sha256(sha256);
+            }
+            if let Some(folder) = model_dir {
+                download = download.model_dir(folder);
+            }
+
             writeln!(stdout(), "{}", options.hub().download(download)?.display())?;
         }
     }

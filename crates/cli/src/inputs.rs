@@ -26,9 +26,15 @@ pub(crate) struct InputArgs {
 
 impl InputArgs {
     pub(crate) fn inputs(&self) -> Inputs {
-        let inputs =
+        let mut inputs =
             Inputs::new(&self.inputs).videos(self.videos).every(self.every.unwrap_or(NonZeroUsize::MIN));
-        self.frames.into_iter().fold(self.list.iter().fold(inputs, Inputs::list), Inputs::frames)
+        for list in &self.list {
+            inputs = inputs.list(list);
+        }
+        if let Some(frames) = self.frames {
+            inputs = inputs.frames(frames);
+        }
+        inputs
     }
 
     /// The same, but of a video only its moments, unless a flag says which frames.

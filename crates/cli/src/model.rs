@@ -16,9 +16,14 @@ pub(crate) struct WeightsArgs {
 
 impl WeightsArgs {
     pub(crate) fn open(&self, model: &Path) -> Open {
-        let model = open(model).hub(crate::hub::for_models());
-        let model = self.weights.iter().fold(model, Open::weights);
-        self.weights_prefix.iter().fold(model, Open::weights_prefix)
+        let mut model = open(model).hub(crate::hub::for_models());
+        if let Some(weights) = &self.weights {
+            model = model.weights(weights);
+        }
+        if let Some(prefix) = &self.weights_prefix {
+            model = model.weights_prefix(prefix);
+        }
+        model
     }
 }
 
@@ -46,7 +51,13 @@ impl ModelArgs {
     }
 
     pub(crate) fn open(&self, model: &Path) -> Open {
-        let model = self.checkpoint.open(model).preprocess(self.preprocess.changes().unwrap_or_default());
-        self.template.iter().fold(self.labels.iter().fold(model, Open::labels_file), Open::template)
+        let mut model = self.checkpoint.open(model).preprocess(self.preprocess.changes().unwrap_or_default());
+        if let Some(labels) = &self.labels {
+            model = model.labels_file(labels);
+        }
+        if let Some(template) = &self.template {
+            model = model.template(template);
+        }
+        model
     }
 }

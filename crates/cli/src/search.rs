@@ -62,7 +62,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let model =
         args.adjustments.open(&args.model).embedder(args.image_size)?.with_device(args.compute.open()?);
     let top = args.top.or((!args.json).then_some(USUAL_TOP));
-    let search = top.into_iter().fold(Search::new(model).apart(args.apart), Search::top);
+    let mut search = Search::new(model).apart(args.apart);
+    if let Some(top) = top {
+        search = search.top(top);
+    }
 
     let mut failed = 0;
     let mut bar = None;

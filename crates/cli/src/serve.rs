@@ -62,20 +62,34 @@ fn parse_seconds(text: &str) -> anyhow::Result<Duration> {
 }
 
 impl Limits {
-    fn apply(&self, builder: Builder) -> Builder {
-        let builder = self.max_bytes.into_iter().fold(builder, Builder::max_bytes);
-        let builder = self.max_pixels.into_iter().fold(builder, Builder::max_pixels);
-        let builder = self.max_queue.into_iter().fold(builder, Builder::max_queue);
-        let builder = self.max_batch.into_iter().fold(builder, Builder::max_batch);
-        self.timeout.into_iter().fold(builder, Builder::timeout)
+    fn apply(&self, mut builder: Builder) -> Builder {
+        if let Some(bytes) = self.max_bytes {
+            builder = builder.max_bytes(bytes);
+        }
+        if let Some(pixels) = self.max_pixels {
+            builder = builder.max_pixels(pixels);
+        }
+        if let Some(queue) = self.max_queue {
+            builder = builder.max_queue(queue);
+        }
+        if let Some(batch) = self.max_batch {
+            builder = builder.max_batch(batch);
+        }
+        if let Some(timeout) = self.timeout {
+            builder = builder.timeout(timeout);
+        }
+        builder
     }
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let token = token(args.token_file.as_deref())?;
     let name = args.name.clone().unwrap_or_else(|| usual_name(&args.model));
-    let builder = args.limits.apply(open(&args)?.name(&name));
-    let service = token.into_iter().fold(builder, Builder::token).build()?;
+    let mut builder = args.limits.apply(open(&args)?.name(&name));
+    if let Some(token) = token {
+        builder = builder.token(token);
+    }
+    let service = builder.build()?;
     signals::ask_first();
     let server = service.listen((args.host.trim_matches(['[', ']']), args.port))?;
     // Nobody may be listening to a service's output.

@@ -21,9 +21,14 @@ pub(crate) struct GroupArgs {
 
 impl GroupArgs {
     pub(crate) fn apply(self, loader: Loader) -> Loader {
-        let loader = loader.compare_samples(self.copies != Some(Twins::Ignore));
-        let loader = self.group_column.into_iter().fold(loader, Loader::group_column);
-        self.group_pattern.into_iter().fold(loader, Loader::group_pattern)
+        let mut loader = loader.compare_samples(self.copies != Some(Twins::Ignore));
+        if let Some(column) = self.group_column {
+            loader = loader.group_column(column);
+        }
+        if let Some(pattern) = self.group_pattern {
+            loader = loader.group_pattern(pattern);
+        }
+        loader
     }
 }
 

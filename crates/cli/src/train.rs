@@ -216,7 +216,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         if !ranks.is_first() {
             log::set_max_level(log::max_level().min(log::LevelFilter::Error));
         }
-        let (profile, mut training) = (args.profile, args.training()?);
+        let profile = args.profile;
+        let mut training = args.training()?;
         training.ranks = ranks.clone();
         match (train(&training), ranks.is_first()) {
             (outcome, true) => print(&outcome?, profile),

@@ -215,7 +215,8 @@ fn an_error_is_one_line_that_names_its_cause() {
 
 #[test]
 fn a_closed_pipe_ends_the_command_quietly() {
-    let (folder, (reader, writer)) = (workplace(), std::io::pipe().unwrap());
+    let folder = workplace();
+    let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let output = command(&folder, "hub list repo").stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");

@@ -104,7 +104,8 @@ fn two_ranks_on_a_gpu_give_the_losses_of_one_on_the_cpu() {
 
 #[test]
 fn a_killed_rank_ends_the_job_and_any_number_resume_it() {
-    let (folder, flags) = (workplace(), "--model mlp --epochs 12");
+    let folder = workplace();
+    let flags = "--model mlp --epochs 12";
     let at = |name: &str| folder.path().join(name);
     let mut job = mpirun(&folder, &[&*format!("{flags} --out run --checkpoint-every 0"); 2]);
     let mut job = job.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

@@ -50,11 +50,12 @@ fn wait_for(child: &mut Child, out: &Path, logged: u64) {
 #[test]
 fn kills_at_random_moments_change_no_byte() {
     let (folder, expected) = undisturbed();
-    let (whole, random) = (expected[&OsString::from("metrics.jsonl")].len() as u64, RandomState::new());
+    let whole = expected[&OsString::from("metrics.jsonl")].len() as u64;
+    let random = RandomState::new();
     // With a checkpoint after every step, most kills land in the middle of writing one.
     for (name, every) in [("often", 0), ("seldom", 60)] {
-        let (out, flags) =
-            (folder.path().join(name), format!("--out {name} --resume --checkpoint-every {every}"));
+        let flags = format!("--out {name} --resume --checkpoint-every {every}");
+        let out = folder.path().join(name);
         let mut moments: Vec<_> =
             (0..6).map(|kill| random.hash_one((name, kill)) % whole).chain([0, whole]).collect();
         moments.sort_unstable();
@@ -74,8 +75,8 @@ fn kills_at_random_moments_change_no_byte() {
 #[test]
 fn ctrl_c_stops_in_good_order() {
     let (folder, expected) = undisturbed();
-    let (mut child, out) =
-        (start(folder.path(), "--out run --checkpoint-every 0"), folder.path().join("run"));
+    let mut child = start(folder.path(), "--out run --checkpoint-every 0");
+    let out = folder.path().join("run");
     wait_for(&mut child, &out, 1);
     assert!(
         Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success()

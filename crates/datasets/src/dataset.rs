@@ -90,7 +90,8 @@ impl Dataset {
     ///
     /// If the images have fewer than two axes, or the counts differ.
     pub fn new(images: impl Into<Images>, labels: impl Into<Array1<u32>>) -> Result<Self> {
-        let (images, labels) = (images.into(), contiguous(labels.into()));
+        let images = images.into();
+        let labels = contiguous(labels.into());
         match *images.shape() {
             [count, _, ..] if count == labels.len() => {}
             [count, _, ..] => {

@@ -237,7 +237,8 @@ fn vectorised(work: impl FnOnce()) {
 /// Calls `visit` with each run in row order, and the index of the cell that its first value is in.
 fn for_each_run<T: Copy>(values: &ArrayViewD<'_, T>, reduced: &[bool], mut visit: impl FnMut(&[T], usize)) {
     let shape = values.shape();
-    let (mut outer_axes, mut run_len) = (shape.len(), 1);
+    let mut outer_axes = shape.len();
+    let mut run_len = 1;
     while outer_axes > 0 && run_len < LONG_RUN && reduced.get(outer_axes - 1) == reduced.last() {
         outer_axes -= 1;
         run_len *= shape[outer_axes];
@@ -305,7 +306,8 @@ impl Cell {
     #[inline(always)]
     fn add_all<T: Copy + Into<f64>>(&mut self, run: &[T]) {
         let (groups, rest) = run.as_chunks::<LANES>();
-        let (mut sums, mut squares) = ([0.0; LANES], [0.0; LANES]);
+        let mut sums = [0.0; LANES];
+        let mut squares = [0.0; LANES];
         for group in groups {
             for lane in 0..LANES {
                 let distance = group[lane].into() - self.centre;

@@ -30,7 +30,8 @@ impl Model for Regression {
     }
 
     fn backward(&mut self, images: ArrayViewD<f32>, dy: ArrayViewD<f32>) -> Result<(), BoxError> {
-        let (x, dy) = (images.to_shape((images.len() / PIXELS, PIXELS))?, dy.into_dimensionality::<Ix2>()?);
+        let x = images.to_shape((images.len() / PIXELS, PIXELS))?;
+        let dy = dy.into_dimensionality::<Ix2>()?;
         general_mat_mul(1.0, &dy.t(), &x, 1.0, &mut self.memory.gradient_view_mut(self.weight));
         self.memory.gradient_view_mut(self.bias).scaled_add(1.0, &dy.sum_axis(Axis(0)));
         Ok(())
@@ -41,8 +42,10 @@ fn main() -> Result<(), BoxError> {
     let train = datasets::load("fashion-mnist", Split::Train)?;
     let test = datasets::load("fashion-mnist", Split::Test)?;
 
-    let (mut memory, classes) = (Memory::new(), train.classes.len());
-    let (weight, bias) = (memory.add("weight", [classes, PIXELS])?, memory.add("bias", [classes])?);
+    let mut memory = Memory::new();
+    let classes = train.classes.len();
+    let weight = memory.add("weight", [classes, PIXELS])?;
+    let bias = memory.add("bias", [classes])?;
     let model = Regression { memory, weight, bias, logits: Array2::zeros((0, classes)) };
 
     let mut trainer = Trainer::new(model).schedule(Cosine::new(5e-3, 5)).metric(Accuracy);

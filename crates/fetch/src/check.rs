@@ -142,7 +142,8 @@ impl fmt::Debug for Rule {
 
 /// A hasher that has taken in all of `reader`.
 pub(crate) fn hash(mut reader: impl Read) -> io::Result<Context> {
-    let (mut hasher, mut buffer) = (Context::new(&SHA256), vec![0; 256 << 10]);
+    let mut hasher = Context::new(&SHA256);
+    let mut buffer = vec![0; 256 << 10];
     loop {
         match reader.read(&mut buffer) {
             Ok(0) => return Ok(hasher),

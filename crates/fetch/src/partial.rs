@@ -79,8 +79,8 @@ impl<'a> Partial<'a> {
     pub(crate) fn begin(&mut self, source: &Source, version: Version) -> Result<(), Fault> {
         // Emptied first, so that no crash leaves old bytes under a new origin.
         self.clear()?;
-        let (origin, path) =
-            (Origin { source: fingerprint(source), version }, self.request.companion("origin"));
+        let path = self.request.companion("origin");
+        let origin = Origin { source: fingerprint(source), version };
         fs::write(&path, origin.to_text()).map_err(Fault::io("write", &path))?;
         self.origin = Some(origin);
         Ok(())

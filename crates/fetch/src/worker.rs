@@ -45,7 +45,8 @@ impl<State: Send + 'static, Item: Send + 'static> Worker<State, Item> {
 
     fn sender(&mut self) -> io::Result<&SyncSender<Item>> {
         if let Some(mut state) = self.idle.take() {
-            let (step, (sender, items)) = (self.step, mpsc::sync_channel(self.queue));
+            let step = self.step;
+            let (sender, items) = mpsc::sync_channel(self.queue);
             let work = move || items.iter().try_for_each(|item| step(&mut state, item)).map(|()| state);
             self.busy = Some((sender, thread::Builder::new().name("fatwood-fetch".into()).spawn(work)?));
         }

@@ -47,7 +47,8 @@ impl Checkpoint<'_> {
             Some(folder) => (settings.expand(folder.clone()), None),
             None => (settings.hub_dir()?.join("checkpoints"), settings.old_checkpoints.as_ref()),
         };
-        let (usual, aside) = (folder.join(self.name), folder.join(&self.id).join(self.name));
+        let usual = folder.join(self.name);
+        let aside = folder.join(&self.id).join(self.name);
         let note = files::companion(&usual, "url");
         if aside.is_file() {
             return self.fetch(&aside);

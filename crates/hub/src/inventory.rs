@@ -25,9 +25,11 @@ impl Hub {
     /// # Errors
     /// As [`cache_folders`](Self::cache_folders).
     pub fn cached(&self) -> Result<Vec<Cached>> {
-        let (hub, mut all) = (self.settings.hub_dir()?, Vec::new());
-        let checked = |entry: Cached, file: &Path, check: Option<Check>| {
-            check.into_iter().fold(entry, |entry, check| entry.check(file, check))
+        let hub = self.settings.hub_dir()?;
+        let mut all = Vec::new();
+        let checked = |entry: Cached, file: &Path, check: Option<Check>| match check {
+            Some(check) => entry.check(file, check),
+            None => entry,
         };
         for (name, path) in below(self.settings.hf_cache()?, 1) {
             let Some(id) = name.strip_prefix("models--") else { continue };

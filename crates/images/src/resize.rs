@@ -82,7 +82,8 @@ pub(crate) fn resize_and_crop(
     if (0..2).any(|axis| origin[axis].checked_add(crop[axis]).is_none_or(|end| end > size[axis])) {
         return Err(Error::input(format_args!("a crop of {crop:?} at {origin:?} does not fit in {size:?}")));
     }
-    let (height, width) = (frame.height(), frame.width());
+    let height = frame.height();
+    let width = frame.width();
     let rows = Span::cropped(height, size[0], origin[0], crop[0]);
     let columns = Span::cropped(width, size[1], origin[1], crop[1]);
 

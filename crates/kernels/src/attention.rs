@@ -40,14 +40,17 @@ impl Attention {
 
     /// Overwrites `y`.
     pub fn forward(&self, cpu: &Cpu, x: &[f32], y: &mut [f32]) {
-        let (Self { tokens, depth, .. }, isa, width) = (*self, cpu.isa(), self.width());
+        let Self { tokens, depth, .. } = *self;
+        let isa = cpu.isa();
+        let width = self.width();
         let heads = self.batch(x.len(), y.len()) * self.heads;
         let band = tokens.div_ceil(cpu.share_among(heads));
         let bands = tokens.div_ceil(band);
         let scratch = Panels::len([depth, tokens]) + Panels::len([tokens, depth]) + QUERIES * padded(tokens);
         let y = Shared::new(y);
         cpu.run(heads * bands, scratch, |task, mut scratch| {
-            let ((input, output), top) = (self.offsets(task / bands), task % bands * band);
+            let (input, output) = self.offsets(task / bands);
+            let top = task % bands * band;
             let [q, k, v] = self.parts(&x[input..]);
             let keys = Panels::new(isa, k.transposed(), [depth, tokens], &mut scratch);
             let values = Panels::new(isa, v, [tokens, depth], &mut scratch);
@@ -64,13 +67,18 @@ impl Attention {
     /// Overwrites `dx` with the input's gradient. The attention weights are computed again, not stored.
     pub fn backward(&self, cpu: &Cpu, x: &[f32], dy: &[f32], dx: &mut [f32]) {
         assert_eq!(x.len(), dx.len(), "slices differ in length");
-        let (Self { tokens, depth, .. }, isa, width) = (*self, cpu.isa(), self.width());
-        let (wide, tall, scores) = ([depth, tokens], [tokens, depth], QUERIES * padded(tokens));
+        let Self { tokens, depth, .. } = *self;
+        let isa = cpu.isa();
+        let width = self.width();
+        let wide = [depth, tokens];
+        let tall = [tokens, depth];
+        let scores = QUERIES * padded(tokens);
         let scratch = 2 * Panels::len(wide) + Panels::len(tall) + 2 * scores + Panels::len([QUERIES, depth]);
         let dx = Shared::new(dx);
         cpu.run(self.batch(x.len(), dy.len()) * self.heads, scratch, |head, mut scratch| {
             let (input, output) = self.offsets(head);
-            let ([q, k, v], dy) = (self.parts(&x[input..]), Matrix::Rows(&dy[output..], width));
+            let [q, k, v] = self.parts(&x[input..]);
+            let dy = Matrix::Rows(&dy[output..], width);
             let [keys, values] = [k, v].map(|part| Panels::new(isa, part.transposed(), wide, &mut scratch));
             let key_rows = Panels::new(isa, k, tall, &mut scratch);
             let (weights, scratch) = scratch.split_at_mut(scores);
@@ -78,7 +86,8 @@ impl Attention {
             let to = |part: usize, row: usize| (&dx, input + (3 * row + part) * width, 3 * width);
 
             for rows in even_parts(tokens, QUERIES) {
-                let (top, count) = (rows.start, rows.len());
+                let top = rows.start;
+                let count = rows.len();
                 let weights = self.weights(isa, q, &rows, keys, weights);
                 values.multiply_padded(isa, (dy.from(top, 0), count), gradient);
                 self.softmax_backward(isa, weights, gradient, padded(tokens));
@@ -162,8 +171,8 @@ impl Attention {
 
     /// Where a head, counted through the whole batch, starts in the input and in the output.
     pub(crate) fn offsets(&self, head: usize) -> (usize, usize) {
-        let (sample, column) =
-            (head / self.heads * self.tokens * self.width(), head % self.heads * self.depth);
+        let sample = head / self.heads * self.tokens * self.width();
+        let column = head % self.heads * self.depth;
         (3 * sample + column, sample + column)
     }
 

@@ -23,7 +23,8 @@ impl AveragePool {
 
     /// Overwrites `y`.
     pub fn forward(&self, cpu: &Cpu, x: &[f32], y: &mut [f32]) {
-        let (Pooling { input, output, .. }, area) = (self.0, self.area());
+        let Pooling { input, output, .. } = self.0;
+        let area = self.area();
         input.batch(x.len(), output, y.len());
         if self.0.window.size == [input.height, input.width] && self.0.window.padding == [0, 0] {
             y.fill(0.0);
@@ -35,8 +36,8 @@ impl AveragePool {
             output.row(),
             #[inline(always)]
             |start, y| {
-                let (x, row) =
-                    (&x[start / output.size() * input.size()..], start / output.row() % output.height);
+                let x = &x[start / output.size() * input.size()..];
+                let row = start / output.row() % output.height;
                 for (column, y) in y.chunks_exact_mut(output.channels).enumerate() {
                     each_block(
                         y.len(),
@@ -62,7 +63,8 @@ impl AveragePool {
 
     /// Overwrites `dx` with the input's gradient.
     pub fn backward(&self, cpu: &Cpu, dy: &[f32], dx: &mut [f32]) {
-        let (Pooling { input, output, .. }, area) = (self.0, self.area());
+        let Pooling { input, output, .. } = self.0;
+        let area = self.area();
         input.batch(dx.len(), output, dy.len());
         cpu.for_chunks(
             dx,

@@ -126,7 +126,8 @@ impl Cpu {
         size: usize,
         work: impl Fn(usize, [&mut [T]; N]) + Sync,
     ) {
-        let (len, size) = (rows[0].len(), size.max(1));
+        let len = rows[0].len();
+        let size = size.max(1);
         assert!(rows.iter().all(|row| row.len() == len), "rows differ in length");
         let rows = rows.map(Shared::new);
         self.run(len.div_ceil(size), 0, |task, _| {

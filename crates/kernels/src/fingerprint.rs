@@ -8,7 +8,8 @@ use crate::cpu::CHUNK;
 pub fn fingerprint(cpu: &Cpu, values: &[f32]) -> u64 {
     let total = AtomicU64::new(0);
     cpu.run(values.len().div_ceil(CHUNK), 0, |task, _| {
-        let (start, mut sum) = (task * CHUNK, 0_u64);
+        let start = task * CHUNK;
+        let mut sum = 0_u64;
         cpu.isa().run(
             #[inline(always)]
             || {

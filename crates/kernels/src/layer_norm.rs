@@ -88,7 +88,9 @@ impl LayerNorm {
     /// Adds to the gradients of the weight and the bias.
     pub fn add_weight_gradient(&self, cpu: &Cpu, x: &[f32], dy: &[f32], [dw, db]: [&mut [f32]; 2]) {
         self.check(&[x, dy], &[dw, db]);
-        let (width, rows, mut workspace) = (self.width, x.len() / self.width, cpu.workspace());
+        let width = self.width;
+        let rows = x.len() / self.width;
+        let mut workspace = cpu.workspace();
         let (statistics, scratch) =
             workspace.first(2 * (rows + columns::SCRATCH * width)).split_at_mut(2 * rows);
         let statistics = statistics.as_chunks_mut().0;
@@ -111,7 +113,9 @@ impl LayerNorm {
             |_| (),
             #[inline(always)]
             |_, at, _, len| {
-                let ([mean, scale], x, dy) = (statistics[at / width], load(x, at, len), load(dy, at, len));
+                let [mean, scale] = statistics[at / width];
+                let x = load(x, at, len);
+                let dy = load(dy, at, len);
                 [lanes(|i| dy[i] * (x[i] - mean) * scale), dy]
             },
             |column, [weight, bias]| {
@@ -169,7 +173,8 @@ pub fn add_scale_gradient(cpu: &Cpu, x: &[f32], dy: &[f32], dw: &mut [f32]) {
         |_| (),
         #[inline(always)]
         |_, at, _, len| {
-            let (x, dy) = (load(x, at, len), load(dy, at, len));
+            let x = load(x, at, len);
+            let dy = load(dy, at, len);
             [lanes(|i| x[i] * dy[i])]
         },
         |column, [sum]| dw[column] += sum as f32,

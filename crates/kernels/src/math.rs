@@ -34,7 +34,8 @@ pub(crate) fn fold(
     term: impl Fn(f32, f32) -> f32,
     combine: impl Fn(f32, f32) -> f32,
 ) -> f32 {
-    let ((a_blocks, a_rest), (b_blocks, b_rest)) = (a.as_chunks::<BLOCK>(), b.as_chunks::<BLOCK>());
+    let (a_blocks, a_rest) = a.as_chunks::<BLOCK>();
+    let (b_blocks, b_rest) = b.as_chunks::<BLOCK>();
     let mut block: Block = [start; BLOCK];
     for (a, b) in a_blocks.iter().zip(b_blocks) {
         block = lanes(

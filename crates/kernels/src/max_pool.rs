@@ -22,10 +22,12 @@ impl MaxPool {
 
     /// Overwrites `y`, and `winners` (as long as `y`) with each maximum's position in its window.
     pub fn forward(&self, cpu: &Cpu, x: &[f32], y: &mut [f32], winners: &mut [u16]) {
-        let (input, output) = (self.0.input, self.0.output);
+        let input = self.0.input;
+        let output = self.0.output;
         let batch = input.batch(x.len(), output, y.len());
         assert_eq!(winners.len(), y.len(), "each output needs a winner");
-        let (y, winners) = (Shared::new(y), Shared::new(winners));
+        let y = Shared::new(y);
+        let winners = Shared::new(winners);
         cpu.run(batch * output.height, 0, |task, _| {
             let x = &x[task / output.height * input.size()..][..input.size()];
             let to =
@@ -97,8 +99,8 @@ impl MaxPool {
                             output.channels,
                             #[inline(always)]
                             |channel, len| {
-                                let (dy, winner) =
-                                    (load(dy, at + channel, len), load(winners, at + channel, len));
+                                let dy = load(dy, at + channel, len);
+                                let winner = load(winners, at + channel, len);
                                 self.0.each_position(
                                     row,
                                     column,
@@ -137,7 +139,8 @@ impl MaxPool {
                 to.channels,
                 #[inline(always)]
                 |channel, len| {
-                    let (mut best, mut winner) = ([f32::NEG_INFINITY; BLOCK], [first as u32; BLOCK]);
+                    let mut best = [f32::NEG_INFINITY; BLOCK];
+                    let mut winner = [first as u32; BLOCK];
                     self.0.each_position(
                         row,
                         column,

@@ -48,7 +48,8 @@ pub fn sum_of_squares(cpu: &Cpu, values: &[f32]) -> f64 {
         #[inline(always)]
         |task, sum| {
             let (blocks, rest) = values[task * size..values.len().min((task + 1) * size)].as_chunks::<32>();
-            let (mut lanes, square) = ([0.0; 32], |x: f32| f64::from(x) * f64::from(x));
+            let mut lanes = [0.0; 32];
+            let square = |x: f32| f64::from(x) * f64::from(x);
             for block in blocks {
                 for lane in 0..32 {
                     lanes[lane] += square(block[lane]);
@@ -117,9 +118,11 @@ impl AdamStep {
     /// Steps the weights. The rows are the weights, the gradient, the two moments and the largest second moment.
     pub fn apply(self, cpu: &Cpu, [w, g, m, v, largest]: [&mut [f32]; 5]) {
         let [bias1, bias2] = self.betas.map(|beta| 1.0 - beta.powf(self.step as f64));
-        let (rate, unbias, epsilon) =
-            ((self.rate / bias1) as f32, bias2.sqrt().recip() as f32, self.epsilon as f32);
-        let (beta2, [new1, new2]) = (self.betas[1] as f32, self.betas.map(|beta| (1.0 - beta) as f32));
+        let rate = (self.rate / bias1) as f32;
+        let unbias = bias2.sqrt().recip() as f32;
+        let epsilon = self.epsilon as f32;
+        let beta2 = self.betas[1] as f32;
+        let [new1, new2] = self.betas.map(|beta| (1.0 - beta) as f32);
         let (shrink, decay) = match self.decoupled {
             true => ((1.0 - self.rate * self.weight_decay) as f32, 0.0),
             false => (1.0, self.weight_decay as f32),
@@ -167,7 +170,8 @@ impl RmsPropStep {
     /// Steps the weights. The rows are the weights, the gradient, its mean square, its mean and the velocity.
     pub fn apply(self, cpu: &Cpu, [w, g, square, mean, v]: [&mut [f32]; 5]) {
         let Self { rate, epsilon, weight_decay, momentum, clear, .. } = self;
-        let (old, new) = (self.alpha as f32, (1.0 - self.alpha) as f32);
+        let old = self.alpha as f32;
+        let new = (1.0 - self.alpha) as f32;
         let step = move |w: &mut f32, g: &mut f32, square: &mut f32, mean: Option<&mut f32>, v: &mut f32| {
             let g = take(g, clear) + weight_decay * *w;
             *square = flush(old * *square + new * g * g);

@@ -109,7 +109,8 @@ impl<'a> Panels<'a> {
 
     /// Overwrites `c` with `rows` of `a` times this, in padded rows.
     pub(crate) fn multiply_padded(self, isa: Isa, a: (Matrix, usize), c: &mut [f32]) {
-        let [depth, columns] = [self.size[0], padded(self.size[1])];
+        let depth = self.size[0];
+        let columns = padded(self.size[1]);
         let whole = Self { size: [depth, columns], ..self };
         // SAFETY: `c` is borrowed exclusively.
         unsafe { whole.multiply(isa, a, Addend::None, (&Shared::new(c), 0, columns)) };

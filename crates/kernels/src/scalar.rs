@@ -104,7 +104,8 @@ pub fn tanh(x: f32) -> f32 {
 #[inline(always)]
 fn normal(x: f32) -> (f32, f32) {
     const HALVED: [f32; 5] = [0.127_414_8, -0.142_248_37, 0.710_706_9, -0.726_576, 0.530_702_7];
-    let (t, bell) = (1.0 / (1.0 + 0.327_591_1 * FRAC_1_SQRT_2 * x.abs()), exp(-0.5 * x * x));
+    let t = 1.0 / (1.0 + 0.327_591_1 * FRAC_1_SQRT_2 * x.abs());
+    let bell = exp(-0.5 * x * x);
     let square = t * t;
     let series = (HALVED[0] + t * HALVED[1]) + square * ((HALVED[2] + t * HALVED[3]) + square * HALVED[4]);
     let tail = t * series * bell;

@@ -93,7 +93,8 @@ impl<S: Simd> Lanes<S> {
     /// Unlike `max`, this keeps a NaN.
     #[inline(always)]
     pub(crate) fn relu(self) -> Self {
-        let (simd, zero) = (self.simd, self.simd.splat_f32s(0.0));
+        let simd = self.simd;
+        let zero = self.simd.splat_f32s(0.0);
         Self::new(simd, simd.select_f32s(simd.less_than_f32s(self.values, zero), zero, self.values))
     }
 }

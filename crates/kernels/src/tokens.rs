@@ -29,13 +29,15 @@ impl Tokens {
     pub fn forward(&self, cpu: &Cpu, x: &[f32], [class, positions]: [&[f32]; 2], y: &mut [f32]) {
         self.check_weights(class, positions);
         self.check_samples(x, y);
-        let (width, count) = (self.image.channels, self.count());
+        let width = self.image.channels;
+        let count = self.count();
         cpu.for_chunks(
             y,
             width,
             #[inline(always)]
             |start, y| {
-                let (sample, token) = (start / width / count, start / width % count);
+                let sample = start / width / count;
+                let token = start / width % count;
                 y.copy_from_slice(if token == 0 {
                     class
                 } else {
@@ -53,7 +55,8 @@ impl Tokens {
     /// Overwrites `dx` with the input's gradient.
     pub fn input_gradient(&self, cpu: &Cpu, dy: &[f32], dx: &mut [f32]) {
         self.check_samples(dx, dy);
-        let (width, size) = (self.image.channels, self.image.size());
+        let width = self.image.channels;
+        let size = self.image.size();
         cpu.for_chunks(dx, size, |start, dx| {
             dx.copy_from_slice(&dy[start + (start / size + 1) * width..][..size])
         });
@@ -85,7 +88,8 @@ impl Tokens {
     #[inline(always)]
     fn each_position(&self, token: usize, mut visit: impl FnMut(usize, f32)) {
         let Some(pixel) = token.checked_sub(1) else { return visit(0, 1.0) };
-        let (Image { height, width, .. }, [rows, columns]) = (self.image, self.grid);
+        let Image { height, width, .. } = self.image;
+        let [rows, columns] = self.grid;
         let across = cubic_taps(pixel % width, width, columns);
         for (row, vertical) in cubic_taps(pixel / width, height, rows) {
             for (column, horizontal) in across {
@@ -191,7 +195,8 @@ impl TokenPool {
 
     /// The size of a sample, and each token's share in the mean.
     fn check(&self, x: &[f32], y: &[f32]) -> (usize, f32) {
-        let (batch, size) = (y.len() / self.outputs(), self.tokens * self.width);
+        let batch = y.len() / self.outputs();
+        let size = self.tokens * self.width;
         assert_eq!([x.len(), y.len()], [batch * size, batch * self.outputs()], "slices do not fit {self:?}");
         (size, ((self.tokens - 1) as f32).recip())
     }

@@ -95,17 +95,20 @@ mod avx {
             });
             for row in (0..rows).step_by(8).map(|row| row.min(rows - 8)) {
                 for column in (0..table.len()).step_by(4).map(|column| column.min(table.len() - 4)) {
-                    let (block, places) = (
-                        from.as_ptr().wrapping_add(row * step + part.start + column),
-                        &table[column..column + 4],
-                    );
+                    let block = from.as_ptr().wrapping_add(row * step + part.start + column);
+                    let places = &table[column..column + 4];
                     // SAFETY: `block` spans 8 rows of 4 values. Rows `i` and `i + 4` share a register.
                     let load = |i: usize| unsafe {
                         _mm256_loadu2_m128(block.add((i + 4) * step), block.add(i * step))
                     };
-                    let (a, b, c, d) = (load(0), load(1), load(2), load(3));
-                    let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
-                    let (cd_low, cd_high) = (_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+                    let a = load(0);
+                    let b = load(1);
+                    let c = load(2);
+                    let d = load(3);
+                    let ab_low = _mm256_unpacklo_ps(a, b);
+                    let ab_high = _mm256_unpackhi_ps(a, b);
+                    let cd_low = _mm256_unpacklo_ps(c, d);
+                    let cd_high = _mm256_unpackhi_ps(c, d);
                     let turned = [
                         _mm256_shuffle_ps::<0x44>(ab_low, cd_low),
                         _mm256_shuffle_ps::<0xEE>(ab_low, cd_low),

@@ -67,7 +67,8 @@ impl Window {
     /// The positions in the window at `place` that lie inside an axis of length `len`, not in its padding.
     #[inline(always)]
     pub(crate) fn inside(&self, axis: usize, place: usize, len: usize) -> Range<usize> {
-        let (start, padding) = (place * self.stride[axis], self.padding[axis]);
+        let start = place * self.stride[axis];
+        let padding = self.padding[axis];
         padding.saturating_sub(start)..self.size[axis].min((len + padding).saturating_sub(start))
     }
 }

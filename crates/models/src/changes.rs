@@ -32,7 +32,7 @@ impl PreprocessChanges {
     /// # Errors
     /// If the result is impossible, or if there is no usual one and the changes are not a whole one.
     pub fn apply(&self, usual: Option<&Preprocess>) -> Result<Preprocess, Error> {
-        let builder = match (self.resize, &self.mean, &self.std, usual) {
+        let mut builder = match (self.resize, &self.mean, &self.std, usual) {
             (Some(resize), Some(mean), Some(std), _) => Preprocess::builder(resize).normalize(mean, std),
             (resize, mean, std, Some(usual)) => {
                 let resized = |resize| {
@@ -50,8 +50,15 @@ impl PreprocessChanges {
                 return Err(Error::new(ErrorKind::Config, fault));
             }
         };
-        let builder = self.filter.into_iter().fold(builder, |builder, filter| builder.filter(filter));
-        let builder = self.crop.into_iter().fold(builder, |builder, crop| builder.center_crop(crop));
-        Ok(self.scale.into_iter().fold(builder, |builder, scale| builder.scale(scale)).build()?)
+        if let Some(filter) = self.filter {
+            builder = builder.filter(filter);
+        }
+        if let Some(crop) = self.crop {
+            builder = builder.center_crop(crop);
+        }
+        if let Some(scale) = self.scale {
+            builder = builder.scale(scale);
+        }
+        Ok(builder.build()?)
     }
 }

@@ -126,7 +126,8 @@ impl Embedder {
     ) -> Result<Embeddings, Error> {
         let mut pictures =
             Pictures::new(inputs.files(), inputs.sampling, self.preprocess(), self.backbone.threads());
-        let (mut values, mut origins) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut origins = Vec::new();
         let rows = |batch: ArrayView4<'_, f32>| {
             Ok(self.embed_batch(batch)?.outer_iter().map(|row| row.to_vec()).collect())
         };

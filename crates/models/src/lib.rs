@@ -26,6 +26,7 @@ mod pretrained;
 mod problem;
 mod regularizing;
 mod runner;
+mod saving;
 mod search;
 mod timing;
 mod torchvision;

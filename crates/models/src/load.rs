@@ -171,7 +171,9 @@ impl Load {
     }
 
     fn not_native(&self, consequence: &str) -> Error {
-        let (entry, repo, native) = (&self.entry, self.repo.display(), Native::entries());
+        let entry = &self.entry;
+        let repo = self.repo.display();
+        let native = Native::entries();
         let fault =
             format!("this call of `{entry}` of {repo} is not native, so {consequence}; {native} are native");
         Error::new(ErrorKind::Unsupported, fault)

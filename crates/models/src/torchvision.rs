@@ -106,7 +106,9 @@ impl<'a> Native<'a> {
     pub(crate) fn export(&self, hub: &Hub, side: usize) -> Result<std::path::PathBuf, Error> {
         use std::hash::{DefaultHasher, Hash, Hasher};
 
-        let (model, folder, mut key) = (self.build(hub)?, hub.exports_dir()?, DefaultHasher::new());
+        let model = self.build(hub)?;
+        let folder = hub.exports_dir()?;
+        let mut key = DefaultHasher::new();
         self.version.hash(&mut key);
         let own_side = self.image_size();
         if side != own_side {
@@ -145,7 +147,8 @@ impl<'a> Native<'a> {
         let architecture = self.architecture;
         let stored = weights.as_ref().and_then(|weights| architecture.classes_in(weights));
         let classes = self.classes.or(stored).unwrap_or(IMAGENET_CLASSES);
-        let (layers, shape) = (architecture.layers(classes), preprocess.shape());
+        let layers = architecture.layers(classes);
+        let shape = preprocess.shape();
         let network = match &weights {
             Some(weights) if self.classes.is_none() || self.classes == stored => {
                 Network::from_weights(layers, &shape, weights)?

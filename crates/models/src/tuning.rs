@@ -1,10 +1,10 @@
 //! Making a classifier for classes of one's own, and saving it.
 
-use std::fs;
 use std::path::Path;
 
+use crate::saving::remove_tuned;
 use fatwood_nn::Network;
-use fatwood_run_folder::{MODEL, TUNED};
+use fatwood_run_folder::MODEL;
 use fatwood_trainer::Model;
 
 use crate::architectures::with_head;
@@ -138,10 +138,9 @@ impl Classifier {
     /// If the network was [replaced](Classifier::network_mut) by one that the configuration does not describe, or the
     /// model [reads words](Classifier::reads_words). Nothing is written then.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
-        let file = folder.as_ref().join(TUNED);
         #[cfg(feature = "onnx")]
         if self.tunable.is_some() {
-            self.export(file)?;
+            self.export(folder.as_ref().join(fatwood_run_folder::TUNED))?;
             return Ok(self.network()?.save(folder.as_ref().join(MODEL))?);
         }
         if self.reads_words() {
@@ -155,10 +154,7 @@ impl Classifier {
             Error::new(ErrorKind::Config, format!("the folder could not be opened again: {error}; {advice}"))
         })?;
         card.save(folder.as_ref())?;
-        // An earlier model's would be opened in place of this one.
-        if file.exists() {
-            fs::remove_file(&file).map_err(|error| Error::new(ErrorKind::Files, error).at(file.display()))?;
-        }
+        remove_tuned(folder.as_ref())?;
         Ok(self.network()?.save(folder.as_ref().join(MODEL))?)
     }
 

@@ -56,8 +56,11 @@ impl Words {
 
     pub(crate) fn absent(name: Option<&Path>) -> Error {
         let fault = "the model reads no words; CLIP and SigLIP do, such as hf:google/siglip-base-patch16-224";
-        name.into_iter()
-            .fold(Error::new(ErrorKind::Unsupported, fault), |error, name| error.at(name.display()))
+        let error = Error::new(ErrorKind::Unsupported, fault);
+        match name {
+            Some(name) => error.at(name.display()),
+            None => error,
+        }
     }
 
     pub(crate) fn with_template(self, template: &str) -> Result<Self, Error> {

@@ -50,7 +50,8 @@ impl Network {
         let other = Blueprint::new(layers.into(), self.blueprint.inputs.clone())?;
         let own = self.memory.params().map(|(key, param)| (key, param.shape()));
         let wanted = other.declarations.params.iter().map(|spec| (&spec.name[..], &spec.shape[..]));
-        let [own, wanted] = [own.collect::<Vec<_>>(), wanted.collect()];
+        let own: Vec<_> = own.collect();
+        let wanted: Vec<_> = wanted.collect();
         let describe = |param: Option<&(&str, &[usize])>| {
             param.map_or("nothing".into(), |(key, shape)| format!("{key} of {shape:?}"))
         };

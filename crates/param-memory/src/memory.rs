@@ -67,7 +67,8 @@ impl Memory {
         name: impl Into<String>,
         shape: S,
     ) -> Result<Param<S::Dim>, Error> {
-        let (name, shape) = (self.unused(name.into())?, shape.into_dimension());
+        let name = self.unused(name.into())?;
+        let shape = shape.into_dimension();
         // ndarray also bounds the other axes of an empty array.
         let bound = shape
             .slice()
@@ -223,7 +224,8 @@ impl Memory {
 
     /// Each [trainable](Memory::trainable) part with its weights and its gradient.
     pub fn trainable_mut(&mut self) -> impl Iterator<Item = (Range<usize>, &mut [f32], &mut [f32])> {
-        let (mut rest, mut taken) = (self.rows.both_mut(self.len), 0);
+        let mut rest = self.rows.both_mut(self.len);
+        let mut taken = 0;
         trainable(&self.params, &self.frozen).map(move |part| {
             let [weights, gradient] = rest.each_mut().map(|row| {
                 &mut row.split_off_mut(..part.end - taken).expect("the part lies in the row")

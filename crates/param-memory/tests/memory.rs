@@ -41,7 +41,8 @@ fn ramp(first: f32, len: usize) -> Vec<f32> {
 }
 
 fn play(capacity: usize, prefix: &str, actions: Vec<Action>) -> (Memory, Vec<Entry>) {
-    let (mut memory, mut plain) = (Memory::with_capacity(capacity).unwrap(), Vec::<Entry>::new());
+    let mut memory = Memory::with_capacity(capacity).unwrap();
+    let mut plain = Vec::<Entry>::new();
     for action in actions {
         let named = |number: u8| format!("{prefix}{number}");
         let find =
@@ -54,7 +55,8 @@ fn play(capacity: usize, prefix: &str, actions: Vec<Action>) -> (Memory, Vec<Ent
                     assert_eq!(kind(added), Some(ErrorKind::DuplicateName));
                     continue;
                 }
-                let (handle, zeros) = (added.unwrap(), vec![0.0; shape.iter().product()]);
+                let handle = added.unwrap();
+                let zeros = vec![0.0; shape.iter().product()];
                 plain.push(Entry {
                     name,
                     gradient_names: vec![],
@@ -65,7 +67,8 @@ fn play(capacity: usize, prefix: &str, actions: Vec<Action>) -> (Memory, Vec<Ent
                 });
             }
             Action::NameGradient(name, param) => {
-                let (name, param) = (named(name), named(param));
+                let name = named(name);
+                let param = named(param);
                 let fault = kind(memory.add_gradient(&name, &param));
                 match (find(&name), plain.iter_mut().find(|entry| entry.name == param)) {
                     (Some(_), _) => assert_eq!(fault, Some(ErrorKind::DuplicateName)),
@@ -107,8 +110,8 @@ fn assert_same(memory: &Memory, plain: &[Entry]) {
     );
     assert!(memory.params().eq(plain.iter().map(|entry| (entry.name.as_str(), &entry.handle))));
     for entry in plain {
-        let (weights, gradient) =
-            (memory.view(entry.handle.clone()), memory.gradient_view(entry.handle.clone()));
+        let weights = memory.view(entry.handle.clone());
+        let gradient = memory.gradient_view(entry.handle.clone());
         assert_eq!((weights.shape(), weights.as_slice().unwrap()), (&entry.shape[..], &entry.weights[..]));
         assert_eq!(gradient.as_slice().unwrap(), entry.gradient);
         assert_eq!(memory.get(&entry.name).unwrap(), weights);
@@ -148,7 +151,8 @@ fn grows_by_doubling_and_only_when_full() {
 
 #[test]
 fn a_refused_change_leaves_no_trace() {
-    let (mut memory, mut other) = (Memory::new(), Memory::new());
+    let mut memory = Memory::new();
+    let mut other = Memory::new();
     memory.add("a", [2]).unwrap();
     other.add("b", [3]).unwrap();
     for shape in [[usize::MAX, 2, 1], [1 << 31, 1 << 31, 1], [1 << 20, 1 << 20, 1 << 15], [0, usize::MAX, 2]]
@@ -164,14 +168,16 @@ fn a_refused_change_leaves_no_trace() {
 #[test]
 #[should_panic(expected = "another Memory")]
 fn a_foreign_handle_is_caught() {
-    let (mut memory, mut other) = (Memory::new(), Memory::new());
+    let mut memory = Memory::new();
+    let mut other = Memory::new();
     memory.add("a", [2]).unwrap();
     memory.view(other.add("a", [2]).unwrap());
 }
 
 #[test]
 fn frozen_parameters_leave_gaps_in_the_trainable_ranges() {
-    let (mut memory, mut other) = (Memory::new(), Memory::new());
+    let mut memory = Memory::new();
+    let mut other = Memory::new();
     for (name, len) in [("a", 2), ("b", 3), ("c", 4), ("d", 0), ("e", 1)] {
         memory.add(name, len).unwrap();
     }

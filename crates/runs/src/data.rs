@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fatwood_datasets::{Collection, Copies, Images, Loader, Splits};
+use fatwood_datasets::{Collection, Copies, Images, Splits};
 use fatwood_files::printable;
 
 use crate::error::{Error, ErrorKind};
@@ -96,7 +96,8 @@ impl Data {
         }
         for (name, split) in [("validation", &self.validation), ("test", &self.test)] {
             let Some(split) = split else { continue };
-            let (shape, first) = (sample_shape(split), sample_shape(&self.train));
+            let shape = sample_shape(split);
+            let first = sample_shape(&self.train);
             let fault = match shape.zip(first) {
                 Some((shape, first)) if shape != first => {
                     format!("{name} samples have the shape {shape:?}, but training samples have {first:?}")
@@ -117,13 +118,16 @@ impl Data {
 
 /// The splits of the data, with those of `val_data` to validate on.
 fn open_splits(settings: &Training) -> Result<Splits, Error> {
-    let plain = loader_with(&settings.loader, None, settings.skip_bad)
+    let mut plain = loader_with(&settings.loader, None, settings.skip_bad)
         .multi_label(settings.multi_label)
         .frames_per_clip(settings.frames)
         .compare_samples(settings.twins() != Some(Twins::Together));
     // Version 0.1.0 read no boxes.
     let boxes = settings.boxes.or(settings.is_first_edition().then_some(false));
-    let loaders = loaders_for(settings, boxes.into_iter().fold(plain, Loader::boxes));
+    if let Some(boxes) = boxes {
+        plain = plain.boxes(boxes);
+    }
+    let loaders = loaders_for(settings, plain);
     let mut splits = loaders[0].open(&settings.data)?;
     if splits.train.is_empty() {
         return Err(ErrorKind::Data.at(&settings.data, "the data is empty: it has no samples"));

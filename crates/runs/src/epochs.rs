@@ -33,7 +33,8 @@ impl Epochs<'_> {
         let mut best = None;
         while !journal.is_over() {
             let train = self.train(journal, watcher)?;
-            let (number, settings) = (journal.history.epochs.len() + 1, &journal.record.settings);
+            let number = journal.history.epochs.len() + 1;
+            let settings = &journal.record.settings;
             check_finite(self.trainer.model(), number)?;
 
             let due = number.is_multiple_of(settings.validate_every) || Some(number) == journal.last_epoch();
@@ -56,7 +57,8 @@ impl Epochs<'_> {
             }
 
             // The last epoch's weights are in hand when the run is saved.
-            let (told, over) = (watcher.tell(Event::Epoch(&epoch)), journal.is_over());
+            let told = watcher.tell(Event::Epoch(&epoch));
+            let over = journal.is_over();
             if improved && (!over || told.is_err()) {
                 journal.save_best(self.trainer.model())?;
             }
@@ -73,7 +75,8 @@ impl Epochs<'_> {
 
     /// Trains to the end of the epoch.
     fn train(&mut self, journal: &mut Journal, watcher: &mut Watcher) -> Result<Score, Error> {
-        let (mut told, mut halted) = (Ok(()), Ok(()));
+        let mut told = Ok(());
+        let mut halted = Ok(());
         let feed = self.train;
         let epoch = self.trainer.progress().epoch;
         let is_watched = self.validation.is_some() && doubts::can_watch(&journal.record.settings, epoch);

@@ -127,7 +127,9 @@ impl Feed {
     ///
     /// The error names the bad files of all `feeds`, so that they can be put right in one go.
     pub(crate) fn check(feeds: &[&Self], data: &Path, watcher: &mut Watcher) -> Result<(), Error> {
-        let (total, mut done, mut faults) = (feeds.iter().map(|feed| feed.items()).sum(), 0, Vec::new());
+        let total = feeds.iter().map(|feed| feed.items()).sum();
+        let mut done = 0;
+        let mut faults = Vec::new();
         let mut has_bad_samples = false;
         for feed in feeds {
             watcher.pass(Task::Check, done, total)?;
@@ -157,7 +159,8 @@ impl Feed {
         cut: impl FnOnce(&Collection) -> Batches,
         watcher: &mut Watcher,
     ) -> Result<(), Error> {
-        let (total, mut done) = (self.samples.len(), 0);
+        let total = self.samples.len();
+        let mut done = 0;
         let shape = [&[total], backbone.output_shape()].concat();
         if shape.iter().fold(size_of::<f32>(), |bytes, &side| bytes.saturating_mul(side)) > MAX_FEATURE_BYTES
         {

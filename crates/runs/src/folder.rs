@@ -3,13 +3,14 @@
 //! A process may die between any two writes, so each state must be one that a resume understands. `run.json` comes
 //! first, and makes the folder a run. `model.safetensors` comes last, and makes it a finished one.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use fatwood_files::{check_apart, check_writable, is_unfinished};
 use fatwood_run_folder::{
-    CHECKPOINT, FILES, HELD_OUT, METRICS, MODEL, RECORD, REPLACED, REPLACED_WEIGHTS, best_epoch, best_name,
+    CHECKPOINT, FILES, HELD_OUT, METRICS, MODEL, RECORD, REPLACED, REPLACED_WEIGHTS, TUNED, best_epoch,
+    best_name,
 };
 
 use crate::error::{Error, ErrorKind};
@@ -82,16 +83,9 @@ impl Folder {
 
     fn lock(path: &Path) -> Result<Self, Error> {
         let file = path.join(METRICS);
-        let metrics =
-            File::options().write(true).create(true).truncate(false).open(&file).map_err(failed(&file))?;
-        match metrics.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                return Err(ErrorKind::Folder.at(path, "another run is writing to it"));
-            }
-            // Some clusters' file systems have no locks.
-            Err(TryLockError::Error(error)) => log::warn!("cannot lock {}: {error}", file.display()),
-            Ok(()) => {}
-        }
+        let Some(metrics) = open_alone(&file).map_err(failed(&file))? else {
+            return Err(ErrorKind::Folder.at(path, "another run is writing to it"));
+        };
         Ok(Self { path: path.into(), metrics })
     }
 
@@ -167,6 +161,32 @@ impl Folder {
     }
 }
 
+/// Opens a file for writing, unless another run has it open. Anyone may still read it.
+#[cfg(not(windows))]
+fn open_alone(path: &Path) -> io::Result<Option<File>> {
+    let file = File::options().write(true).create(true).truncate(false).open(path)?;
+    match file.try_lock() {
+        Err(fs::TryLockError::WouldBlock) => return Ok(None),
+        // Some clusters' file systems have no locks.
+        Err(fs::TryLockError::Error(error)) => log::warn!("cannot lock {}: {error}", path.display()),
+        Ok(()) => {}
+    }
+    Ok(Some(file))
+}
+
+/// A lock would keep readers out here, this process included. So the file is opened without leave to write it.
+#[cfg(windows)]
+fn open_alone(path: &Path) -> io::Result<Option<File>> {
+    use std::os::windows::fs::OpenOptionsExt;
+
+    const FILE_SHARE_READ: u32 = 1;
+    const ERROR_SHARING_VIOLATION: i32 = 32;
+    match File::options().write(true).create(true).truncate(false).share_mode(FILE_SHARE_READ).open(path) {
+        Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION) => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
 /// Refuses a folder in which a new run would replace files that it was not asked to, or its own first weights.
 fn check_free(out: &Path, settings: &Training) -> Result<(), Error> {
     if settings.overwrite {
@@ -174,7 +194,11 @@ fn check_free(out: &Path, settings: &Training) -> Result<(), Error> {
     }
     // A run that died before it wrote its settings leaves empty metrics.
     let taken = |name: &&str| out.join(name).metadata().is_ok_and(|file| file.len() > 0 || *name != METRICS);
-    let Some(name) = FILES.iter().copied().find(taken) else {
+    // A run that ends well removes what it takes for the one that it replaced.
+    let aside = out.join(REPLACED);
+    let has_replaced = FILES.iter().any(|name| aside.join(name).exists());
+    let mut names = FILES.iter().copied().chain([REPLACED_WEIGHTS]);
+    let Some(name) = names.find(taken).or(has_replaced.then_some(REPLACED)) else {
         return Ok(());
     };
     let unfinished = out.join(RECORD).exists() && !out.join(MODEL).exists();
@@ -192,8 +216,9 @@ fn check_start_is_elsewhere(out: &Path, settings: &Training) -> Result<(), Error
     let sources: Vec<_> = [settings.init.as_ref(), model].into_iter().flatten().collect();
     let entries = fs::read_dir(out).into_iter().flatten().flatten();
     let best = entries.filter(|entry| entry.file_name().to_str().and_then(best_epoch).is_some());
-    let mut own = ["", MODEL, CHECKPOINT, REPLACED, REPLACED_WEIGHTS].map(|name| out.join(name)).to_vec();
-    own.push(out.join(REPLACED).join(MODEL));
+    let mut own =
+        ["", MODEL, TUNED, CHECKPOINT, REPLACED, REPLACED_WEIGHTS].map(|name| out.join(name)).to_vec();
+    own.extend([MODEL, TUNED].map(|name| out.join(REPLACED).join(name)));
     own.extend(best.map(|entry| entry.path()));
     own.iter().try_for_each(|own| check_apart(own, &sources)).map_err(|_| {
         ErrorKind::Folder.at(out, "holds the weights that this run starts from; choose another folder")
@@ -219,7 +244,8 @@ fn fresh_folder(settings: &Training) -> Result<PathBuf, Error> {
     let [model, data] =
         [&settings.model, &settings.data].map(|path| path.file_stem().unwrap_or("data".as_ref()).display());
     let name = format!("{model}-{data}").replace(':', "-");
-    let (mut path, mut number) = (runs.join(&name), 1);
+    let mut path = runs.join(&name);
+    let mut number = 1;
     loop {
         match fs::create_dir(&path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,

@@ -68,7 +68,8 @@ impl Journal {
             record.settings.data = saved.settings.data;
             record.settings.val_data = saved.settings.val_data;
         }
-        let (started, saved) = (resumed.is_some(), (Instant::now(), Duration::ZERO));
+        let started = resumed.is_some();
+        let saved = (Instant::now(), Duration::ZERO);
         Ok(Self {
             record,
             history: History::default(),
@@ -177,7 +178,8 @@ impl Journal {
         if self.reopens {
             return self.reopen(folder, trainer);
         }
-        let (path, mut logged) = (folder.join(CHECKPOINT), 0);
+        let path = folder.join(CHECKPOINT);
+        let mut logged = 0;
         if path.exists() {
             let file = Weights::open(&path).map_err(damaged)?;
             let noted = file.metadata().get(LOGGED).and_then(|length| length.parse().ok());
@@ -225,7 +227,8 @@ impl Journal {
 
     /// Whether the time has come for a checkpoint, within an epoch or at its end.
     pub(crate) fn is_due(&self, epoch_end: bool) -> bool {
-        let (since, took) = (self.saved.0.elapsed(), self.saved.1);
+        let since = self.saved.0.elapsed();
+        let took = self.saved.1;
         since >= self.record.settings.checkpoint_every || epoch_end && since >= took * WORK_PER_CHECKPOINT
     }
 

@@ -96,7 +96,8 @@ impl<'de, const IS_TEST: bool> Deserialize<'de> for Prefixed<IS_TEST> {
 
 impl Line {
     pub(crate) fn step(step: &fatwood_trainer::Step) -> Self {
-        let (epoch, number) = (step.progress.epoch + 1, step.progress.step + 1);
+        let epoch = step.progress.epoch + 1;
+        let number = step.progress.step + 1;
         Self::Step(Step { epoch, step: number, loss: step.loss, accuracy: step.metric, lr: step.rate })
     }
 

@@ -22,8 +22,11 @@ impl Training {
             .clip(self.clip_norm.map(Clip::Norm))
             .shuffle(self.shuffle)
             .seed(self.seed);
-        let trainer = train.task.with_loss(trainer, self, &train.samples)?;
-        Ok(self.with_schedule(self.with_optimizer(head.into_iter().fold(trainer, Trainer::group))))
+        let mut trainer = train.task.with_loss(trainer, self, &train.samples)?;
+        if let Some(head) = head {
+            trainer = trainer.group(head);
+        }
+        Ok(self.with_schedule(self.with_optimizer(trainer)))
     }
 
     fn with_optimizer<'a>(&self, trainer: Loop<'a>) -> Loop<'a> {
@@ -43,8 +46,8 @@ impl Training {
     }
 
     fn with_schedule<'a>(&self, trainer: Loop<'a>) -> Loop<'a> {
-        let ([rate, period], epochs) =
-            ([self.lr, self.period].map(Option::unwrap_or_default), self.epochs.unwrap_or_default());
+        let [rate, period] = [self.lr, self.period].map(Option::unwrap_or_default);
+        let epochs = self.epochs.unwrap_or_default();
         // RMSprop's steps grow tenfold with a momentum of 0.9, which its default rate does not expect.
         let cycle_momentum = self.momentum.is_none() && self.optimizer != OptimizerKind::RmsProp;
         match self.schedule {

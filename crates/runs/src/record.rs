@@ -119,7 +119,8 @@ impl Record {
     pub(crate) fn check_resumes(&self, saved: &Self, folder: &Path) -> Result<(), Error> {
         let parts = saved.fingerprints.keys().chain(self.fingerprints.keys());
         let mut parts = parts.filter(|part| saved.fingerprints.get(*part) != self.fingerprints.get(*part));
-        let (before, now) = (saved.settings(), self.settings());
+        let before = saved.settings();
+        let now = self.settings();
         // Data and first weights are known by their fingerprints, so they may move.
         let same_start = saved.first_weights.is_some()
             && saved.first_weights == self.first_weights
@@ -134,7 +135,8 @@ impl Record {
         let mut faults: Vec<_> =
             changed.map(|(key, value)| format!("{key} was {value}, not {}", now[key])).collect();
         if faults.is_empty() {
-            let (data, model) = (self.settings.data.display(), self.settings.model.display());
+            let data = self.settings.data.display();
+            let model = self.settings.model.display();
             faults.extend(match parts.next().map(String::as_str) {
                 Some("backbone") => Some(format!("the first weights of {model} were others")),
                 Some("validation") if self.settings.val_data.is_some() => {

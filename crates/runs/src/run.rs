@@ -67,11 +67,13 @@ impl Training {
         });
         let profile = trained.transpose().map_err(|error| journal.explain(error))?;
 
-        let (folder, history) = (journal.close()?, journal.history);
+        let folder = journal.close()?;
+        let history = journal.history;
         let kept = *history
             .kept()
             .ok_or_else(|| ErrorKind::Folder.at(&folder, "the run's metrics have no epoch"))?;
-        let (weights, report) = (folder.join(MODEL), folder.join(REPORT));
+        let weights = folder.join(MODEL);
+        let report = folder.join(REPORT);
         Ok(Outcome { folder, weights, report, epochs: history.epochs, kept, test: history.test, profile })
     }
 }
@@ -90,7 +92,8 @@ fn train(mut setup: Setup, journal: &mut Journal, watcher: &mut Watcher) -> Resu
     journal.restore_average(&mut trainer)?;
     watcher.tell(Event::Start(&plan(journal, &feeds, trainer.progress().step)))?;
     journal.begin(&trainer)?;
-    let (train, validation) = (&feeds.train, feeds.validation.as_ref());
+    let train = &feeds.train;
+    let validation = feeds.validation.as_ref();
     let best =
         Epochs { trainer, backbone: backbone.as_deref_mut(), train, validation }.run(journal, watcher)?;
     let profile = learner.training_profile();
@@ -106,7 +109,8 @@ fn train(mut setup: Setup, journal: &mut Journal, watcher: &mut Watcher) -> Resu
 fn plan(journal: &Journal, feeds: &Feeds, done: u64) -> Plan {
     let [validation, test] =
         [&feeds.validation, &feeds.test].map(|feed| feed.as_ref().map_or(0, |feed| feed.items()));
-    let (classes, epochs) = (feeds.train.samples.classes().len(), journal.last_epoch().unwrap_or_default());
+    let classes = feeds.train.samples.classes().len();
+    let epochs = journal.last_epoch().unwrap_or_default();
     let steps = (epochs as u64).saturating_mul(feeds.train.batches() as u64);
     let done = done.min(steps);
     Plan { classes, train: feeds.train.items(), validation, test, epochs, steps, done }

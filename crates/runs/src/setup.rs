@@ -61,7 +61,8 @@ impl Setup {
         settings.validation =
             if data.fingerprints.contains_key("validation") { asked.validation } else { Some(data.share) };
 
-        let (threads, mut parts) = (device.cpu().threads(), None);
+        let threads = device.cpu().threads();
+        let mut parts = None;
         subject = subject.with_device(device);
         if settings.freeze == Freeze::Backbone && is_detector {
             // A pyramid takes several of the backbone's images, so the two stay one network.
@@ -111,7 +112,8 @@ impl Setup {
 
     /// Checks every sample, and runs a frozen backbone on those that are the same in each epoch.
     pub(crate) fn feeds(&mut self, settings: &Training, watcher: &mut Watcher) -> Result<Feeds, Error> {
-        let (Data { train, validation, test, .. }, threads) = (&self.data, self.threads);
+        let Data { train, validation, test, .. } = &self.data;
+        let threads = self.threads;
         let cut = |samples: &Collection| {
             let batches = samples.batches(settings.batch_size.unwrap_or_default());
             batches.shuffle(settings.shuffle).seed(settings.seed).threads(threads)

@@ -255,7 +255,11 @@ fn sized(model: Classifier, settings: &Training) -> Result<Classifier, Error> {
 
 /// A model of a built-in architecture, or else of the `own` one.
 pub(crate) fn opening(model: &Path, own: Option<Architecture>, hub: &Hub) -> Open {
-    own.into_iter().fold(fatwood_models::open(model).hub(hub.clone()), Open::own_architecture)
+    let opening = fatwood_models::open(model).hub(hub.clone());
+    match own {
+        Some(own) => opening.own_architecture(own),
+        None => opening,
+    }
 }
 
 fn fresh(
@@ -264,7 +268,8 @@ fn fresh(
     settings: &Training,
     train: &Collection,
 ) -> Result<Subject, Error> {
-    let (classes, stored) = (train.classes(), sample_shape(train));
+    let classes = train.classes();
+    let stored = sample_shape(train);
     let preprocess = match stored {
         _ if is_floats(train) => None,
         None => Some(Ok(for_files(architecture, init, settings)?)),

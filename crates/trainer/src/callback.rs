@@ -64,7 +64,8 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
     ) -> Result<Vec<Epoch>, Error> {
         let mut history = Vec::new();
         while self.progress().epoch < epochs {
-            let (index, mut watched) = (self.progress().epoch, Ok(Continue(())));
+            let index = self.progress().epoch;
+            let mut watched = Ok(Continue(()));
             let trained = self.train_with(train, |step, trainer| {
                 watched = callback.step(step, trainer);
                 watched.as_ref().map_or(Break(()), |&flow| flow)

@@ -82,7 +82,8 @@ impl<M: Model, R: Ritual<M>> Callback<M, R> for EarlyStopping {
 
     fn finish(&mut self, trainer: &mut Trainer<M, R>) -> Result<(), Error> {
         let Some(mut kept) = self.kept.as_deref().filter(|kept| !kept.is_empty()) else { return Ok(()) };
-        let (model, mut len) = (trainer.model_mut(), 0);
+        let model = trainer.model_mut();
+        let mut len = 0;
         model.visit_buffers(&mut |buffer| len += buffer.len());
         if kept.len() != model.memory().len() + len {
             return Err(Error::other(

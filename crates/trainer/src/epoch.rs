@@ -50,7 +50,8 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
 
     /// Checks the settings and the data, and returns the epoch's number of batches.
     fn begin(&mut self, data: &mut impl Feed) -> Result<usize, Error> {
-        let (accumulate, progress) = (self.learner.accumulate, self.progress());
+        let accumulate = self.learner.accumulate;
+        let progress = self.progress();
         require(accumulate > 0, || "the number of batches to accumulate must be at least 1".into())?;
         require(accumulate == 1 || self.clear_gradient, || "accumulation must clear the gradient".into())?;
         self.clip.map_or(Ok(()), Clip::check)?;

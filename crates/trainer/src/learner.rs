@@ -182,7 +182,8 @@ impl<M: Model> Learner<M> {
 
     /// Learns, and steps and clears each layer's gradient while it is still in the cache.
     pub(crate) fn learn_and_update(&mut self, batch: &Batch<'_>) -> Result<Score, Error> {
-        let (pace, cpu) = (self.pace(), self.cpu());
+        let pace = self.pace();
+        let cpu = self.cpu();
         self.stepper.begin(self.model.memory(), pace)?;
         let score = self.learn_in_parts(batch, |stepper, memory, part| {
             stepper.step_from(part.start, memory, true, &cpu)
@@ -194,7 +195,8 @@ impl<M: Model> Learner<M> {
 
     /// Steps the weights, and with `clear` zeroes the gradient in the same pass.
     pub(crate) fn step(&mut self, clear: bool) -> Result<(), Error> {
-        let (pace, cpu) = (self.pace(), self.cpu());
+        let pace = self.pace();
+        let cpu = self.cpu();
         let memory = self.model.memory_mut();
         self.stepper.begin(memory, pace)?;
         self.regularizers.iter().for_each(|regularizer| regularizer.shrink(memory, pace));

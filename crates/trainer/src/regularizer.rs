@@ -86,7 +86,8 @@ impl Regularizer for L1L2 {
     }
 
     fn add_gradient(&self, memory: &mut Memory) {
-        let (l1, l2) = (self.l1 as f32, self.l2 as f32);
+        let l1 = self.l1 as f32;
+        let l2 = self.l2 as f32;
         self.reach.each(memory, |w, g| *g += if *w == 0.0 { 0.0 } else { l1 * w.signum() + 2.0 * l2 * *w });
     }
 }

@@ -56,7 +56,8 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         };
         state.floats.extend(pending.iter().flat_map(|it| PENDING.into_iter().zip([it.weight, it.unit])));
 
-        let (memory, stepper) = (learner.model.memory(), &learner.stepper);
+        let memory = learner.model.memory();
+        let stepper = &learner.stepper;
         for (index, (name, param)) in memory.params().enumerate() {
             if let Some(history) = stepper.histories.get(index).filter(|history| history.steps > 0) {
                 state.integers.push((format!("optimizer.{name}.step"), history.steps.cast_signed()));
@@ -89,7 +90,8 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
 
     /// The settings that decide which samples the rest of an epoch holds, and when it updates.
     pub(crate) fn order(&self) -> [(&'static str, u64); 4] {
-        let (size, group) = (self.stage.batch_size as u64, self.learner.accumulate as u64);
+        let size = self.stage.batch_size as u64;
+        let group = self.learner.accumulate as u64;
         [
             ("seed", self.learner.seed),
             ("shuffle", self.shuffle.into()),
@@ -122,11 +124,14 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         }
 
         let progress = Progress { epoch, batch, batches, step: step as u64 };
-        let (learner, updates) = (&mut self.learner, updates as u64);
+        let learner = &mut self.learner;
+        let updates = updates as u64;
         let names = learner.stepper.optimizer.arrays(learner.pace_at(progress, updates))?;
-        let (mut histories, mut gradients) = (Vec::new(), Vec::new());
+        let mut histories = Vec::new();
+        let mut gradients = Vec::new();
         for (name, param) in learner.model.memory().params() {
-            let (mut history, len) = (History::default(), param.range().len());
+            let mut history = History::default();
+            let len = param.range().len();
             if file.has(&format!("optimizer.{name}.step")) {
                 history.steps = file.count(&format!("optimizer.{name}.step"))? as u64;
                 history.grow(names.len(), len)?;

@@ -46,7 +46,8 @@ impl Ranks {
 impl<M: Model, R: Ritual<M>> Trainer<M, R> {
     /// Refuses ranks that are about to do different things, and gives all the first one's model.
     pub(crate) fn synchronize(&mut self, batches: usize, samples: Option<usize>) -> Result<(), Error> {
-        let (ranks, order) = (&self.stage.ranks, self.order());
+        let ranks = &self.stage.ranks;
+        let order = self.order();
         if ranks.link.is_none() {
             return Ok(());
         }

@@ -115,7 +115,9 @@ pub(crate) fn transport_packet_bytes(head: &[u8]) -> Option<usize> {
 fn is_netpbm_stream(head: &[u8], len: u64) -> bool {
     let picture_bytes = || {
         let mut lines = head.split_inclusive(|&byte| byte == b'\n').map(|line| str::from_utf8(line).ok());
-        let [magic, size, white] = [lines.next()??, lines.next()??, lines.next()??];
+        let magic = lines.next()??;
+        let size = lines.next()??;
+        let white = lines.next()??;
         let channels = [("P5\n", 1), ("P6\n", 3)].into_iter().find(|&(mark, _)| mark == magic)?.1;
         let depth = if white.trim_end().parse::<u16>().ok()? > 255 { 2 } else { 1 };
         let samples = size

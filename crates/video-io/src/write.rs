@@ -91,7 +91,8 @@ impl Writer {
             let mut sink = self.sink.take().ok_or_else(discarded)?;
             with_rgb(frame.view(), self.channels, |rgb| {
                 let picture = T::picture(rgb);
-                let (size, first) = (picture.size(), *self.size.get_or_insert(picture.size()));
+                let size = picture.size();
+                let first = *self.size.get_or_insert(picture.size());
                 if size != first {
                     let cause = format_args!("a frame of size {size:?} follows frames of size {first:?}");
                     return Err(Error::new(ErrorKind::MixedSizes, cause));

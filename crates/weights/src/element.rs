@@ -107,7 +107,8 @@ fn signed(bits: u8, mantissa_bits: u32, bias: u32) -> f32 {
 
 /// The value of a finite float made of an exponent above a mantissa.
 fn unsigned(bits: u8, mantissa_bits: u32, bias: u32) -> f32 {
-    let (exponent, mantissa) = (u32::from(bits >> mantissa_bits), bits & ((1 << mantissa_bits) - 1));
+    let exponent = u32::from(bits >> mantissa_bits);
+    let mantissa = bits & ((1 << mantissa_bits) - 1);
     // A subnormal lacks the leading one, and shares the scale of exponent 1.
     let significand = mantissa | u8::from(exponent != 0) << mantissa_bits;
     f32::from(significand) * f32::from_bits((exponent.max(1) + 127 - bias - mantissa_bits) << 23)

@@ -16,7 +16,8 @@ pub(crate) struct Layout {
 impl Layout {
     pub(crate) fn contiguous(dtype: DType, shape: &[usize]) -> Result<Self> {
         if shape.len() > limits::RANK {
-            let (rank, limit) = (shape.len(), limits::RANK);
+            let rank = shape.len();
+            let limit = limits::RANK;
             return Err(Error::too_large(format_args!("it has {rank} dimensions, and the limit is {limit}")));
         }
         // A zero must not hide an overflow among the other sizes: ndarray refuses such a shape too.
@@ -97,7 +98,8 @@ struct Axis {
 }
 
 fn gather<const N: usize>(shape: &[usize], strides: &[usize], source: &[u8], first: usize, out: &mut [u8]) {
-    let (source, mut out) = (source.as_chunks::<N>().0, out.as_chunks_mut::<N>().0);
+    let source = source.as_chunks::<N>().0;
+    let mut out = out.as_chunks_mut::<N>().0;
     // Innermost first, and without the axes of one element, which would only shorten the rows.
     let mut axes = Vec::new();
     let mut rest = first;

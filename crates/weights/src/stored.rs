@@ -42,7 +42,8 @@ impl Stored {
         let start = if layout.len() == 0 { 0 } else { offset.saturating_mul(layout.dtype().size()) };
         let end = start.saturating_add(layout.extent());
         if window.start.max(window.end) > storage.len() || end > window.len() {
-            let (needed, held) = (window.start.saturating_add(end).max(window.end), storage.len());
+            let needed = window.start.saturating_add(end).max(window.end);
+            let held = storage.len();
             return Err(Error::damaged(format_args!(
                 "the tensor does not fit its storage: it needs {needed} bytes of {held}"
             )));

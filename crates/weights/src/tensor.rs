@@ -31,7 +31,8 @@ impl<'a> Tensor<'a> {
     pub fn from_slice<T: Element>(shape: &[usize], values: &'a [T]) -> Result<Self> {
         let layout = Layout::contiguous(T::DTYPE, shape)?;
         if layout.len() != values.len() {
-            let (needed, given) = (layout.len(), values.len());
+            let needed = layout.len();
+            let given = values.len();
             return Err(Error::invalid(format_args!(
                 "the shape {shape:?} needs {needed} values, not {given}"
             )));
@@ -139,7 +140,9 @@ impl<'a> Tensor<'a> {
             return Err(self.blame(Error::invalid(format_args!("{dtype} cannot be read as {}", T::DTYPE))));
         };
         if out.len() != self.len() {
-            let (shape, len, room) = (self.shape(), self.len(), out.len());
+            let shape = self.shape();
+            let len = self.len();
+            let room = out.len();
             let cause = format_args!("its shape {shape:?} has {len} values, but the destination has {room}");
             return Err(self.blame(Error::invalid(cause)));
         }

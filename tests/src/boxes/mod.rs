@@ -7,11 +7,11 @@ use std::fs;
 use std::path::Path;
 
 use fatwood::images::Frame;
-use fatwood::models::{AnswerOptions, Detector};
+use fatwood::models::{AnswerOptions, Detection, Detector};
 use fatwood::ndarray::Axis;
 use fatwood::runs::Scoring;
 use fatwood::video_io::{Channels, write_frame};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::classifier::picture;
 use crate::{assert_close, fixture, floats, read_json};
@@ -48,6 +48,35 @@ fn an_fcos_gives_torchvisions_boxes() {
             "a box",
         );
     }
+}
+
+#[test]
+fn over_a_hundred_boxes_of_a_class_are_no_misses() {
+    let data = tempfile::tempdir().unwrap();
+    let frame = picture(160, 288);
+    save(&data.path().join("crowd.png"), &frame);
+    let mut options = AnswerOptions::default();
+    options.threshold = Some(0.001);
+    let model = Detector::open(fixture("boxes/fcos")).unwrap();
+    let found = model.detect_frame_with(&frame, &options).unwrap();
+    let of_class = |class: usize| found.iter().filter(|found| found.index == class).count();
+    assert!((0..model.labels().len()).any(|class| of_class(class) > 100));
+
+    let row = |(id, found): (usize, &Detection)| {
+        let bounds = found.bounds;
+        let bbox = [bounds.x0, bounds.y0, bounds.width(), bounds.height()];
+        json!({"id": id, "image_id": 0, "category_id": found.index, "bbox": bbox})
+    };
+    let category = |(id, name): (usize, &String)| json!({"id": id, "name": name});
+    let coco = json!({
+        "images": [{"id": 0, "file_name": "crowd.png", "height": 160, "width": 288}],
+        "categories": model.labels().iter().enumerate().map(category).collect::<Vec<_>>(),
+        "annotations": found.iter().enumerate().map(row).collect::<Vec<_>>(),
+    });
+    fs::write(data.path().join("coco.json"), coco.to_string()).unwrap();
+    let mut scoring = Scoring::new(fixture("boxes/fcos"), data.path());
+    scoring.threshold = Some(0.001);
+    assert_eq!(scoring.run().unwrap().boxes.unwrap().misses, 0);
 }
 
 #[test]

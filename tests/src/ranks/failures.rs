@@ -11,7 +11,8 @@ fn assert_fails<T: std::fmt::Debug>(result: Result<T, Error>, kind: ErrorKind, m
 #[test]
 fn one_ranks_error_reaches_all_and_spares_the_weights() {
     on_ranks(3, |ranks| {
-        let ((mut x, y), mut trainer) = (arrays(7), trainer(ranks).shuffle(false));
+        let (mut x, y) = arrays(7);
+        let mut trainer = trainer(ranks).shuffle(false);
         trainer.train(&samples(7))?;
         let before = trainer.model().memory().weights().to_vec();
         x[[6, 0]] = f32::NAN;
@@ -34,7 +35,8 @@ fn one_ranks_error_reaches_all_and_spares_the_weights() {
 #[test]
 fn ranks_that_disagree_are_refused() {
     on_ranks(2, |ranks| {
-        let (rank, data) = (ranks.rank(), samples(9));
+        let rank = ranks.rank();
+        let data = samples(9);
         let mut frozen = trainer(ranks);
         frozen.model_mut().memory_mut().freeze(|_| rank == 1);
         for (mut trainer, data, message) in [

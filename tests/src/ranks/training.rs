@@ -78,7 +78,8 @@ fn three_ranks_equal_one() {
 #[test]
 fn ready_made_shares_may_be_uneven_or_empty() {
     on_ranks(2, |ranks| {
-        let ((x, y), mut together) = (arrays(14), trainer(ranks));
+        let (x, y) = arrays(14);
+        let mut together = trainer(ranks);
         let shares = [[0..1, 7..7], [1..7, 7..14]][ranks.rank()].clone();
         let summary = together
             .train(Batches::new(shares.map(|rows| (x.slice(s![rows.clone(), ..]), y.slice(s![rows]))), 2))?;
@@ -92,7 +93,9 @@ fn ready_made_shares_may_be_uneven_or_empty() {
 #[test]
 fn a_checkpoint_passes_between_one_rank_and_several() {
     on_ranks(2, |ranks| {
-        let (folder, data, alone) = (tempfile::tempdir()?, samples(30), Ranks::default());
+        let folder = tempfile::tempdir()?;
+        let data = samples(30);
+        let alone = Ranks::default();
         let new = |ranks| trainer(ranks).accumulate(2);
         let mut whole = new(&alone);
         whole.fit(2, &data, None, &mut ())?;
@@ -101,7 +104,9 @@ fn a_checkpoint_passes_between_one_rank_and_several() {
         for (before, after, batches, works) in
             [(&alone, ranks, 3, true), (ranks, &alone, 2, true), (ranks, &alone, 3, false)]
         {
-            let (mut first, mut second, path) = (new(before), new(after), folder.path().join("state"));
+            let mut first = new(before);
+            let mut second = new(after);
+            let path = folder.path().join("state");
             // The last rank alone asks for the stop.
             let last = before.rank() + 1 == before.count();
             let stop = |step: &Step, _: &mut _| match last && step.progress.batch + 1 == batches {

@@ -86,11 +86,23 @@ impl Frames {
             (None, Some(count)) if is_plain => (self.start..self.start.saturating_add(count)).into(),
             (None, _) => (self.start..).into(),
         };
-        let cut = self.frames.into_iter().fold(Cut::new().frames(frames), Cut::count);
-        let cut = self.start_time.into_iter().fold(cut, Cut::start);
-        let cut = self.end_time.into_iter().fold(cut, Cut::end);
-        let cut = self.every.map(NonZeroUsize::get).into_iter().fold(cut, Cut::every);
-        self.rate.into_iter().fold(cut, Cut::rate)
+        let mut cut = Cut::new().frames(frames);
+        if let Some(count) = self.frames {
+            cut = cut.count(count);
+        }
+        if let Some(start) = self.start_time {
+            cut = cut.start(start);
+        }
+        if let Some(end) = self.end_time {
+            cut = cut.end(end);
+        }
+        if let Some(every) = self.every.map(NonZeroUsize::get) {
+            cut = cut.every(every);
+        }
+        if let Some(rate) = self.rate {
+            cut = cut.rate(rate);
+        }
+        cut
     }
 }
 
@@ -100,18 +112,31 @@ impl Input {
             Layout::First => Channels::First,
             Layout::Last => Channels::Last,
         };
-        let options = size.into_iter().fold(ReadOptions::new().channels(channels), ReadOptions::resolution);
-        self.exts.into_iter().fold(options, ReadOptions::extensions)
+        let mut options = ReadOptions::new().channels(channels);
+        if let Some(size) = size {
+            options = options.resolution(size);
+        }
+        if let Some(extensions) = self.exts {
+            options = options.extensions(extensions);
+        }
+        options
     }
 }
 
 impl Output {
     pub(super) fn options(self) -> WriteOptions {
         let options = WriteOptions::new().extension(self.ext).overwrite(self.overwrite);
-        let options = options.sound(!self.no_sound).keep_numbers(self.keep_numbers);
-        let options = self.fps.into_iter().fold(options, WriteOptions::fps);
-        let options = self.crf.into_iter().fold(options, WriteOptions::crf);
-        self.codec.into_iter().fold(options, WriteOptions::codec)
+        let mut options = options.sound(!self.no_sound).keep_numbers(self.keep_numbers);
+        if let Some(fps) = self.fps {
+            options = options.fps(fps);
+        }
+        if let Some(crf) = self.crf {
+            options = options.crf(crf);
+        }
+        if let Some(codec) = self.codec {
+            options = options.codec(codec);
+        }
+        options
     }
 }
 

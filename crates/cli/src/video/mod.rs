@@ -129,7 +129,11 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
             let _reserved = reserve(&to, &[&video, &tracks])?;
             let options =
                 DrawOptions::new().cut(frames.cut()).read(input.options(size)).write(output.options());
-            let options = radius.into_iter().fold(options.trail(trail), DrawOptions::radius);
+            let mut options = options.trail(trail);
+            if let Some(radius) = radius {
+                options = options.radius(radius);
+            }
+
             let frames = with_bar(|progress| draw_tracks(video, tracks, &to, &options.progress(progress)))?;
             writeln!(io::stdout(), "{}: {}", printable(to.display()), count(frames, "frame"))?;
         }

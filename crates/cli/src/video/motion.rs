@@ -100,8 +100,11 @@ pub(super) fn flow(args: FlowArgs) -> anyhow::Result<()> {
         Effort::Fine => Quality::Fine,
     };
     let options = FlowOptions::new().cut(frames.cut()).read(input.options(size)).quality(quality);
-    let mut options =
-        scale.into_iter().fold(options, FlowOptions::scale).threads(threads.map_or(0, NonZeroUsize::get));
+    let mut options = options.threads(threads.map_or(0, NonZeroUsize::get));
+    if let Some(scale) = scale {
+        options = options.scale(scale);
+    }
+
     if let Some(draw) = draw {
         options = options.draw(draw, output.options());
     }
@@ -126,9 +129,14 @@ pub(super) fn track(args: TrackArgs) -> anyhow::Result<()> {
         None => Queries::grid(grid.map_or(DEFAULT_GRID, NonZeroUsize::get)),
     };
     let options = TrackOptions::new().cut(frames.cut()).read(input.options(size));
-    let options = radius.into_iter().fold(options, TrackOptions::radius);
-    let mut options =
-        trail.into_iter().fold(options, TrackOptions::trail).threads(threads.map_or(0, NonZeroUsize::get));
+    let mut options = options.threads(threads.map_or(0, NonZeroUsize::get));
+    if let Some(radius) = radius {
+        options = options.radius(radius);
+    }
+    if let Some(trail) = trail {
+        options = options.trail(trail);
+    }
+
     if let Some(draw) = draw {
         options = options.draw(draw, output.options());
     }
@@ -136,7 +144,8 @@ pub(super) fn track(args: TrackArgs) -> anyhow::Result<()> {
     let tracks = with_bar(|progress| track_clip(clip, &to, &queries, &options.progress(progress)))?;
     let (frames, points, _) = tracks.dim();
     let seen = tracks.slice(s![-1, .., 2]).iter().filter(|&&visibility| visibility > 0.5).count();
-    let [points, frames] = [count(points, "point"), count(frames, "frame")];
+    let points = count(points, "point");
+    let frames = count(frames, "frame");
     Ok(writeln!(
         io::stdout(),
         "{}: {points} in {frames}, {seen} visible in the last",

@@ -14,7 +14,7 @@ fn cells(csv: &str) -> Vec<Vec<&str>> {
     csv.lines().map(|line| line.split(',').collect()).collect()
 }
 
-fn piped(folder: &TempDir, args: &str, bytes: &[u8]) -> String {
+pub(super) fn piped(folder: &TempDir, args: &str, bytes: &[u8]) -> String {
     let mut command = command(folder, args);
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -73,6 +73,7 @@ fn standard_input_holds_a_picture_or_names() {
     let named = succeeds(&folder, "predict --model run BMW.png");
     assert_eq!(piped(&folder, "predict --model run -", &picture), named.replace("BMW.png", "-"));
     assert_eq!(piped(&folder, "predict --model run /dev/stdin", b"BMW.png\n"), named);
+    assert_eq!(piped(&folder, "predict --model run -", b"BMW.png\0BMW.png\0"), named.repeat(2));
     assert_eq!(
         succeeds(&folder, "predict --model run --list names.txt"),
         succeeds(&folder, "predict --model run BMW.png frames")

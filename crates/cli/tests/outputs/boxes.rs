@@ -8,8 +8,9 @@ use fatwood::ndarray::Array3;
 use serde_json::json;
 use tempfile::TempDir;
 
+use super::answers::piped;
 use super::{assert_refused, contents};
-use crate::{fatwood, json_lines, succeeds, with_model, workplace};
+use crate::{command, fatwood, json_lines, succeeds, with_model, workplace};
 
 /// With a small DETR as `detr`, which finds five boxes, and two equal photos in `a` and one in `b`.
 fn with_detector() -> TempDir {
@@ -56,6 +57,8 @@ fn json_csv_and_mot_have_the_same_boxes_and_ids_hold_within_a_folder() {
 
     with_model(folder.path());
     assert_refused(&folder, "predict --model detr a b --mot --out ids.txt", "one video or one folder");
+    let said = piped(&folder, "predict --model detr --list - --mot", b"a/0.png\nb/0.png\n");
+    assert!(said.contains("one video or one folder"), "{said}");
     assert_refused(&folder, "predict --model detr a --segments", "a detector gives boxes");
     assert_refused(&folder, "predict --model detr a --iou 50", "from 0 to 1");
     assert_refused(&folder, "predict --model detr a --mean 0,0,0", "only --resize");
@@ -83,8 +86,26 @@ fn drawings_keep_their_subfolders_and_replace_no_input() {
     assert_refused(&folder, "predict --model detr --list list.txt --draw a/0.png", "both an input");
     assert_refused(&folder, "predict --model detr a/1.png --draw a", "would replace");
     assert_refused(&folder, "predict --model detr a b --draw .", "would replace");
+    fs::copy(folder.path().join("a/0.png"), folder.path().join("a/1")).unwrap();
+    fs::write(folder.path().join("a/1.jpg"), "an original").unwrap();
+    succeeds(&folder, "predict --model detr a/1 --draw a");
+    assert_eq!(fs::read(folder.path().join("a/1.jpg")).unwrap(), b"an original");
+    assert!(folder.path().join("a/1-2.jpg").exists());
     assert_refused(&folder, "predict --model detr a --draw two.png", "name a folder");
     assert_refused(&folder, "predict --model detr a --draw boxes.pdf", "to a .jpg");
+}
+
+#[test]
+fn all_is_drawn_though_no_one_reads_the_results() {
+    let folder = with_detector();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert!(
+        command(&folder, "predict --model detr a b --draw out").stdout(writer).status().unwrap().success()
+    );
+    assert!(
+        ["out/a/0.png", "out/a/1.png", "out/b/0.png"].iter().all(|name| folder.path().join(name).exists())
+    );
 }
 
 #[cfg(feature = "video")]

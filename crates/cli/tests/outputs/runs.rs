@@ -34,6 +34,14 @@ fn a_finished_model_outlives_any_number_of_failed_overwrites() {
 }
 
 #[test]
+fn a_new_run_does_not_take_a_folder_called_replaced_for_its_own() {
+    let folder = trained();
+    fs::create_dir(folder.path().join("new")).unwrap();
+    fs::rename(folder.path().join("run"), folder.path().join("new/replaced")).unwrap();
+    assert_refused(&folder, "train --model mlp --data data.npz --epochs 1 --out new", "already has replaced");
+}
+
+#[test]
 fn the_advice_for_an_unfinished_run_finishes_it_from_any_folder() {
     let folder = trained();
     let at = |name| folder.path().join(name);

@@ -57,7 +57,9 @@ fn searches_side_by_side_and_kills_change_no_result() {
             let path = folder.path().join(format!("frames/copy{copy}.png"));
             fs::write(&path, fs::read(&path).unwrap()).unwrap();
         }
-        let [first, second, mut killed] = [start(), start(), start()];
+        let first = start();
+        let second = start();
+        let mut killed = start();
         std::thread::sleep(Duration::from_millis(12 * round as u64));
         killed.kill().unwrap();
         killed.wait().unwrap();

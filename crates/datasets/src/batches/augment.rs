@@ -207,7 +207,8 @@ impl Augment {
 
 /// Moves `values` towards their end, and zeroes what that uncovers.
 fn slide<T: Copy + Default>(values: &mut [T], by: isize) {
-    let (gap, kept) = (by.unsigned_abs(), values.len() - by.unsigned_abs());
+    let gap = by.unsigned_abs();
+    let kept = values.len() - by.unsigned_abs();
     if by > 0 {
         values.copy_within(..kept, gap);
         values[..gap].fill(T::default());

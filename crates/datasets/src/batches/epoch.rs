@@ -148,8 +148,9 @@ impl Epoch {
         plan: Vec<Part>,
         as_bytes: bool,
     ) -> Result<Self> {
-        let ((sender, ready), stop, left) =
-            (sync_channel(AHEAD), Arc::new(AtomicBool::new(false)), plan.len());
+        let (sender, ready) = sync_channel(AHEAD);
+        let stop = Arc::new(AtomicBool::new(false));
+        let left = plan.len();
         let stopped = Arc::clone(&stop);
         let make_all = move || {
             let (spares, spare) = channel();

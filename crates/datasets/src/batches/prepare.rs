@@ -200,7 +200,8 @@ impl Preparer {
             return self.augment.reduce_for(frame, framing).map_err(Error::picture);
         }
         let Some(preprocess) = &self.preprocess else { return Ok(frame) };
-        let ([_, height, width], picture) = (preprocess.shape(), [frame.height(), frame.width()]);
+        let [_, height, width] = preprocess.shape();
+        let picture = [frame.height(), frame.width()];
         if !self.augment.crops() {
             return preprocess.fit(&frame).map_err(Error::picture);
         }

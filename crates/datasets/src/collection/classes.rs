@@ -119,7 +119,8 @@ impl Collection {
 }
 
 fn may_flip(classes: &[String]) -> bool {
-    let (mut glyphs, mut handed) = (0, false);
+    let mut glyphs = 0;
+    let mut handed = false;
     for name in classes {
         let name = name.to_lowercase();
         let words: Vec<_> =

@@ -127,7 +127,8 @@ fn in_folder(folder: &Path) -> Result<Option<Cifar>> {
             .try_for_each(|path| in_file(path, || refuse_pickles(path)))?,
         [_] => {}
         [one, other, ..] => {
-            let (one, other) = (name_of(&one.path), name_of(&other.path));
+            let one = name_of(&one.path);
+            let other = name_of(&other.path);
             let cause = format_args!("holds several datasets ({one}, {other}); give the path of one");
             return Err(Error::invalid_data(cause).at(folder.display()));
         }
@@ -198,7 +199,8 @@ impl Cifar {
             let mut archive = archive(&self.path)?;
             for member in archive.entries().map_err(Error::io)? {
                 let mut member = member.map_err(Error::io)?;
-                let (name, len) = (name_of(&member.path().map_err(Error::io)?), member.size());
+                let name = name_of(&member.path().map_err(Error::io)?);
+                let len = member.size();
                 if wanted.contains(&&*name) {
                     let bytes = whole(&mut member, len).map_err(|error| error.at(&name))?;
                     contents.insert(name, bytes);
@@ -241,7 +243,8 @@ impl Data for Cifar {
     }
 
     fn read(&self, split: Split) -> Result<Content> {
-        let (&Variant { label_bytes, classes, names, .. }, own_name) = (self.variant, name_of(&self.path));
+        let &Variant { label_bytes, classes, names, .. } = self.variant;
+        let own_name = name_of(&self.path);
         let files = if self.packing == Packing::File { &[&*own_name] } else { self.variant.files(split) };
         if files.is_empty() {
             return Err(
@@ -249,7 +252,9 @@ impl Data for Cifar {
             );
         }
         let mut contents = self.contents(&[files, &[names]].concat())?;
-        let (record, mut pixels, mut labels) = (label_bytes + PIXELS, Vec::new(), Vec::new());
+        let record = label_bytes + PIXELS;
+        let mut pixels = Vec::new();
+        let mut labels = Vec::new();
         for file in files {
             in_file(&self.place(file), || {
                 let bytes = contents
@@ -279,7 +284,8 @@ impl Data for Cifar {
         }
         let images =
             Array4::from_shape_vec([labels.len(), 3, 32, 32], pixels).map_err(Error::invalid_data)?;
-        let (origin, classes) = (self.path.display().to_string(), self.class_names(contents.remove(names)));
+        let origin = self.path.display().to_string();
+        let classes = self.class_names(contents.remove(names));
         Ok(Stored { images: Part::bytes(images, &origin), labels: Part::labels(labels, &origin), classes }
             .into())
     }

@@ -44,9 +44,11 @@ pub(super) fn correct(mut stored: Stored, file: &Path) -> Result<Stored> {
     };
     stored.classes = classes.concat().chars().map(String::from).collect();
     let first = u32::from(*set == "letters");
-    let (range, mut labels) = (first..first + stored.classes.len() as u32, stored.labels.class_indices()?);
+    let range = first..first + stored.classes.len() as u32;
+    let mut labels = stored.labels.class_indices()?;
     if let Some(sample) = labels.iter().position(|label| !range.contains(label)) {
-        let (label, last) = (labels[sample], range.end - 1);
+        let label = labels[sample];
+        let last = range.end - 1;
         let cause =
             format!("the label of sample {sample} is {label}, but EMNIST's {set} has {first} to {last}");
         return Err(Error::invalid_data(cause).at(stored.labels.origin));

@@ -30,7 +30,8 @@ pub struct Info {
 impl Info {
     /// Each class of any split, with its number of items, or of boxes, in each of the [`splits`](Self::splits).
     pub fn counts(&self) -> Vec<(&str, Vec<usize>)> {
-        let (mut rows, mut places) = (Vec::new(), HashMap::new());
+        let mut rows = Vec::new();
+        let mut places = HashMap::new();
         for (column, (collection, _)) in self.splits.values().enumerate() {
             for (class, count) in collection.classes().iter().zip(collection.counts()) {
                 let row = *places.entry(class).or_insert_with(|| {

@@ -89,8 +89,8 @@ const fn cifar(name: &'static str, torchvision: &'static str, archive: Archive) 
 
 const fn emnist(name: &'static str) -> Entry {
     let sha256 = "fb9bb67e33772a9cc0b895e4ecf36d2cf35be8b709693c3564cea2a019fcda8e";
-    let (archive, set) =
-        (Archive { name: "gzip.zip", bytes: 561_753_746, sha256 }, name.split_at("emnist-".len()).1);
+    let archive = Archive { name: "gzip.zip", bytes: 561_753_746, sha256 };
+    let set = name.split_at("emnist-".len()).1;
     Entry {
         name,
         folder: "emnist",

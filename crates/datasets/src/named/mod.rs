@@ -117,7 +117,8 @@ fn idx_check(file: &'static Published) -> Result<Check> {
 
 /// The folder of `entry` in `data_dir`, with a check for each of its files that is there.
 pub(crate) fn cached(entry: &'static Entry, data_dir: &Path) -> Result<Cached> {
-    let (folder, mut checks) = (data_dir.join(entry.folder), Vec::new());
+    let folder = data_dir.join(entry.folder);
+    let mut checks = Vec::new();
     match &entry.files {
         Files::Idx { train, test, .. } => {
             for file in train.iter().chain(test) {

@@ -257,8 +257,8 @@ fn files_in_two_splits_are_noted() {
 
 #[test]
 fn a_held_out_table_of_pixels_numbers_its_classes_as_train_does() {
-    let [train, dev] =
-        [&b"label,p0,p1,p2,p3\nant,0,9,9,9\nbee,9,0,9,9\n"[..], b"label,p0,p1,p2,p3\nbee,9,0,9,9\n"];
+    let train = &b"label,p0,p1,p2,p3\nant,0,9,9,9\nbee,9,0,9,9\n"[..];
+    let dev = b"label,p0,p1,p2,p3\nbee,9,0,9,9\n";
     let folder = folder(&[("train.csv", train), ("dev.csv", dev), ("extra.csv", dev)]);
     let val = Loader::new().open_split(&folder, Split::Val).unwrap();
     assert_eq!((val.labels(), count(val.account(), Reason::UnknownSplit, Unit::File)), (&[1][..], 1));

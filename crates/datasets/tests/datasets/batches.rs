@@ -13,7 +13,8 @@ fn photos() -> (TempDir, Batches) {
         let photo = Array3::from_shape_fn([20 + n, 30, 3], |(y, x, c)| (n * 20 + y * 3 + x * 5 + c) as u8);
         write_frame(folder.path().join(format!("{}/{n}.png", n % 2)), &photo, Channels::Last).unwrap();
     }
-    let (samples, fit) = (Loader::new().open_split(&folder, Split::Train).unwrap(), Resize::ShortSide(8));
+    let samples = Loader::new().open_split(&folder, Split::Train).unwrap();
+    let fit = Resize::ShortSide(8);
     let batches = samples.batches(4).preprocess(Preprocess::builder(fit).build().unwrap());
     (folder, batches.augment(Augment::none().flip(true).crop(0.5)).shuffle(true))
 }

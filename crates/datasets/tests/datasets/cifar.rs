@@ -11,7 +11,8 @@ fn records<const N: usize>(labels: &[[u8; N]]) -> Vec<u8> {
 
 #[test]
 fn cifar_is_read_from_its_folder_or_its_archive() {
-    let (train, test) = (records(&[[1, 70], [2, 99]]), records(&[[3, 5]]));
+    let train = records(&[[1, 70], [2, 99]]);
+    let test = records(&[[3, 5]]);
     let mut tar = tar::Builder::new(Vec::new());
     for (name, bytes) in [("train.bin", &train), ("test.bin", &test)] {
         let mut header = tar::Header::new_gnu();

@@ -53,7 +53,8 @@ fn a_pair_is_found_however_it_is_named_and_packed() {
         ("Digits_Train_Images_idx3_ubyte", "Digits_Train_Labels_idx1_ubyte"),
     ] {
         let strays = ["._train-images-idx3-ubyte", "train-images-idx3-ubyte.gz.md5"];
-        let (images, labels) = (gzip(&images()), labels());
+        let images = gzip(&images());
+        let labels = labels();
         let folder =
             folder(&[(images_name, &images), (labels_name, &labels), (strays[0], b"x"), (strays[1], b"x")]);
         for path in [folder.path().to_owned(), folder.path().join(images_name)] {
@@ -90,7 +91,8 @@ fn splits_are_told_apart() {
 
 #[test]
 fn a_bad_images_file_is_named_with_its_fault() {
-    let (plain, packed) = (images(), gzip(&images()));
+    let plain = images();
+    let packed = gzip(&images());
     let mut bad_crc = packed.clone();
     bad_crc[packed.len() - 8] ^= 1;
     for (bytes, cause) in [

@@ -72,7 +72,8 @@ fn assert_is_the_test_split(data: Dataset) {
 #[test]
 fn debians_copy_is_used_in_place_under_any_spelling_of_the_name() {
     // Proves that the copy is good before a loader without a source relies on it.
-    let (proof, cache) = (folder(&[]), folder(&[]));
+    let proof = folder(&[]);
+    let cache = folder(&[]);
     loader(&proof, Source::folder(debian())).download("fashion-mnist").unwrap();
 
     let loader = Loader::new().data_dir(cache.path());
@@ -95,7 +96,8 @@ fn debians_copy_is_used_in_place_under_any_spelling_of_the_name() {
 
 #[test]
 fn a_download_is_reported_cached_and_mended() {
-    let (cache, (mirror, requests)) = (folder(&[]), serve(packed));
+    let cache = folder(&[]);
+    let (mirror, requests) = serve(packed);
     let reports = Arc::new(AtomicU64::new(0));
     let counter = Arc::clone(&reports);
     let loader =

@@ -66,7 +66,8 @@ fn samples_that_are_not_finite_or_not_labelled_can_be_skipped() {
 
 #[test]
 fn keras_names_are_splits_and_plain_names_are_not() {
-    let (x_test, y_test) = (npy("|u1", &[1, 1, 1], &[9]), npy("<i8", &[1, 1], &3i64.to_le_bytes()));
+    let x_test = npy("|u1", &[1, 1, 1], &[9]);
+    let y_test = npy("<i8", &[1, 1], &3i64.to_le_bytes());
     let keras =
         [("x_train", &images()[..]), ("y_train", &labels()), ("x_test", &x_test), ("y_test", &y_test)];
     let plain = npz(Stored, &[("images", &images()), ("labels", &labels())]);
@@ -127,7 +128,8 @@ fn the_channel_axis_is_recognised_or_asked_for() {
         let images = npy("|u1", &shape, counting(shape).as_slice().unwrap());
         npz(Stored, &[("images", &images), ("labels", &labels())])
     };
-    let (first, last) = ([0, 1, 2, 3], [0, 3, 1, 2]);
+    let first = [0, 1, 2, 3];
+    let last = [0, 3, 1, 2];
     let told = |layout| Loader::new().stored_layout(layout);
     for (loader, shape, order) in [
         (Loader::new(), [2, 3, 4, 5], first),

@@ -39,7 +39,8 @@ fn fixture(name: &str) -> Vec<u8> {
 
 #[test]
 fn splits_are_named_as_hugging_face_names_them() {
-    let (rows, nulls) = (first_shard(), fixture("nulls"));
+    let rows = first_shard();
+    let nulls = fixture("nulls");
     for pattern in ["data/*-00000-of-00001.parquet", "*.parquet", "default/*/0000.parquet"] {
         for (splits, has_test, reasons) in [
             ("train dev eval", true, &[][..]),

@@ -16,7 +16,8 @@ fn naive(x: &ArrayD<f64>, axes: &[usize]) -> ArrayD<f64> {
 }
 
 fn assert_matches_naive(x: ArrayViewD<'_, u8>, axes: &[usize]) {
-    let (found, expected) = (normalize(x.view(), axes).unwrap(), naive(&x.mapv(f64::from), axes));
+    let found = normalize(x.view(), axes).unwrap();
+    let expected = naive(&x.mapv(f64::from), axes);
     assert!(found.is_standard_layout());
     let (again, moments) = normalize_with_moments(x.view(), axes).unwrap();
     let by_moments = (x.mapv(f64::from) - moments.mean) / (moments.std + f64::EPSILON);

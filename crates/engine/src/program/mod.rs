@@ -17,7 +17,7 @@ use crate::call::{Given, Inputs, Lookup, Packed};
 use crate::clock::{Clock, Times};
 use crate::code::{Code, Scratch};
 use crate::error::{Cause, Error};
-use crate::packed::{Key, PackedWeights};
+use crate::packed::{Key, PackedWeights, Store};
 use crate::recipe::{Recipe, recipes};
 use crate::steps::{Site, accepts, packs_once};
 
@@ -151,9 +151,12 @@ impl Program {
     ) -> Result<(), Error> {
         self.check(model.weights, model.state, (0..self.compiled.inputs).map(&inputs))?;
         session.seed = seed;
+        // The lock is taken once, and before any task starts. A task that asked for it would wait behind a thread that
+        // wants to pack, which in turn waits for the tasks' threads.
+        let store = self.within_memory(|| self.packed_weights(model, model.given(&Lookup(&inputs), seed)))?;
         match self.compiled.parts {
-            1 => self.run_forward(model, session, &inputs, seed, 1),
-            _ => self.run_parts(model, session, &inputs),
+            1 => self.run_forward(model, &store, session, &inputs, seed, 1),
+            _ => self.run_parts(model, &store, session, &inputs),
         }
     }
 
@@ -161,6 +164,7 @@ impl Program {
     fn run_forward<'a>(
         &self,
         model: &Bindings<'_>,
+        store: &Store,
         session: &mut Session,
         inputs: &dyn Fn(usize) -> &'a [f32],
         seed: u64,
@@ -171,7 +175,6 @@ impl Program {
         let inputs = &Lookup(inputs);
         let given = model.given(inputs, seed);
         self.within_memory(|| {
-            let store = self.packed_weights(model, given)?;
             let mut began = Instant::now();
             for &index in &code.schedule.forward {
                 match &self.compiled.frozen[index] {
@@ -278,7 +281,7 @@ impl Program {
         }
     }
 
-    fn within_memory(&self, pass: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+    fn within_memory<T>(&self, pass: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         catch_out_of_memory(pass).map_err(|_| self.compiled.main.too_large())?
     }
 }

@@ -9,8 +9,8 @@ use std::sync::{Mutex, PoisonError};
 use fatwood_graph::Graph;
 
 use super::{Bindings, Program, Session};
-use crate::call::Lookup;
 use crate::error::Error;
+use crate::packed::Store;
 
 /// The floats in an arena that a shared cache of 32 MiB holds beside some weights.
 const CACHED: usize = 4 << 20;
@@ -37,6 +37,7 @@ impl Program {
     pub(super) fn run_parts<'a>(
         &self,
         model: &Bindings<'_>,
+        store: &Store,
         session: &mut Session,
         inputs: &(dyn Fn(usize) -> &'a [f32] + Sync),
     ) -> Result<(), Error> {
@@ -51,7 +52,7 @@ impl Program {
                 let len = inputs(index).len() / parts;
                 &inputs(index)[part * len..][..len]
             };
-            self.run_forward(model, session, &share, *seed, at_once)?;
+            self.run_forward(model, store, session, &share, *seed, at_once)?;
             let mut joined = joined.lock().unwrap_or_else(PoisonError::into_inner);
             for index in 0..outputs {
                 let output = code.output(&session.arena, index);
@@ -67,8 +68,7 @@ impl Program {
         let apart = if fits { parts - parts % threads } else { 0 };
         sessions.resize_with(threads, Session::new);
         if apart > 0 {
-            // All threads pack the weights, and each has its memory, whichever of them then gets the parts.
-            self.within_memory(|| self.packed_weights(model, model.given(&Lookup(inputs), *seed)).map(drop))?;
+            // Each thread has its memory, whichever of them then gets the parts.
             sessions.iter_mut().try_for_each(|session| code.reserve(&mut session.arena))?;
             let failure = Mutex::new(None);
             model.cpu.side_by_side(apart, sessions, |part, cpu, session| {

@@ -59,16 +59,17 @@ pub(super) fn unary(site: &Site, op: Unary) -> Step {
         Unary::Tanh => either!(|x| tanh(x), |y, dy| dy * (1.0 - y * y)),
     };
     // The others may be part of a position or a probability, for which 8 bits are too few.
-    let is_activation = matches!(
-        op,
-        Unary::Clip(..)
-            | Unary::Gelu
-            | Unary::GeluTanh
-            | Unary::HardSwish
-            | Unary::LeakyRelu(_)
-            | Unary::Relu
-            | Unary::Silu
-    );
+    let is_activation = match op {
+        // Rounding must not carry a result past a bound, as it would 1 − 1e-7 to 1.
+        Unary::Clip(min, max) => [min, max].iter().all(|bound| bound.to_bits() & 0xffff == 0),
+        Unary::Gelu
+        | Unary::GeluTanh
+        | Unary::HardSwish
+        | Unary::LeakyRelu(_)
+        | Unary::Relu
+        | Unary::Silu => true,
+        _ => false,
+    };
     if is_activation { halving_all(site, step) } else { step }
 }
 

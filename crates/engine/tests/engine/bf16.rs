@@ -153,6 +153,21 @@ fn numbers_that_no_product_touches_keep_their_digits() {
 }
 
 #[test]
+fn a_clip_is_halved_only_if_bf16_holds_its_bounds() {
+    for (max, is_halved) in [(6.0, true), (0.9999, false)] {
+        let mut graph = Graph::new();
+        let x = graph.input("x", &[64, 256]).unwrap();
+        let weight = param(&mut graph, &[256, 256]);
+        let hidden = graph.add(ops::Linear, &[x, weight]).unwrap();
+        let clipped = graph.add(Unary::Clip(0.5, max), &[hidden]).unwrap();
+        let y = graph.add(ops::Linear, &[clipped, weight]).unwrap();
+        graph.output("y", y);
+        let steps = steps(graph);
+        assert_eq!(steps.iter().any(|(_, is_bf16)| *is_bf16), is_halved, "{steps:?}");
+    }
+}
+
+#[test]
 fn random_graphs_stay_close() {
     let mut halved = 0;
     let mut off = Vec::new();

@@ -92,7 +92,8 @@ impl Download<'_> {
         if is_html && self.request.check.refuses_web_pages() {
             return Err(Fault::permanent(ErrorKind::CheckFailed, format!("wrong content: {WEB_PAGE}")));
         }
-        let (size, limit) = (version.size, self.request.max_bytes);
+        let size = version.size;
+        let limit = self.request.max_bytes;
         if let Some(size) = size.filter(|&size| size > limit) {
             let message = format!("it has {size} bytes, more than the limit of {limit}");
             return Err(Fault::permanent(ErrorKind::TooLarge, message));

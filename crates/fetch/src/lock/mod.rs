@@ -99,7 +99,8 @@ mod tests {
 
     #[test]
     fn holders_never_overlap_although_each_removes_the_file() {
-        let (folder, held) = (tempfile::tempdir().unwrap(), AtomicBool::new(false));
+        let folder = tempfile::tempdir().unwrap();
+        let held = AtomicBool::new(false);
         std::thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| {

@@ -11,7 +11,8 @@ use crate::support::{Cache, DATA, HALF, NAME, OTHER, SIZE, assert_fails, data_ch
 
 #[test]
 fn a_file_is_downloaded_once() {
-    let (cache, server) = (Cache::new(), Server::good());
+    let cache = Cache::new();
+    let server = Server::good();
     for _ in 0..2 {
         assert_eq!(fetcher().fetch(&cache.request(server.source())).unwrap(), cache.file());
     }
@@ -25,7 +26,8 @@ fn a_good_cache_is_only_read() {
     use std::os::unix::fs::PermissionsExt;
     use std::time::UNIX_EPOCH;
 
-    let (cache, server) = (Cache::holding(&DATA), Server::good());
+    let cache = Cache::holding(&DATA);
+    let server = Server::good();
     // Permissions do not bind root, but any file made or removed would change the folder's date.
     let folder = fs::File::open(cache.folder()).unwrap();
     folder.set_modified(UNIX_EPOCH).unwrap();
@@ -51,7 +53,8 @@ fn a_damaged_file_is_replaced() {
 
 #[test]
 fn a_failed_fetch_leaves_the_old_file_and_says_what_is_wrong_with_it() {
-    let (cache, server) = (Cache::holding(b"old"), Server::new(|_| Answer::new(200, &OTHER)));
+    let cache = Cache::holding(b"old");
+    let server = Server::new(|_| Answer::new(200, &OTHER));
     let says = ["the cached copy is damaged", "wrong content: its SHA-256 is"];
     assert_fails(fetcher().fetch(&cache.request(server.source())), ErrorKind::CheckFailed, &says);
     cache.assert_holds_only(b"old");
@@ -72,7 +75,8 @@ fn with_no_source_only_the_cache_is_looked_at() {
 fn a_second_check_can_pass_what_the_hash_does_not() {
     let same_content =
         Check::custom(|path| (fs::read(path).unwrap() == *OTHER).then_some(()).ok_or("no".into()));
-    let (cache, server) = (Cache::new(), Server::new(|_| Answer::new(200, &OTHER)));
+    let cache = Cache::new();
+    let server = Server::new(|_| Answer::new(200, &OTHER));
     let request = cache.request(server.source()).check(data_check().or(same_content));
     for _ in 0..2 {
         fetcher().fetch(&request).unwrap();
@@ -84,7 +88,8 @@ fn a_second_check_can_pass_what_the_hash_does_not() {
 #[test]
 fn a_folder_is_a_source() {
     for content in [&DATA[..], b""] {
-        let (cache, shelf) = (Cache::new(), Cache::holding(content));
+        let cache = Cache::new();
+        let shelf = Cache::holding(content);
         let shelf = Source::folder(shelf.folder());
         let request = Request::new(cache.file()).source(shelf.join("absent")).source(shelf.clone());
         assert_fails(fetcher().fetch(&request), ErrorKind::NotFound, &["absent", "not a regular file"]);
@@ -95,7 +100,8 @@ fn a_folder_is_a_source() {
 
 #[test]
 fn an_impossible_destination_is_an_error() {
-    let (cache, server) = (Cache::holding(b"a file"), Server::good());
+    let cache = Cache::holding(b"a file");
+    let server = Server::good();
     let fetch = |path| fetcher().fetch(&Request::new(path).source(server.source()));
     for path in ["".into(), cache.folder()] {
         assert_eq!(fetch(path).unwrap_err().kind(), ErrorKind::InvalidInput);
@@ -132,7 +138,9 @@ fn processes_and_threads_share_one_download() {
     thread::scope(|scope| {
         let (started, has_started) = std::sync::mpsc::channel();
         let first = fetcher().on_progress(move |_| _ = started.send(()));
-        let (cache, server, whole) = (&cache, &server, &whole);
+        let cache = &cache;
+        let server = &server;
+        let whole = &whole;
         scope.spawn(move || first.fetch(&cache.request(server.source())).unwrap());
         has_started.recv().unwrap();
         for _ in 0..3 {
@@ -149,7 +157,8 @@ fn processes_and_threads_share_one_download() {
 
 #[test]
 fn a_call_from_inside_a_runtime_works() {
-    let (cache, server) = (Cache::new(), Server::good());
+    let cache = Cache::new();
+    let server = Server::good();
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     runtime.block_on(async { fetcher().fetch(&cache.request(server.source())) }).unwrap();
     cache.assert_holds_only(&DATA);

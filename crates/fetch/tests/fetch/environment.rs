@@ -12,7 +12,8 @@ use crate::support::{Cache, DATA};
 
 #[test]
 fn a_proxy_is_used_unless_the_host_is_exempt() {
-    let (server, proxy) = (Server::good(), Server::good());
+    let server = Server::good();
+    let proxy = Server::good();
     fetch(&Cache::new(), &server.url(), &[("http_proxy", &proxy.origin())]).unwrap();
     assert_eq!(proxy.asked()[0].target, server.url());
     assert!(server.asked().is_empty());
@@ -24,7 +25,8 @@ fn a_proxy_is_used_unless_the_host_is_exempt() {
 
 #[test]
 fn https_asks_the_proxy_for_a_tunnel() {
-    let (server, proxy) = (Server::good(), Server::new(|_| Answer::new(403, b"")));
+    let server = Server::good();
+    let proxy = Server::new(|_| Answer::new(403, b""));
     let with_password = format!("http://me:secret@{}", proxy.address);
     let outcome =
         fetch(&Cache::new(), &format!("https://{}/a", server.address), &[("HTTPS_PROXY", &with_password)]);
@@ -45,7 +47,8 @@ fn https_needs_a_trusted_certificate_and_plain_http_needs_none() {
         .with_single_cert(vec![identity.cert.der().clone()], key.into())
         .unwrap();
     let url = format!("https://{}/a", Server::good_with_tls(config).address);
-    let (cache, authorities) = (Cache::new(), tempfile::NamedTempFile::new().unwrap());
+    let cache = Cache::new();
+    let authorities = tempfile::NamedTempFile::new().unwrap();
     let variables = [("SSL_CERT_FILE", authorities.path().to_str().unwrap())];
 
     fetch(&Cache::new(), &Server::good().url(), &variables).unwrap();

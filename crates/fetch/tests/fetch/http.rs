@@ -18,7 +18,8 @@ fn only_passing_troubles_are_retried() {
         (500, ErrorKind::Unavailable, 3),
         (503, ErrorKind::Unavailable, 3),
     ] {
-        let (cache, server) = (Cache::new(), Server::new(move |_| Answer::new(status, b"")));
+        let cache = Cache::new();
+        let server = Server::new(move |_| Answer::new(status, b""));
         assert_fails(fetcher().fetch(&cache.request(server.source())), kind, &[&format!("HTTP {status}")]);
         assert_eq!(server.asked().len(), attempts, "{status}");
         assert!(cache.names().is_empty());
@@ -47,7 +48,8 @@ fn sources_are_tried_in_order_and_each_failure_is_listed() {
     assert_fails(fetcher().fetch(&request), ErrorKind::Unavailable, &[&lines]);
     assert!(cache.names().is_empty());
 
-    let (good, spare) = (Server::good(), Server::good());
+    let spare = Server::good();
+    let good = Server::good();
     fetcher().fetch(&request.source(good.source()).source(spare.source())).unwrap();
     cache.assert_holds_only(&DATA);
     assert!(spare.asked().is_empty());
@@ -77,8 +79,8 @@ fn a_handshake_that_never_ends_times_out() {
 
 #[test]
 fn timeouts_may_be_endless() {
-    let (cache, fetcher) =
-        (Cache::new(), fetcher().connect_timeout(Duration::MAX).stall_timeout(Duration::MAX));
+    let cache = Cache::new();
+    let fetcher = fetcher().connect_timeout(Duration::MAX).stall_timeout(Duration::MAX);
     fetcher.fetch(&cache.request(Server::good().source())).unwrap();
     cache.assert_holds_only(&DATA);
 }
@@ -111,15 +113,16 @@ fn a_cut_off_file_is_refused_even_with_no_check() {
 
 #[test]
 fn a_gzip_encoded_body_is_stored_as_sent() {
-    let (cache, server) =
-        (Cache::new(), Server::new(|_| Answer::new(200, &DATA).header("Content-Encoding", "gzip")));
+    let cache = Cache::new();
+    let server = Server::new(|_| Answer::new(200, &DATA).header("Content-Encoding", "gzip"));
     fetcher().fetch(&cache.request(server.source())).unwrap();
     cache.assert_holds_only(&DATA);
 }
 
 #[test]
 fn secrets_reach_only_their_own_host() {
-    let (cache, store) = (Cache::new(), Server::good());
+    let cache = Cache::new();
+    let store = Server::good();
     let target = store.url();
     let front = Server::new(move |_| Answer::new(302, b"").header("Location", &target));
     let source = format!("http://me:secret@{}/a?token=secret", front.address).parse().unwrap();
@@ -185,8 +188,8 @@ fn a_web_page_is_known_by_its_start_or_its_type() {
         assert!(cache.names().is_empty());
     }
     // A hash knows better than a header.
-    let (cache, server) =
-        (Cache::new(), Server::new(|_| Answer::new(200, &DATA).header("Content-Type", "text/html")));
+    let cache = Cache::new();
+    let server = Server::new(|_| Answer::new(200, &DATA).header("Content-Type", "text/html"));
     fetcher().fetch(&cache.request(server.source())).unwrap();
     cache.assert_holds_only(&DATA);
 }
@@ -214,7 +217,8 @@ fn secrets_stay_out_of_messages_and_files() {
         (|_| Answer::new(302, b"").header("Location", "ftp://me:secret@127.0.0.1/a?secret"), "scheme"),
     ];
     for (script, says) in scripts {
-        let (cache, server) = (Cache::new(), Server::new(script));
+        let cache = Cache::new();
+        let server = Server::new(script);
         let request =
             cache.request(format!("http://me:secret@{}/a?token=secret", server.address).parse().unwrap());
         let error = fetcher().fetch(&request).unwrap_err();

@@ -60,7 +60,8 @@ fn a_reply_that_does_not_continue_the_file_is_never_appended() {
         ("sends another range", |asked| Answer::range(&DATA, asked.offset() / 2, SIZE), &DATA),
     ];
     for (case, then, content) in cases {
-        let (cache, server) = (Cache::new(), breaks_once(then));
+        let cache = Cache::new();
+        let server = breaks_once(then);
         fetcher().fetch(&cache.request(server.source()).check(Check::none())).expect(case);
         assert!(fs::read(cache.file()).unwrap() == content, "a server that {case}");
         assert_eq!(server.offsets()[1], HALF, "{case}");
@@ -93,7 +94,8 @@ fn a_stalled_download_resumes() {
     let server = Server::new(|asked| {
         if asked.offset() == 0 { Answer::new(200, &DATA).stalled() } else { Answer::file(asked, &DATA) }
     });
-    let (cache, fetcher) = (Cache::new(), fetcher().retries(50).stall_timeout(Duration::from_millis(200)));
+    let cache = Cache::new();
+    let fetcher = fetcher().retries(50).stall_timeout(Duration::from_millis(200));
     fetcher.fetch(&cache.request(server.source())).unwrap();
     cache.assert_holds_only(&DATA);
 }
@@ -124,7 +126,8 @@ fn damaged_leftovers_do_not_spoil_the_next_run() {
         (".data.bin.part", &OTHER[..], &[0, SIZE, 0]),
         (".data.bin.origin", b"cut", &[0, 0]),
     ] {
-        let (cache, server) = (Cache::new(), breaks_once(|asked| Answer::file(asked, &DATA)));
+        let cache = Cache::new();
+        let server = breaks_once(|asked| Answer::file(asked, &DATA));
         let fetch = || fetcher().retries(0).fetch(&cache.request(server.source()));
         fetch().unwrap_err();
         fs::write(cache.folder().join(leftover), content).unwrap();
@@ -136,7 +139,8 @@ fn damaged_leftovers_do_not_spoil_the_next_run() {
 
 #[test]
 fn leftovers_belong_to_their_source() {
-    let (broken, other) = (Server::new(|_| Answer::new(200, &OTHER).halved()), Server::good());
+    let broken = Server::new(|_| Answer::new(200, &OTHER).halved());
+    let other = Server::good();
     let cache = Cache::new();
     fetcher().fetch(&cache.request(broken.source()).source(other.source())).unwrap();
     cache.assert_holds_only(&DATA);
@@ -145,8 +149,8 @@ fn leftovers_belong_to_their_source() {
 
 #[test]
 fn leftovers_survive_an_earlier_source_that_is_down() {
-    let (down, server) =
-        (Server::new(|_| Answer::new(503, b"")), breaks_once(|asked| Answer::file(asked, &DATA)));
+    let down = Server::new(|_| Answer::new(503, b""));
+    let server = breaks_once(|asked| Answer::file(asked, &DATA));
     let cache = Cache::new();
     let fetch = || fetcher().retries(0).fetch(&cache.request(down.source()).source(server.source()));
     fetch().unwrap_err();

@@ -106,14 +106,16 @@ fn a_public_bucket_needs_no_credentials_and_minds_no_wrong_ones() {
 
 #[test]
 fn a_private_bucket_takes_keys_from_the_environment() {
-    let (store, cache) = (Store::private(), Cache::new());
+    let store = Store::private();
+    let cache = Cache::new();
     fetch(&cache, OBJECT, &[KEYS[0], KEYS[1], ("AWS_ENDPOINT_URL_S3", &endpoint(store.address))]).unwrap();
     cache.assert_holds_only(&DATA);
 }
 
 #[test]
 fn a_private_bucket_takes_keys_from_a_profile() {
-    let (store, config) = (Store::private(), tempfile::NamedTempFile::new().unwrap());
+    let store = Store::private();
+    let config = tempfile::NamedTempFile::new().unwrap();
     let profiles = r#"
 [profile stored]
 region = eu-north-1
@@ -134,7 +136,9 @@ credential_process = echo '{"Version": 1, "AccessKeyId": "test", "SecretAccessKe
 
 #[test]
 fn refusals_give_their_cause() {
-    let (public, private, cache) = (Store::public(), Store::private(), Cache::new());
+    let public = Store::public();
+    let private = Store::private();
+    let cache = Cache::new();
     let wrong = [KEYS[0], ("AWS_SECRET_ACCESS_KEY", "wrong")];
     for (store, source, variables, says) in [
         (&public, "s3://bucket/absent", &[][..], ["NotFound", "NoSuchKey"]),
@@ -152,7 +156,8 @@ fn refusals_give_their_cause() {
 fn a_broken_download_resumes() {
     for store in [Store::public(), Store::private()] {
         // No one connection can carry the whole object, so only resuming gets it.
-        let (address, cache) = (relay(store.address, SIZE * 2 / 3), Cache::new());
+        let address = relay(store.address, SIZE * 2 / 3);
+        let cache = Cache::new();
         assert_fails(fetch_at(address, &cache, OBJECT, &KEYS), &["Unavailable", "cut off at"]);
         fetch_at(address, &cache, OBJECT, &KEYS).unwrap();
         cache.assert_holds_only(&DATA);
@@ -162,7 +167,8 @@ fn a_broken_download_resumes() {
 #[test]
 fn a_replaced_object_starts_over() {
     for old in [&OTHER[..], &OTHER.repeat(3)] {
-        let (store, cache) = (Store::public(), Cache::new());
+        let store = Store::public();
+        let cache = Cache::new();
         store.put(old);
         assert_fails(fetch_at(relay(store.address, old.len() / 2), &cache, OBJECT, &[]), &["cut off at"]);
         store.put(&DATA);
@@ -185,7 +191,8 @@ fn a_bucket_in_another_region_is_signed_for_that_region() {
 
 #[test]
 fn a_proxy_is_used_unless_the_host_is_exempt() {
-    let (store, proxy) = (Store::public(), Server::good());
+    let store = Store::public();
+    let proxy = Server::good();
     fetch_at(store.address, &Cache::new(), OBJECT, &[("http_proxy", &proxy.origin())]).unwrap();
     assert!(proxy.asked()[0].target.starts_with(&endpoint(store.address)));
 

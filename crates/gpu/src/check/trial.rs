@@ -58,7 +58,11 @@ impl Trial {
 
     /// Runs it on a batch of so many samples.
     pub fn run(&self, gpu: &Gpu, batch: usize) -> Result<Verdict, Error> {
-        let gpu = self.tile.into_iter().fold(gpu.clone(), Gpu::with_tile);
+        let mut gpu = gpu.clone();
+        if let Some(tile) = self.tile {
+            gpu = gpu.with_tile(tile);
+        }
+
         self.compare(&gpu, batch).map_err(own_error)
     }
 

@@ -99,7 +99,8 @@ impl<'a> Submission<'a> {
         check_len(what, floats.len(), self.code.tensors[tensor].len)?;
         let pages = &self.session.pages;
         let start = bytes(place.start);
-        let [from, to] = [&pages.sending[place.page], &pages.inbox[place.page]];
+        let from = &pages.sending[place.page];
+        let to = &pages.inbox[place.page];
         self.session.gpu.put(from, place.start, floats)?;
         self.encoder.copy_buffer_to_buffer(from, start, to, start, bytes(floats.len()));
         Ok(())

@@ -13,8 +13,9 @@ pub struct Halves {
 
 /// Stores values as bf16 where all that touch them can. `halves` has an entry for each node, and layouts must be chosen.
 ///
-/// As with PyTorch's autocast, 16 bits start at a product and are handed on from there. Any other value is halved only if
-/// products alone read it, which changes no number. So coordinates and indices keep their digits.
+/// 16 bits start at a product and are handed on from there. Any other value is halved only if products alone read it,
+/// which changes no number. So coordinates and indices keep their digits. A sum of bf16 and `f32` is halved too if all
+/// its readers take bf16, where PyTorch's autocast would keep it in `f32`.
 pub fn halve(graph: &mut Graph, halves: &[Halves]) {
     let owners = owners(graph);
     let mut is_readable = vec![true; owners.len()];

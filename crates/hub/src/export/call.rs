@@ -28,7 +28,8 @@ pub struct Call {
 impl Call {
     /// `entry` of `repo`, which is a local folder or GitHub's `owner/name[:ref]`, with no arguments.
     pub fn new(repo: impl AsRef<Path>, entry: impl Into<String>) -> Self {
-        let (repo, entry) = (repo.as_ref().into(), entry.into());
+        let repo = repo.as_ref().into();
+        let entry = entry.into();
         Self {
             repo,
             entry,

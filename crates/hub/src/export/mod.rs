@@ -80,7 +80,8 @@ fn get(
         .map_err(|error| if trusted || error.kind() != ErrorKind::Offline { error } else { untrusted() })?;
     hubconf::file_in(&repo)?;
 
-    let (hub_dir, exports) = (hub.settings.hub_dir()?, hub.exports_dir()?);
+    let hub_dir = hub.settings.hub_dir()?;
+    let exports = hub.exports_dir()?;
     let name: String =
         call.entry.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '_').take(64).collect();
     let folder_for = |sources: &Sources| exports.join(format!("{name}-{}", sources.key(&json)));

@@ -200,9 +200,10 @@ impl HfModel {
 
     fn fetcher(&self, timeout: Option<Duration>) -> Fetcher {
         let fetcher = self.hub.fetcher.clone();
-        timeout
-            .into_iter()
-            .fold(fetcher, |fetcher, timeout| fetcher.connect_timeout(timeout).stall_timeout(timeout))
+        match timeout {
+            Some(timeout) => fetcher.connect_timeout(timeout).stall_timeout(timeout),
+            None => fetcher,
+        }
     }
 
     /// Takes note of the commit that an answer named, and records what waited for it.

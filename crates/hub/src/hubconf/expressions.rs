@@ -49,7 +49,8 @@ impl Reader {
             },
             Expr::Compare(compare) => match (&*compare.ops, &*compare.comparators) {
                 ([operator], [right]) => {
-                    let (left, right) = (self.evaluate(scope, &compare.left)?, self.evaluate(scope, right)?);
+                    let left = self.evaluate(scope, &compare.left)?;
+                    let right = self.evaluate(scope, right)?;
                     Value::from_truth(left.compare(*operator, &right))
                 }
                 _ => Value::Data,
@@ -116,7 +117,8 @@ impl Reader {
     /// `and` and `or`, which give one of their operands.
     fn logic(&mut self, scope: Scope, chain: &ast::ExprBoolOp) -> Result<Value> {
         let decisive = chain.op == BoolOp::Or;
-        let (mut value, mut in_doubt) = (Value::Unknown, false);
+        let mut value = Value::Unknown;
+        let mut in_doubt = false;
         for operand in &chain.values {
             value = self.evaluate(scope, operand)?;
             match value.truth() {

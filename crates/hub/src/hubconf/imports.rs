@@ -194,7 +194,8 @@ fn find(folders: &[PathBuf], name: &str) -> Option<(Option<PathBuf>, Vec<PathBuf
     let mut bare_folders = Vec::new();
     for folder in folders {
         let package = folder.join(name);
-        let (init, file) = (package.join("__init__.py"), folder.join(format!("{name}.py")));
+        let init = package.join("__init__.py");
+        let file = folder.join(format!("{name}.py"));
         if init.is_file() {
             return Some((Some(init), vec![package]));
         } else if file.is_file() {

@@ -96,7 +96,8 @@ fn clean(doc: &str) -> String {
 }
 
 fn expand_tabs(line: &str) -> String {
-    let (mut expanded, mut column) = (String::new(), 0);
+    let mut expanded = String::new();
+    let mut column = 0;
     for character in line.chars() {
         let (shown, width) = if character == '\t' { (' ', 8 - column % 8) } else { (character, 1) };
         expanded.extend(std::iter::repeat_n(shown, width));

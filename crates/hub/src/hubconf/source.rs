@@ -64,7 +64,9 @@ fn is_too_deep(text: &str) -> bool {
     use TokenKind as T;
 
     let mut tokens = lexer::lex(text, Mode::Module);
-    let (mut indents, mut outer, mut level) = (0usize, Vec::new(), Level::default());
+    let mut indents = 0usize;
+    let mut outer = Vec::new();
+    let mut level = Level::default();
     loop {
         match tokens.next_token() {
             T::EndOfFile => return false,

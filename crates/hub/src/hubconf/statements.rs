@@ -171,7 +171,8 @@ impl Reader {
             return self.evaluate(scope, expression).map(drop);
         };
         let Some(last) = call.arguments.args.last() else { return Ok(()) };
-        let (list, argument) = (self.evaluate(scope, &method.value)?, self.evaluate(scope, last)?);
+        let list = self.evaluate(scope, &method.value)?;
+        let argument = self.evaluate(scope, last)?;
         let changed = match (list, method.attr.as_str()) {
             (Value::Foreign(name), "append" | "insert" | "extend") if &*name == "sys.path" => {
                 self.extend_search_path(&argument);

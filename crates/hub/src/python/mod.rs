@@ -79,7 +79,8 @@ fn run(python: &Path, script: &Path) -> io::Result<ExitStatus> {
         .stdout(writer.try_clone()?)
         .stderr(writer)
         .spawn()?;
-    let (mut reader, mut line) = (BufReader::new(reader), Vec::new());
+    let mut reader = BufReader::new(reader);
+    let mut line = Vec::new();
     while reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|len| len > 0) {
         // A progress bar draws itself again after each carriage return.
         let text = String::from_utf8_lossy(&line);

@@ -37,7 +37,9 @@ pub(super) fn unpack(archive: &Path, target: &Path) -> Result<()> {
     }
     fs::create_dir_all(target).map_err(Error::io("create", target))?;
 
-    let (mut top, mut left, mut buffer) = (None, allowed, vec![0; 64 << 10]);
+    let mut top = None;
+    let mut left = allowed;
+    let mut buffer = vec![0; 64 << 10];
     for index in 0..zip.len() {
         let mut entry = zip.by_index(index).map_err(damaged)?;
         let name = entry.name().map_err(damaged)?.into_owned();

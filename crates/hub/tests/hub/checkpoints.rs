@@ -11,7 +11,8 @@ const CHECKPOINTS: &str = "torch/hub/checkpoints";
 
 #[test]
 fn a_checkpoint_is_downloaded_once_to_where_pytorch_looks() {
-    let (world, reports) = (World::new(), Arc::new(Mutex::new(Vec::new())));
+    let world = World::new();
+    let reports = Arc::new(Mutex::new(Vec::new()));
     let content = safetensors("w");
     let name = format!("net-{}.pth", &sha256(&content)[..8]);
     let url = world.server.set(&format!("/m/{name}?raw=1"), Answer::ok(&content));
@@ -28,7 +29,8 @@ fn a_checkpoint_is_downloaded_once_to_where_pytorch_looks() {
 #[test]
 fn folders_and_names_can_be_chosen() {
     let world = World::new();
-    let (home, url) = (world.home.path(), world.server.set("/get", Answer::ok("x")));
+    let home = world.home.path();
+    let url = world.server.set("/get", Answer::ok("x"));
     assert_eq!(world.hub().dir("~/hub").download(&url).unwrap(), home.join("hub/checkpoints/get"));
     let download = Download::new(&url).model_dir("~/models").file_name("best.pth");
     assert_eq!(world.hub().download(download).unwrap(), home.join("models/best.pth"));
@@ -54,7 +56,8 @@ fn files_that_pytorch_cached_are_used_if_they_are_sound() {
 #[test]
 fn wrong_content_is_refused_and_leaves_nothing() {
     let world = World::new();
-    let (hub, misnamed) = (world.hub(), world.server.set("/net-3dd342df.pth", Answer::ok("x")));
+    let hub = world.hub();
+    let misnamed = world.server.set("/net-3dd342df.pth", Answer::ok("x"));
     assert_fails(hub.download(&misnamed), ErrorKind::CheckFailed, "give the right SHA-256");
     assert_fails(
         hub.download(Download::new(&misnamed).sha256("xyz")),
@@ -104,7 +107,8 @@ fn a_hash_makes_urls_share_a_file() {
 fn a_reload_replaces_the_file_or_keeps_it() {
     let world = World::new();
     let url = world.server.set("/m.pth", Answer::ok("old"));
-    let (path, reloading) = (world.hub().download(&url).unwrap(), world.hub().force_reload(true));
+    let path = world.hub().download(&url).unwrap();
+    let reloading = world.hub().force_reload(true);
     world.server.set("/m.pth", Answer::status(503));
     assert_fails(reloading.download(&url), ErrorKind::Unavailable, "503");
     assert_eq!(read(&path), "old");
@@ -115,9 +119,11 @@ fn a_reload_replaces_the_file_or_keeps_it() {
 
 #[test]
 fn a_mirror_fills_the_same_entry_and_gets_no_token() {
-    let (world, mirror) = (World::new(), Server::new());
+    let world = World::new();
+    let mirror = Server::new();
     mirror.set("/copy/m.pth", Answer::ok("x"));
-    let (url, offline) = (format!("{}/m.pth", world.server.url), world.hub().offline(true));
+    let url = format!("{}/m.pth", world.server.url);
+    let offline = world.hub().offline(true);
     assert_fails(offline.download(&url), ErrorKind::Offline, "not in the cache");
 
     let hub = world.hub_with(&[("GITHUB_TOKEN", "a"), ("HF_TOKEN", "b")]);

@@ -175,7 +175,8 @@ fn the_token_goes_to_the_endpoint_only() {
         (&[("HF_TOKEN", "given")], Some("Bearer given")),
         (&[("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")], None),
     ] {
-        let (world, elsewhere) = (World::new(), Server::new());
+        let world = World::new();
+        let elsewhere = Server::new();
         write(world.cache("huggingface/token"), "saved\n");
         publish(&elsewhere, OLD, "a.bin", "x");
         for path in ["main", OLD].map(|revision| format!("/me/net/resolve/{revision}/a.bin")) {
@@ -203,8 +204,10 @@ fn a_real_model_from_huggingface_co() {
 #[test]
 fn a_blob_that_python_shares_between_models_is_counted_and_verified_but_not_removed() {
     let world = World::new();
-    let (cache, content) = (world.cache("huggingface/hub"), "weights");
-    let (shared, own) = (cache.join("blobs/ab/abcd"), cache.join("models--me--net/blobs"));
+    let cache = world.cache("huggingface/hub");
+    let content = "weights";
+    let shared = cache.join("blobs/ab/abcd");
+    let own = cache.join("models--me--net/blobs");
     write(&shared, content);
     fs::create_dir_all(&own).unwrap();
     std::os::unix::fs::symlink("../../blobs/ab/abcd", own.join(sha256(content))).unwrap();

@@ -138,7 +138,8 @@ fn a_symbolic_link_becomes_a_plain_file() {
 
 #[test]
 fn the_github_token_goes_to_github_only() {
-    let (world, store) = (World::new(), Server::new());
+    let world = World::new();
+    let store = Server::new();
     world.server.set(MAIN, Answer::redirect(&store.set("/a", Answer::redirect("/b"))));
     store.set("/b", archive("net"));
     world.hub_with(&[("GITHUB_TOKEN", "gh\n"), ("HF_TOKEN", "hf")]).repo("me/net:main").unwrap();

@@ -61,7 +61,8 @@ impl Server {
         let listener = tiny_http::Server::http("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.server_addr());
         let server = Self { url, routes: Arc::default(), log: Arc::default() };
-        let (routes, log) = (server.routes.clone(), server.log.clone());
+        let routes = server.routes.clone();
+        let log = server.log.clone();
         thread::spawn(move || {
             for request in listener.incoming_requests() {
                 let token = request.headers().iter().find(|header| header.field.equiv("authorization"));
@@ -72,7 +73,8 @@ impl Server {
                 let routes = routes.lock().unwrap().clone();
                 let answer = token.and(routes.get(WITH_TOKEN)).or(routes.get(request.url()));
                 let answer = answer.cloned().unwrap_or(Answer::status(404));
-                let (status, size) = (answer.status.into(), Some(answer.body.len()));
+                let status = answer.status.into();
+                let size = Some(answer.body.len());
                 // An error here is a client that hung up, which it may.
                 let _ = request.respond(Response::new(status, answer.headers, &*answer.body, size, None));
             }
@@ -120,7 +122,8 @@ impl World {
     }
 
     pub(crate) fn hub_with(&self, variables: &[(&str, &str)]) -> Hub {
-        let (home, url) = (self.home.path().to_str().unwrap(), &*self.server.url);
+        let home = self.home.path().to_str().unwrap();
+        let url = &*self.server.url;
         let usual = [("HOME", home), ("FATWOOD_GITHUB_URL", url), ("HF_ENDPOINT", url)];
         Hub::from_variables(usual.iter().chain(variables).copied())
             .fetcher(Fetcher::new().ignore_proxies().retries(1).backoff(Duration::ZERO))

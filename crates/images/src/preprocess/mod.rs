@@ -48,7 +48,8 @@ impl Preprocess {
     /// # Errors
     /// If a side is 0 or too long.
     pub fn with_size(&self, size: [usize; 2]) -> Result<Self> {
-        let (least, crop) = (self.resize().least(), self.0.crop);
+        let least = self.resize().least();
+        let crop = self.0.crop;
         let scaled = [0, 1].map(|axis| size[axis].saturating_mul(least[axis]) / crop[axis]);
         let resize = match self.resize() {
             Resize::ShortSide(_) => Resize::ShortSide(scaled[0].max(scaled[1])),

@@ -97,7 +97,8 @@ impl PreprocessBuilder {
     /// If the crop is empty or may not fit, a side is past 4096, there are neither 1 nor 3 channels, or the
     /// results would not be finite.
     pub fn build(self) -> Result<Preprocess> {
-        let (Self { crop, scale, mean, std, .. }, least) = (&self, self.resize.least());
+        let Self { crop, scale, mean, std, .. } = &self;
+        let least = self.resize.least();
         if !(0..2).all(|axis| 0 < crop[axis] && crop[axis] <= least[axis] && least[axis] <= MAX_SIDE) {
             return Err(Error::input(format_args!(
                 "cannot crop {crop:?} from pictures resized to {least:?}; the longest side allowed is {MAX_SIDE}"

@@ -53,7 +53,7 @@ impl<'a> Finish<'a> {
             // SAFETY: as above.
             unsafe { write(isa, sums, bias, false, places, kept) };
         }
-        if activation.after_product() != Activation::Identity {
+        if activation.after_product() != Activation::Identity || self.slope.is_some() {
             isa.run(
                 #[inline(always)]
                 || {

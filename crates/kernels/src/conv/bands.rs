@@ -33,7 +33,8 @@ impl Bands {
     }
 
     pub(super) fn get(&self, index: usize) -> Band {
-        let (group, part) = (index / self.parts, index % self.parts);
+        let group = index / self.parts;
+        let part = index % self.parts;
         let row = |part| part * self.units / self.parts * self.unit;
         Band {
             samples: group * self.batch / self.groups..(group + 1) * self.batch / self.groups,
@@ -45,10 +46,12 @@ impl Bands {
 impl Conv {
     /// Bands that fit the cache; a multiple of `multiple` of them, if the batch can be cut so finely.
     pub(super) fn bands(&self, batch: usize, multiple: usize) -> Bands {
-        let (unit, features) = (self.pool_size()[0], self.features);
+        let unit = self.pool_size()[0];
+        let features = self.features;
         let per_row =
             self.window.stride[0] * self.padded_row() + features.width * features.channels.min(PANEL);
-        let (units, fit) = (features.height / unit, (BAND_FLOATS / per_row.saturating_mul(unit)).max(1));
+        let units = features.height / unit;
+        let fit = (BAND_FLOATS / per_row.saturating_mul(unit)).max(1);
         let (groups, parts) = match fit >= units && batch >= multiple {
             true => (batch.div_ceil(fit / units).next_multiple_of(multiple).min(batch), 1),
             false => {
@@ -60,8 +63,8 @@ impl Conv {
 
     /// Scratch floats for any of `bands`: for its padded input, and for a panel of its features.
     pub(super) fn band_scratch(&self, bands: &Bands) -> [usize; 2] {
-        let (samples, rows) =
-            (bands.batch.div_ceil(bands.groups.max(1)), bands.units.div_ceil(bands.parts) * bands.unit);
+        let samples = bands.batch.div_ceil(bands.groups.max(1));
+        let rows = bands.units.div_ceil(bands.parts) * bands.unit;
         let input = if self.window.padding == [0, 0] { 0 } else { padded(samples * self.padded_len(rows)) };
         [input, samples * rows * self.features.width * padded(self.features.channels.min(PANEL))]
     }
@@ -95,15 +98,18 @@ impl Conv {
 
     /// The padded input that a band reads, and the offset in it of each feature's window.
     pub(super) fn windows<'a>(&self, x: &'a [f32], band: &Band, scratch: &'a mut [f32]) -> (&'a [f32], Walk) {
-        let (Window { stride, padding, .. }, [down, across]) = (self.window, self.place_steps());
+        let Window { stride, padding, .. } = self.window;
+        let [down, across] = self.place_steps();
         let places = Walk::grid((band.rows.len(), down), (self.features.width, across))
             .repeat(band.samples.len(), self.sample_step(band));
-        let (top, row, x) =
-            (band.rows.start * stride[0], self.input.row(), &x[band.samples.start * self.input.size()..]);
+        let top = band.rows.start * stride[0];
+        let row = self.input.row();
+        let x = &x[band.samples.start * self.input.size()..];
         if padding == [0, 0] {
             return (&x[top * row..], places);
         }
-        let (margin, len) = (padding[1] * self.input.channels, self.padded_len(band.rows.len()));
+        let margin = padding[1] * self.input.channels;
+        let len = self.padded_len(band.rows.len());
         for (x, to) in x.chunks(self.input.size()).zip(scratch.chunks_exact_mut(len)).take(band.samples.len())
         {
             for (y, to) in (top..).zip(to.chunks_exact_mut(self.padded_row())) {

@@ -28,7 +28,8 @@ impl Destination<'_> {
         at: usize,
         len: usize,
     ) {
-        let (mut best, mut winner) = (square[0].values, simd.splat_u32s(0));
+        let mut best = square[0].values;
+        let mut winner = simd.splat_u32s(0);
         for position in 1..4 {
             let value = square[position].values;
             let wins = simd

@@ -60,7 +60,9 @@ impl Conv {
         if let Some(column) = self.as_column() {
             return column.convolve(cpu, x, packed, to);
         }
-        let (output, features, batch) = (self.output(), self.features, x.len() / self.input.size());
+        let output = self.output();
+        let features = self.features;
+        let batch = x.len() / self.input.size();
         let panels = features.channels.div_ceil(PANEL);
         // A few panels of unequal width cannot be shared evenly, but their rows can.
         let is_uneven = !features.channels.is_multiple_of(PANEL)
@@ -77,7 +79,8 @@ impl Conv {
             } else {
                 (task % panels, task / panels)
             };
-            let (band, channels) = (bands.get(band), panel_columns(panel, features.channels));
+            let band = bands.get(band);
+            let channels = panel_columns(panel, features.channels);
             let (input, unpooled) = scratch.split_at_mut(input_len);
             let (bias, b) =
                 packed[panel * self.panel_len()..].split_first_chunk::<PANEL>().expect("packed weights");
@@ -134,7 +137,8 @@ impl Conv {
         first: Range<usize>,
         to: &Destination,
     ) {
-        let (size, output) = (self.pool_size(), self.output());
+        let size = self.pool_size();
+        let output = self.output();
         let input = Image { height: rows, width: self.features.width, channels: padded(first.len()) };
         let pool = MaxPool(Pooling { input, output, window: Window::new(size, size, [0, 0]) });
         isa.run(

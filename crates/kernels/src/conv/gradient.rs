@@ -45,21 +45,19 @@ impl Conv {
         to: &mut [f32],
         [row_step, pixel_step]: [usize; 2],
     ) {
-        let (output, [down, across], pooled) = (self.output(), self.pool_size(), self.pool.is_some());
-        let (first, rows, gradient) = (
-            self.first_output(band) + channels.start,
-            band.samples.len() * band.rows.len() / down,
-            *gradient,
-        );
+        let output = self.output();
+        let [down, across] = self.pool_size();
+        let pooled = self.pool.is_some();
+        let first = self.first_output(band) + channels.start;
+        let rows = band.samples.len() * band.rows.len() / down;
+        let gradient = *gradient;
         isa.run(
             #[inline(always)]
             move || {
                 for row in 0..rows {
                     for column in 0..output.width {
-                        let (from, corner) = (
-                            first + row * output.row() + column * output.channels,
-                            row * down * row_step + column * across * pixel_step,
-                        );
+                        let from = first + row * output.row() + column * output.channels;
+                        let corner = row * down * row_step + column * across * pixel_step;
                         each_block(
                             channels.len(),
                             #[inline(always)]

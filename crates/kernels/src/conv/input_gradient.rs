@@ -27,7 +27,8 @@ struct Phase {
 impl Conv {
     /// Zeros before the features' gradient along an axis, and its length with the zeros on both sides.
     fn frame(&self, axis: usize) -> (usize, usize) {
-        let (stride, padding) = (self.window.stride[axis], self.window.padding[axis]);
+        let stride = self.window.stride[axis];
+        let padding = self.window.padding[axis];
         let (inputs, features) =
             [(self.input.height, self.features.height), (self.input.width, self.features.width)][axis];
         let before = (self.window.size[axis] - 1) / stride;
@@ -36,9 +37,11 @@ impl Conv {
 
     /// The phases along an axis that have both taps and inputs.
     fn phases(&self, axis: usize) -> impl Iterator<Item = Phase> + Clone {
-        let (size, stride, padding) =
-            (self.window.size[axis], self.window.stride[axis], self.window.padding[axis]);
-        let (len, before) = ([self.input.height, self.input.width][axis], self.frame(axis).0);
+        let size = self.window.size[axis];
+        let stride = self.window.stride[axis];
+        let padding = self.window.padding[axis];
+        let len = [self.input.height, self.input.width][axis];
+        let before = self.frame(axis).0;
         (0..stride.min(size)).filter_map(move |remainder| {
             let taps = (size - remainder).div_ceil(stride);
             let place = padding.saturating_sub(remainder).div_ceil(stride);
@@ -79,9 +82,11 @@ impl Conv {
         accumulate: bool,
     ) {
         self.check_weight(weight, None);
-        let (input, outputs, Window { size, stride, padding }) =
-            (self.input, self.features.channels, self.window);
-        let (batch, panels) = (gradient.batch(self, dx.len()), input.channels.div_ceil(PANEL));
+        let input = self.input;
+        let outputs = self.features.channels;
+        let Window { size, stride, padding } = self.window;
+        let batch = gradient.batch(self, dx.len());
+        let panels = input.channels.div_ceil(PANEL);
         if self.is_sparse() {
             return self.sparse_input_gradient(cpu, weight, gradient, dx, accumulate);
         }
@@ -89,7 +94,9 @@ impl Conv {
             // Some inputs lie between the windows.
             crate::fill(cpu, dx, 0.0);
         }
-        let (mut workspace, dx, addend) = (cpu.workspace(), Shared::new(dx), Addend::output_if(accumulate));
+        let mut workspace = cpu.workspace();
+        let dx = Shared::new(dx);
+        let addend = Addend::output_if(accumulate);
         let plain = self.pool.is_none() && stride == [1, 1] && padding[0] < size[0] && padding[1] < size[1];
         let back = plain.then(|| {
             let window = Window::new(size, stride, [0, 1].map(|axis| size[axis] - 1 - padding[axis]));
@@ -114,13 +121,13 @@ impl Conv {
             .next_multiple_of(cpu.share_among(panels))
             .min(batch);
         cpu.run(panels * groups, batch.div_ceil(groups.max(1)) * framed_len, |task, framed| {
-            let (panel, samples) =
-                (task / groups, task % groups * batch / groups..(task % groups + 1) * batch / groups);
+            let panel = task / groups;
+            let samples = task % groups * batch / groups..(task % groups + 1) * batch / groups;
             for (sample, framed) in samples.clone().zip(framed.chunks_mut(framed_len)) {
                 self.expand_framed(cpu, gradient, sample, framed);
             }
-            let (channels, mut b) =
-                (panel_columns(panel, input.channels), &flipped[panel * panel_len + PANEL..]);
+            let channels = panel_columns(panel, input.channels);
+            let mut b = &flipped[panel * panel_len + PANEL..];
             for (down, across) in self.phase_pairs() {
                 let a = &framed[down.reads_from * framed_row + across.reads_from * outputs..];
                 let rows = Walk::grid((down.inputs, framed_row), (across.inputs, outputs))
@@ -149,8 +156,11 @@ impl Conv {
 
     /// Writes the gradient of all of a sample's features inside a frame of zeros.
     fn expand_framed(&self, cpu: &Cpu, gradient: &ConvGradient, sample: usize, framed: &mut [f32]) {
-        let (features, (top, _), (left, width)) = (self.features, self.frame(0), self.frame(1));
-        let (row, margin) = (width * features.channels, left * features.channels);
+        let features = self.features;
+        let (top, _) = self.frame(0);
+        let (left, width) = self.frame(1);
+        let row = width * features.channels;
+        let margin = left * features.channels;
         for (y, line) in framed.chunks_mut(row).enumerate() {
             if (top..top + features.height).contains(&y) {
                 line[..margin].fill(0.0);
@@ -159,10 +169,8 @@ impl Conv {
                 line.fill(0.0);
             }
         }
-        let (band, to) = (
-            Band { samples: sample..sample + 1, rows: 0..features.height },
-            &mut framed[top * row + margin..],
-        );
+        let band = Band { samples: sample..sample + 1, rows: 0..features.height };
+        let to = &mut framed[top * row + margin..];
         self.expand(cpu.isa(), gradient, &band, 0..features.channels, to, [row, features.channels]);
     }
 }

@@ -64,7 +64,8 @@ impl Conv {
         let Window { size, stride, padding } = pool.window;
         let fits = self.pool.is_none() && pool.input == self.features && size == stride && padding == [0, 0];
         fits.then(|| {
-            let (height, width) = (pool.output.height * size[0], pool.output.width * size[1]);
+            let height = pool.output.height * size[0];
+            let width = pool.output.width * size[1];
             Self { features: Image { height, width, ..self.features }, pool: Some(size), ..self }
         })
     }

@@ -88,17 +88,21 @@ impl Conv {
         winograd: bool,
         to: &'a mut Buffer,
     ) -> (&'a [f32], usize) {
-        let (taps, inputs, outputs) = (self.taps(), self.input.channels, self.features.channels);
+        let taps = self.taps();
+        let inputs = self.input.channels;
+        let outputs = self.features.channels;
         let len = PANEL + taps * outputs * padded(inputs.min(PANEL));
-        let (packed, groups) = (to.first(inputs.div_ceil(PANEL) * len), outputs.div_ceil(BLOCK));
+        let packed = to.first(inputs.div_ceil(PANEL) * len);
+        let groups = outputs.div_ceil(BLOCK);
         packed.chunks_mut(len).for_each(|panel| panel[..PANEL].fill(0.0));
-        let (shared, [tap_step, output_step]) = (Shared::new(packed), self.row_steps(winograd, outputs));
+        let shared = Shared::new(packed);
+        let [tap_step, output_step] = self.row_steps(winograd, outputs);
         cpu.run(groups, taps * PANEL, |group, turned| {
             for output in group * BLOCK..outputs.min((group + 1) * BLOCK) {
                 for panel in 0..inputs.div_ceil(PANEL) {
                     let channels = panel_columns(panel, inputs);
-                    let (mut from, width) =
-                        (&weight[(output * inputs + channels.start) * taps..], padded(channels.len()));
+                    let mut from = &weight[(output * inputs + channels.start) * taps..];
+                    let width = padded(channels.len());
                     if taps > 1 {
                         transpose_into(
                             cpu.isa(),
@@ -141,7 +145,8 @@ impl Conv {
     ) {
         let width = padded(outputs.len());
         for first in weights.clone().step_by(TURNED) {
-            let (part, count) = (&part[(first - weights.start) * width..], TURNED.min(weights.end - first));
+            let part = &part[(first - weights.start) * width..];
+            let count = TURNED.min(weights.end - first);
             transpose_into(isa, part, width, [count, outputs.len()], scratch, (0..).step_by(TURNED));
             isa.run(
                 #[inline(always)]

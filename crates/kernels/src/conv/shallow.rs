@@ -52,7 +52,9 @@ impl Shallow<'_> {
     #[inline(always)]
     fn columns<S: Simd, const VECTORS: usize>(&self, simd: S, column: usize) {
         let Self { conv, band, channels, .. } = self;
-        let (output, [down, across], lanes) = (conv.output(), conv.place_steps(), S::F32_LANES);
+        let output = conv.output();
+        let [down, across] = conv.place_steps();
+        let lanes = S::F32_LANES;
         let registers = |row: &[f32]| -> [Lanes<S>; VECTORS] {
             std::array::from_fn(|v| Lanes::new(simd, S::as_simd_f32s(&row[column..]).0[v]))
         };
@@ -63,14 +65,16 @@ impl Shallow<'_> {
         {
             *term = (k / conv.run() * conv.padded_row() + k % conv.run(), registers(row));
         }
-        let (bias, corners) = (registers(self.bias), [0, across, down, down + across]);
+        let bias = registers(self.bias);
+        let corners = [0, across, down, down + across];
         let reach = down.strict_add(across).strict_add(terms[terms.len() - 1].0);
         let mut at = conv.first_output(band) + channels.start + column;
         for sample in 0..band.samples.len() {
             for row in 0..band.rows.len() / 2 {
                 let x = &self.x[sample * conv.sample_step(band) + 2 * row * down..];
                 for pixel in 0..output.width {
-                    let (x, mut sums) = (x[2 * pixel * across..][..=reach].as_ptr(), [bias; 4]);
+                    let x = x[2 * pixel * across..][..=reach].as_ptr();
+                    let mut sums = [bias; 4];
                     for &(offset, weights) in &*terms {
                         for (sums, corner) in sums.iter_mut().zip(corners) {
                             // SAFETY: no corner and offset go past `reach`.

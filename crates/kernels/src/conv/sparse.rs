@@ -34,7 +34,8 @@ impl Conv {
     /// the padded input.
     #[inline(always)]
     fn each_candidate(&self, pixel: [usize; 2], mut visit: impl FnMut(u32, usize)) {
-        let ([down, across], [row_step, column_step]) = (self.pool_size(), self.place_steps());
+        let [down, across] = self.pool_size();
+        let [row_step, column_step] = self.place_steps();
         for i in 0..down {
             for j in 0..across {
                 visit(
@@ -54,7 +55,9 @@ impl Conv {
         dx: &mut [f32],
         accumulate: bool,
     ) {
-        let (input, outputs, [top, left]) = (self.input, self.features.channels, self.window.padding);
+        let input = self.input;
+        let outputs = self.features.channels;
+        let [top, left] = self.window.padding;
         let mut workspace = cpu.workspace();
         // `[height, out_channels, width, in_channels]`
         let rows = workspace.first(weight.len());
@@ -68,7 +71,8 @@ impl Conv {
                 }
             }
         });
-        let (batch, dx) = (dx.len() / input.size(), Shared::new(dx));
+        let batch = dx.len() / input.size();
+        let dx = Shared::new(dx);
         cpu.run(batch, (input.height + 2 * top) * self.padded_row(), |sample, padded| {
             padded.fill(0.0);
             for panel in 0..outputs.div_ceil(PANEL) {
@@ -108,10 +112,12 @@ impl WithSimd for InputSums<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { conv, gradient, sample, channels, weight, dx } = self;
-        let (output, run, first) =
-            (conv.output(), conv.run(), sample * conv.output().size() + channels.start);
+        let output = conv.output();
+        let run = conv.run();
+        let first = sample * conv.output().size() + channels.start;
         // A window's offset in `dx`, its output pixel's in `dy`, and the channels in which it won.
-        let (mut windows, mut count) = ([(0, 0, 0_u64); 4 * GROUP], 0);
+        let mut windows = [(0, 0, 0_u64); 4 * GROUP];
+        let mut count = 0;
         let mut flush = inlined(
             #[inline(always)]
             |windows: &[(usize, usize, u64)]| {
@@ -119,8 +125,8 @@ impl WithSimd for InputSums<'_> {
                 for row in 0..conv.window.size[0] {
                     let weight = &weight[(row * output.channels + channels.start) * run..];
                     for &(offset, at, won) in windows {
-                        let (dy, sums) =
-                            (&gradient.dy[at..], &mut dx[offset + row * conv.padded_row()..][..run]);
+                        let dy = &gradient.dy[at..];
+                        let sums = &mut dx[offset + row * conv.padded_row()..][..run];
                         add_terms(
                             simd,
                             weight,
@@ -144,8 +150,8 @@ impl WithSimd for InputSums<'_> {
                         channels.len(),
                         #[inline(always)]
                         |channel, len| {
-                            let (value, winner) =
-                                (load(gradient.dy, at + channel, len), gradient.winners(at + channel, len));
+                            let value = load(gradient.dy, at + channel, len);
+                            let winner = gradient.winners(at + channel, len);
                             let bits = lanes(|i| u32::from((value[i] != 0.0) & (winner[i] == position)) << i);
                             won |= u64::from(bits.into_iter().fold(0, |all, bit| all | bit)) << channel;
                         },
@@ -179,24 +185,27 @@ impl WithSimd for WeightSums<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { conv, gradient, band, channels, x: (x, step), dw } = self;
-        let (output, count) = (conv.output(), channels.len());
+        let output = conv.output();
+        let count = channels.len();
         let pixels = band.rows.len() / conv.pool_size()[0] * output.width;
         // For each pixel and channel, the offset of the window that won.
         let mut offsets = [[0_u32; PANEL]; GROUP];
         for group in even_parts(band.samples.len() * pixels, GROUP) {
-            let (first, mut alive) =
-                (conv.first_output(&band) + channels.start + group.start * output.channels, [0_u32; PANEL]);
-            let (mut corner, mut place) = (group.start / pixels * step, group.start % pixels);
+            let first = conv.first_output(&band) + channels.start + group.start * output.channels;
+            let mut alive = [0_u32; PANEL];
+            let mut corner = group.start / pixels * step;
+            let mut place = group.start % pixels;
             for (bit, offsets) in offsets.iter_mut().enumerate().take(group.len()) {
-                let (at, pixel) =
-                    (first + bit * output.channels, [place / output.width, place % output.width]);
+                let at = first + bit * output.channels;
+                let pixel = [place / output.width, place % output.width];
                 each_block(
                     count,
                     #[inline(always)]
                     |channel, len| {
-                        let (value, winner) =
-                            (load(gradient.dy, at + channel, len), gradient.winners(at + channel, len));
-                        let (bits, mut offset) = (load(&alive, channel, BLOCK), [0; BLOCK]);
+                        let value = load(gradient.dy, at + channel, len);
+                        let winner = gradient.winners(at + channel, len);
+                        let bits = load(&alive, channel, BLOCK);
+                        let mut offset = [0; BLOCK];
                         conv.each_candidate(
                             pixel,
                             #[inline(always)]
@@ -220,7 +229,8 @@ impl WithSimd for WeightSums<'_> {
             for (channel, dw) in dw.chunks_mut(conv.depth()).take(count).enumerate() {
                 let dy = &gradient.dy[first + channel..];
                 for (row, sums) in dw.chunks_mut(conv.run()).enumerate() {
-                    let (x, alive) = (&x[row * conv.padded_row()..], alive[channel].into());
+                    let x = &x[row * conv.padded_row()..];
+                    let alive = alive[channel].into();
                     add_terms(
                         simd,
                         x,
@@ -261,11 +271,12 @@ fn add_parts<'a, S: Simd, const N: usize>(
     parts: &mut [[S::f32s; N]],
 ) -> &'a [f32] {
     for part in parts {
-        let (mut sums, mut left) = (*part, bits);
+        let mut sums = *part;
+        let mut left = bits;
         while left != 0 {
             let (offset, factor) = term(left.trailing_zeros() as usize);
-            let (row, factor) =
-                (S::as_simd_f32s(&values[offset..][..N * S::F32_LANES]).0, simd.splat_f32s(factor));
+            let row = S::as_simd_f32s(&values[offset..][..N * S::F32_LANES]).0;
+            let factor = simd.splat_f32s(factor);
             for i in 0..N {
                 sums[i] = multiply_add(simd, factor, row[i], sums[i]);
             }

@@ -55,25 +55,26 @@ impl Conv {
         if self.is_winograd() && self.pool.is_none() {
             return self.winograd_weight_gradient(cpu, x, gradient.dy, dw);
         }
-        let (bands, taps, inputs) = (
-            self.bands(
-                batch,
-                TASKS.min(batch * self.features.height * self.features.width / GROUP_PIXELS).max(1),
-            ),
-            self.taps(),
-            self.input.channels,
+        let bands = self.bands(
+            batch,
+            TASKS.min(batch * self.features.height * self.features.width / GROUP_PIXELS).max(1),
         );
-        let ([input_len, features_len], depth) = (self.band_scratch(&bands), self.depth());
+        let taps = self.taps();
+        let inputs = self.input.channels;
+        let [input_len, features_len] = self.band_scratch(&bands);
+        let depth = self.depth();
         let groups =
             bands.len().min((batch * self.features.height * self.features.width).div_ceil(GROUP_PIXELS));
         let scratch_len = input_len + if self.is_sparse() { depth * PANEL } else { features_len };
         self.add_parts(cpu, [inputs, groups, scratch_len], dw, |part, scratch, sums| {
-            let ((input, scratch), width) = (scratch.split_at_mut(input_len), padded(part.outputs.len()));
+            let (input, scratch) = scratch.split_at_mut(input_len);
+            let width = padded(part.outputs.len());
             if self.is_sparse() {
                 scratch.fill(0.0);
             }
             for (done, band) in part.share(bands.len()).map(|index| bands.get(index)).enumerate() {
-                let ((x, places), channels) = (self.windows(x, &band, input), part.outputs.clone());
+                let (x, places) = self.windows(x, &band, input);
+                let channels = part.outputs.clone();
                 if self.is_sparse() {
                     let x = (x, self.sample_step(&band));
                     cpu.isa().run_with_simd(WeightSums {
@@ -99,8 +100,8 @@ impl Conv {
                     dy = scratch;
                 }
                 let product = Product::new(x, [self.patch(), places], dy, width);
-                let (addend, rows) =
-                    (Addend::output_if(done > 0), Walk::grid((taps, width), (inputs, taps * width)));
+                let addend = Addend::output_if(done > 0);
+                let rows = Walk::grid((taps, width), (inputs, taps * width));
                 // SAFETY: `sums` is borrowed exclusively.
                 unsafe { Product { addend, ..product }.write(cpu.isa(), &Shared::new(sums), 0, rows) };
             }
@@ -121,8 +122,11 @@ impl Conv {
         dw: &mut [f32],
         sum: impl Fn(Part, &mut [f32], &mut [f32]) + Sync,
     ) {
-        let (taps, inputs, outputs) = (self.taps(), self.input.channels, self.features.channels);
-        let (spans, len) = (inputs.div_ceil(span), span * taps * padded(outputs.min(PANEL)));
+        let taps = self.taps();
+        let inputs = self.input.channels;
+        let outputs = self.features.channels;
+        let spans = inputs.div_ceil(span);
+        let len = span * taps * padded(outputs.min(PANEL));
         let pairs = spans * outputs.div_ceil(PANEL);
         let groups = groups.min(TASKS.div_ceil(pairs));
         let part = |pair: usize, group| {
@@ -137,7 +141,8 @@ impl Conv {
         let dw = Shared::new(dw);
         if groups <= 1 {
             return cpu.run(pairs * groups, len + scratch_len.max(TURNED * PANEL), |pair, scratch| {
-                let ((sums, scratch), whole) = (scratch.split_at_mut(len), part(pair, 0));
+                let (sums, scratch) = scratch.split_at_mut(len);
+                let whole = part(pair, 0);
                 sum(part(pair, 0), scratch, sums);
                 // SAFETY: each task has its own channels.
                 unsafe {
@@ -155,8 +160,10 @@ impl Conv {
         });
         let pieces = (span * taps).div_ceil(TURNED);
         cpu.run(pairs * pieces, 2 * TURNED * PANEL, |task, scratch| {
-            let (whole, first) = (part(task / pieces, 0), task % pieces * TURNED);
-            let (weights, width) = (weights(&whole), padded(whole.outputs.len()));
+            let whole = part(task / pieces, 0);
+            let first = task % pieces * TURNED;
+            let weights = weights(&whole);
+            let width = padded(whole.outputs.len());
             let weights =
                 weights.end.min(weights.start + first)..weights.end.min(weights.start + first + TURNED);
             let (total, scratch) = scratch.split_at_mut(weights.len() * width);

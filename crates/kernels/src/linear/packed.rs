@@ -64,8 +64,8 @@ impl Linear {
             len,
             #[inline(always)]
             |start, values| {
-                let (columns, (first, panel)) =
-                    (panel_columns(start / len, outputs), values.split_at_mut(PANEL));
+                let columns = panel_columns(start / len, outputs);
+                let (first, panel) = values.split_at_mut(PANEL);
                 first.copy_from_slice(&bias_row(bias.map(|bias| &bias[columns.clone()])));
                 weight.from(0, columns.start).pack(cpu.isa(), [inputs, columns.len()], panel);
                 let Some(scale) = scale else { return };

@@ -14,6 +14,7 @@ const SMALL: usize = 2 * PACKED_DEPTH * PANEL;
 /// columns, and the columns of `b`.
 pub fn matmul(cpu: &Cpu, size: [usize; 3], a: &[f32], b: &[f32], y: &mut [f32]) {
     let [rows, depth, columns] = size;
+    assert!(!size.contains(&0), "an empty matrix in products of {size:?}");
     let lens = [rows.strict_mul(depth), depth.strict_mul(columns), rows.strict_mul(columns)];
     let pairs = a.len() / lens[0];
     assert_eq!(

@@ -22,7 +22,8 @@ const PAIR_STEP: usize = SWEEP_ROWS + 2 * BLOCK;
 
 /// `0, step, 2 * step, …`
 const fn multiples(step: usize) -> [usize; SWEEP_DEPTH] {
-    let (mut table, mut i) = ([0; SWEEP_DEPTH], 0);
+    let mut table = [0; SWEEP_DEPTH];
+    let mut i = 0;
     while i < SWEEP_DEPTH {
         table[i] = i * step;
         i += 1;
@@ -41,7 +42,8 @@ struct Piece {
 
 /// Cuts a table of offsets into pieces.
 fn pieces<'a>(offsets: &[usize], list: &'a mut [Piece; SWEEP_DEPTH]) -> &'a [Piece] {
-    let (mut index, mut count) = (0, 0);
+    let mut index = 0;
+    let mut count = 0;
     while let Some(&offset) = offsets.get(index) {
         let len =
             offsets[index..].iter().zip(offset..offset + BLOCK).take_while(|&(&at, next)| at == next).count();
@@ -56,7 +58,8 @@ fn pieces<'a>(offsets: &[usize], list: &'a mut [Piece; SWEEP_DEPTH]) -> &'a [Pie
 #[target_feature(enable = "avx512bf16,avx512bw")]
 fn pair(even: __m512, odd: __m512) -> __m512i {
     const ORDER: [[u16; 2]; BLOCK] = {
-        let (mut order, mut i) = ([[0; 2]; BLOCK], 0);
+        let mut order = [[0; 2]; BLOCK];
+        let mut i = 0;
         while i < BLOCK {
             order[i] = [i as u16, (i + BLOCK) as u16];
             i += 1;
@@ -74,15 +77,19 @@ fn pair(even: __m512, odd: __m512) -> __m512i {
 /// As for [`Sweep::run`], and the CPU must have AVX-512 BF16.
 #[target_feature(enable = "avx512bf16,avx512bw,avx512cd,avx512dq,avx512vl,bmi1,bmi2,fma,lzcnt,popcnt")]
 pub(super) unsafe fn run(simd: V4, sweep: &Sweep, ahead: &[f32]) {
-    let (rows, depth, width) = (sweep.a_rows, sweep.depth, padded(sweep.columns));
+    let rows = sweep.a_rows;
+    let depth = sweep.depth;
+    let width = padded(sweep.columns);
     assert!(rows.len() <= SWEEP_ROWS && depth.len() <= SWEEP_DEPTH && width <= PANEL);
     let mut a_room = MaybeUninit::<[__m512; PAIRS * PAIR_STEP / BLOCK]>::uninit();
     let mut b_room = MaybeUninit::<[__m512; PAIRS * PANEL / BLOCK]>::uninit();
     const { assert!(SWEEP_ROWS * ROW_STEP <= PAIRS * PAIR_STEP && SWEEP_ROWS <= SWEEP_DEPTH) };
-    let (a, b, pairs) =
-        (a_room.as_mut_ptr().cast::<f32>(), b_room.as_mut_ptr().cast::<f32>(), depth.len().div_ceil(2));
+    let a = a_room.as_mut_ptr().cast::<f32>();
+    let b = b_room.as_mut_ptr().cast::<f32>();
+    let pairs = depth.len().div_ceil(2);
     let [mut row_list, mut depth_list] = [[Piece::default(); SWEEP_DEPTH]; 2];
-    let (row_pieces, depth_pieces) = (pieces(rows, &mut row_list), pieces(depth, &mut depth_list));
+    let row_pieces = pieces(rows, &mut row_list);
+    let depth_pieces = pieces(depth, &mut depth_list);
 
     // SAFETY: reads are of what the caller vouches for, and writes stay in the two rooms. A register that overhangs its
     // piece holds zeros there, which the next piece overwrites.

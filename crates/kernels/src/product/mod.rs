@@ -64,7 +64,8 @@ const NO_BIAS: &[f32; PANEL] = &[0.0; PANEL];
 
 /// `values`, or nothing, followed by zeros.
 pub(crate) fn bias_row(values: Option<&[f32]>) -> [f32; PANEL] {
-    let (mut row, values) = ([0.0; PANEL], values.unwrap_or_default());
+    let mut row = [0.0; PANEL];
+    let values = values.unwrap_or_default();
     row[..values.len()].copy_from_slice(values);
     row
 }
@@ -133,7 +134,8 @@ impl<'a> Product<'a> {
     /// # Safety
     /// Nothing else may touch those elements of `c` meanwhile.
     pub(crate) unsafe fn write(&self, isa: Isa, c: &Shared, offset: usize, c_rows: Walk) {
-        let (width, steps) = (padded(self.columns), self.depth.len());
+        let width = padded(self.columns);
+        let steps = self.depth.len();
         assert!((1..=PANEL).contains(&self.columns) && steps > 0 && self.rows.len() > 0);
         let [last_a, last_b, last_c] =
             self.repeat.steps.map(|step| self.repeat.count.saturating_sub(1).strict_mul(step));
@@ -142,7 +144,8 @@ impl<'a> Product<'a> {
         assert_eq!(c_rows.len(), self.rows.len());
         let range = offset..offset.strict_add(last_c).strict_add(c_rows.reach()).strict_add(self.columns);
         let is_far = c.len() > CACHED;
-        let (addend, c) = (self.addend.pointer(c, range.clone()), c.pointer(range));
+        let addend = self.addend.pointer(c, range.clone());
+        let c = c.pointer(range);
         isa.run_with_simd(Checked { isa, product: self, c, c_rows, addend, is_far });
     }
 }
@@ -163,19 +166,22 @@ impl WithSimd for Checked<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { product, c, .. } = self;
-        let (width, steps) = (padded(product.columns), product.depth.len());
+        let width = padded(product.columns);
+        let steps = product.depth.len();
         let [mut a_table, mut c_table] = [[MaybeUninit::uninit(); SWEEP_ROWS]; 2];
         let mut depth_table = [MaybeUninit::uninit(); SWEEP_DEPTH];
-        let (mut a_cursor, mut c_cursor) = (product.rows.start(), self.c_rows.start());
+        let mut a_cursor = product.rows.start();
+        let mut c_cursor = self.c_rows.start();
         let count = product.rows.len();
         let bf16 = self.isa.bf16().filter(|_| steps >= MIN_BF16_DEPTH && product.repeat.count == 1);
         for rows in even_parts(count, SWEEP_ROWS) {
-            let (a_rows, c_rows) =
-                (a_cursor.take(rows.len(), &mut a_table), c_cursor.take(rows.len(), &mut c_table));
+            let a_rows = a_cursor.take(rows.len(), &mut a_table);
+            let c_rows = c_cursor.take(rows.len(), &mut c_table);
             let mut depth_cursor = product.depth.start();
             for part in even_parts(steps, SWEEP_DEPTH) {
                 let (b, next) = product.b[part.start * width..].split_at(part.len() * width);
-                let (first, last) = (part.start == 0, part.end == steps);
+                let first = part.start == 0;
+                let last = part.end == steps;
                 let sweep = Sweep {
                     a: product.a.as_ptr(),
                     a_rows,

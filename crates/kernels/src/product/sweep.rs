@@ -100,7 +100,8 @@ impl Sweep<'_> {
         ahead: &[f32],
         plus: impl MultiplyAdd<S>,
     ) {
-        let (count, width) = (self.a_rows.len(), VECTORS * S::F32_LANES);
+        let count = self.a_rows.len();
+        let width = VECTORS * S::F32_LANES;
         let steps = repeat.count * count.div_ceil(MOST) * columns.len().div_ceil(width) * self.depth.len();
         let ahead = &mut Ahead {
             // An empty slice may point nowhere, and asking for such an address costs a walk of the page table.
@@ -113,7 +114,8 @@ impl Sweep<'_> {
                 _ => 0,
             },
         };
-        let (strips, [a_step, b_step, c_step]) = (even_parts(count, MOST), repeat.steps);
+        let strips = even_parts(count, MOST);
+        let [a_step, b_step, c_step] = repeat.steps;
         let addend_step = if self.addend.is_null() { 0 } else { c_step };
         for _ in 0..repeat.count {
             for rows in strips.clone() {
@@ -146,9 +148,12 @@ impl Sweep<'_> {
         ahead: &mut Ahead,
         plus: impl MultiplyAdd<S>,
     ) {
-        let (a_rows, c_rows) = (&self.a_rows[top..top + ROWS], &self.c_rows[top..top + ROWS]);
-        let (lanes, zero) = (S::F32_LANES, Lanes::zero(simd));
-        let (mut sums, mut a) = ([[zero; VECTORS]; ROWS], [self.a; ROWS]);
+        let a_rows = &self.a_rows[top..top + ROWS];
+        let c_rows = &self.c_rows[top..top + ROWS];
+        let lanes = S::F32_LANES;
+        let zero = Lanes::zero(simd);
+        let mut sums = [[zero; VECTORS]; ROWS];
+        let mut a = [self.a; ROWS];
         // An addend is waited for, where an output is only written.
         let wanted = if self.addend.is_null() { self.c.cast_const() } else { self.addend };
         let wanted = wanted.wrapping_add(ahead.outputs).wrapping_add(column);
@@ -233,7 +238,8 @@ impl Sweep<'_> {
         // Hidden from the optimizer, which would unroll this rare case for every tile.
         for (sums, row) in std::hint::black_box(sums).chunks(vectors).zip(c_rows) {
             for (&sum, column) in sums.iter().zip((column..self.columns).step_by(S::F32_LANES)) {
-                let (at, len) = (row + column, S::F32_LANES.min(self.columns - column));
+                let at = row + column;
+                let len = S::F32_LANES.min(self.columns - column);
                 // SAFETY: as for `run`.
                 unsafe { sum.finish(self.addend, self.relu, self.c, at, len) };
             }

@@ -57,8 +57,8 @@ impl Cursor {
     /// Lists the next `count` offsets in `table`.
     #[inline(always)]
     pub(super) fn take<'a>(&mut self, count: usize, table: &'a mut [MaybeUninit<usize>]) -> &'a [usize] {
-        let ([(along, step), (lines, line_step), (_, plane_step)], [i, j, k]) =
-            (self.walk.loops, &mut self.place);
+        let [(along, step), (lines, line_step), (_, plane_step)] = self.walk.loops;
+        let [i, j, k] = &mut self.place;
         let mut rest = &mut table[..count];
         while !rest.is_empty() {
             let (line, mut offset);

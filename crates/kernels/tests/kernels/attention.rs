@@ -34,10 +34,13 @@ fn matches_the_twin_and_finite_differences() {
         (1, [65, 1, 80]),
     ];
     for (batch, size @ [tokens, heads, depth]) in cases.into_iter().chain([(1, [270, 1, 4])]) {
-        let (layer, len) = (Attention::new(tokens, heads, depth), batch * tokens * heads * depth);
-        let (x, dy) = (random(rng, 3 * len).iter().map(|x| 2.0 * x).collect::<Vec<_>>(), random(rng, len));
+        let layer = Attention::new(tokens, heads, depth);
+        let len = batch * tokens * heads * depth;
+        let x = random(rng, 3 * len).iter().map(|x| 2.0 * x).collect::<Vec<_>>();
+        let dy = random(rng, len);
         for cpu in cpus() {
-            let (what, [mut y, mut dx]) = (format!("{layer:?} on {cpu:?}"), [len, 3 * len].map(poisoned));
+            let what = format!("{layer:?} on {cpu:?}");
+            let [mut y, mut dx] = [len, 3 * len].map(poisoned);
             layer.forward(&cpu, &x, &mut y);
             assert_close(&y, &naive(&wide(&x), size), &what);
             layer.backward(&cpu, &x, &dy, &mut dx);

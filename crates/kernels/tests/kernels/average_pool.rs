@@ -5,7 +5,8 @@ use crate::{assert_close, assert_gradient, cpus, poisoned, random, rng, wide};
 
 #[test]
 fn matches_the_twin_and_finite_differences() {
-    let (rng, cpus) = (&mut rng(7), cpus());
+    let rng = &mut rng(7);
+    let cpus = cpus();
     for _ in 0..40 {
         let (input, slide) = random_pooling(rng);
         let pool = AveragePool::new(input, Window::new(slide[0], slide[1], slide[2])).unwrap();
@@ -21,10 +22,12 @@ fn matches_the_twin_and_finite_differences() {
             }
             y
         };
-        let (x, dy) = (random(rng, 2 * input.size()), random(rng, 2 * pool.output().size()));
+        let x = random(rng, 2 * input.size());
+        let dy = random(rng, 2 * pool.output().size());
         for cpu in &cpus {
-            let (mut y, mut dx, what) =
-                (poisoned(dy.len()), poisoned(x.len()), format!("{pool:?} on {cpu:?}"));
+            let mut y = poisoned(dy.len());
+            let mut dx = poisoned(x.len());
+            let what = format!("{pool:?} on {cpu:?}");
             pool.forward(cpu, &x, &mut y);
             pool.backward(cpu, &dy, &mut dx);
             assert_close(&y, &naive(&wide(&x)), &what);

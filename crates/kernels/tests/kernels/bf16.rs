@@ -28,7 +28,9 @@ fn a_linear_layer_multiplies_rounded_factors() {
         let layer = Linear::new(inputs, outputs);
         let values = [batch * inputs, outputs * inputs, batch * outputs].map(|len| random(rng, len));
         let run = |cpu: &Cpu, [x, weight, dy]: &[Vec<f32>; 3]| {
-            let (mut y, mut dx, mut dw) = (poisoned(dy.len()), poisoned(x.len()), vec![1.0; weight.len()]);
+            let mut y = poisoned(dy.len());
+            let mut dx = poisoned(x.len());
+            let mut dw = vec![1.0; weight.len()];
             layer.forward(cpu, x, weight, None, &mut y);
             layer.input_gradient(cpu, weight, dy, &mut dx);
             layer.add_weight_gradient(cpu, x, dy, &mut dw, None);

@@ -28,7 +28,8 @@ impl Case {
 
     /// Calls `visit` with the indices of the feature, the input and the weight in each multiplication.
     fn each_product(&self, mut visit: impl FnMut(usize, usize, usize)) {
-        let (inputs, taps) = (self.input.channels, self.slide[0][0] * self.slide[0][1]);
+        let inputs = self.input.channels;
+        let taps = self.slide[0][0] * self.slide[0][1];
         for (place, window) in windows(self.batch, self.input, self.slide).into_iter().enumerate() {
             for (tap, pixel) in window {
                 for (o, i) in (0..self.outputs * inputs).map(|n| (n / inputs, n % inputs)) {
@@ -59,12 +60,15 @@ impl Case {
 
     /// The output, then the gradients of the input, weight and bias; the gradients are added to `start`.
     fn run(&self, cpu: &Cpu, [x, weight, bias, dy]: &[Vec<f32>; 4], start: f32) -> [Vec<f32>; 4] {
-        let (conv, mut packed) = (self.conv(), PackedConv::default());
-        let (mut y, mut winners) = (poisoned(dy.len()), vec![u16::MAX; dy.len()]);
+        let conv = self.conv();
+        let mut packed = PackedConv::default();
+        let mut y = poisoned(dy.len());
+        let mut winners = vec![u16::MAX; dy.len()];
         conv.pack(cpu, weight, None, Some(bias), &mut packed);
         conv.forward(cpu, x, &packed, &mut y, &mut winners);
-        let (mut dx, mut dw, mut db) =
-            (poisoned(x.len()), vec![start; weight.len()], vec![start; bias.len()]);
+        let mut dx = poisoned(x.len());
+        let mut dw = vec![start; weight.len()];
+        let mut db = vec![start; bias.len()];
         let mut dy = dy.clone();
         if self.relu {
             relu_backward(cpu, &y, &mut dy);
@@ -84,8 +88,8 @@ fn cases(count: usize) -> Vec<Case> {
     let mut case = || {
         let slide: Slide = [1..6, 1..4, 0..4].map(|range| [0; 2].map(|_| rng.random_range(range.clone())));
         let slide = if rng.random_bool(0.2) { [slide[0], slide[1], [0, 0]] } else { slide };
-        let (channels, outputs) =
-            (pick(rng, &[1, 2, 3, 9, 16, 33, 70]), pick(rng, &[1, 5, 16, 20, 32, 48, 64, 67]));
+        let channels = pick(rng, &[1, 2, 3, 9, 16, 33, 70]);
+        let outputs = pick(rng, &[1, 5, 16, 20, 32, 48, 64, 67]);
         let input = Image { height: rng.random_range(5..11), width: rng.random_range(5..11), channels };
         let batch = if channels * outputs < 64 { pick(rng, &[0, 1, 5, 37]) } else { rng.random_range(1..3) };
         let mut case = Case { batch, input, outputs, slide, relu: rng.random(), pool: None };
@@ -188,8 +192,9 @@ fn an_addend_comes_before_the_relu() {
         let want: Vec<f64> =
             plain.iter().zip(wide(&addend)).map(|(y, addend)| (y + addend).max(0.0)).collect();
         for cpu in cpus() {
-            let (conv, mut packed, mut y) =
-                (case.conv().relu(true), PackedConv::default(), poisoned(want.len()));
+            let conv = case.conv().relu(true);
+            let mut packed = PackedConv::default();
+            let mut y = poisoned(want.len());
             conv.pack(&cpu, &weight, None, Some(&bias), &mut packed);
             conv.forward_adding(&cpu, &x, &packed, &addend, &mut y);
             assert_close(&y, &want, &format!("{case:?} on {cpu:?}"));
@@ -213,7 +218,9 @@ fn matches_the_twin() {
         let (y, sources) = case.naive(&x, &weight, &bias);
         let mut features = vec![0.0; case.batch * case.plain().output().size()];
         sources.iter().zip(dy).filter_map(|(f, dy)| Some(((*f)?, dy))).for_each(|(f, dy)| features[f] = dy);
-        let (mut dx, mut dw, mut db) = (vec![1.0; x.len()], vec![1.0; weight.len()], vec![1.0; bias.len()]);
+        let mut dx = vec![1.0; x.len()];
+        let mut dw = vec![1.0; weight.len()];
+        let mut db = vec![1.0; bias.len()];
         case.each_product(|f, i, w| {
             dx[i] += features[f] * weight[w];
             dw[w] += features[f] * x[i];
@@ -250,7 +257,8 @@ fn gradients_match_finite_differences() {
         cases(25).into_iter().chain(sparse().into_iter().take(3)).chain(winograd().into_iter().take(3))
     {
         let values = case.values(5);
-        let ([x, weight, bias, dy], [_, dx, dw, db]) = (&values, case.run(&cpu, &values, 0.0));
+        let [x, weight, bias, dy] = &values;
+        let [_, dx, dw, db] = case.run(&cpu, &values, 0.0);
         let what = format!("{case:?}");
         assert_gradient(|x| case.naive(x, &wide(weight), &wide(bias)).0, x, dy, &dx, &what);
         assert_gradient(|weight| case.naive(&wide(x), weight, &wide(bias)).0, weight, dy, &dw, &what);
@@ -260,7 +268,8 @@ fn gradients_match_finite_differences() {
 
 #[test]
 fn the_number_of_threads_changes_no_bit() {
-    let (one, many) = (Cpu::with_threads(1), Cpu::with_threads(5));
+    let one = Cpu::with_threads(1);
+    let many = Cpu::with_threads(5);
     for case in cases(40).into_iter().chain([tall(None)]).chain(shallow()).chain(sparse()).chain(winograd()) {
         let values = case.values(6);
         assert_eq!(case.run(&one, &values, 0.0), case.run(&many, &values, 0.0), "{case:?}");

@@ -10,7 +10,8 @@ fn relu_matches_the_twin_and_finite_differences() {
     let naive = |x: &[f64]| x.iter().map(|x| x.max(0.0)).collect::<Vec<_>>();
     let [x, dy] = [1, 2].map(|seed| random(&mut rng(seed), LEN));
     for cpu in cpus() {
-        let (mut y, mut dx) = (poisoned(LEN), dy.clone());
+        let mut y = poisoned(LEN);
+        let mut dx = dy.clone();
         relu(&cpu, &x, &mut y);
         relu_backward(&cpu, &y, &mut dx);
         assert_close(&y, &naive(&wide(&x)), "relu");
@@ -64,7 +65,8 @@ fn transpose_matches_the_twin() {
         for (rows, columns) in
             sizes.into_iter().flat_map(|rows| sizes.map(|columns| (rows, columns))).chain([(3, 1500)])
         {
-            let (x, size) = (random(&mut rng(3), 9 * rows * columns), rows * columns);
+            let x = random(&mut rng(3), 9 * rows * columns);
+            let size = rows * columns;
             let mut y = poisoned(x.len());
             transpose(&cpu, rows, columns, &x, &mut y);
             let want = (0..x.len()).map(|i| x[i / size * size + i % rows * columns + i % size / rows]);

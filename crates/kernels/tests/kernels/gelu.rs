@@ -6,7 +6,9 @@ use crate::{assert_gradient, cpus, poisoned, random, rng};
 
 /// By the series `Φ(x) = 1/2 + φ(x) · (x + x³/3 + x⁵/15 + …)`.
 pub(crate) fn naive(x: f64) -> f64 {
-    let (inner, mut term, mut sum) = (x.clamp(-9.0, 9.0), x.clamp(-9.0, 9.0), 0.0);
+    let inner = x.clamp(-9.0, 9.0);
+    let mut term = x.clamp(-9.0, 9.0);
+    let mut sum = 0.0;
     for odd in (3..400).step_by(2) {
         sum += term;
         term *= inner * inner / f64::from(odd);
@@ -32,7 +34,8 @@ fn keeps_its_bound() {
 #[test]
 fn gradient_matches_finite_differences() {
     let rng = &mut rng(1);
-    let (x, dy) = (random(rng, 9001).iter().map(|x| 5.0 * x).collect::<Vec<_>>(), random(rng, 9001));
+    let x = random(rng, 9001).iter().map(|x| 5.0 * x).collect::<Vec<_>>();
+    let dy = random(rng, 9001);
     for cpu in cpus() {
         let mut dx = poisoned(x.len());
         gelu_backward(&cpu, &x, &dy, &mut dx);

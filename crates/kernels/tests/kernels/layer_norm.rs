@@ -24,10 +24,11 @@ fn matches_the_twin_and_finite_differences() {
         let [x, dy, weight, bias] = [rows * width, rows * width, width, width].map(|len| random(rng, len));
         // A mean far from zero would spoil a variance that came from the mean of the squares.
         let x: Vec<f32> = x.iter().map(|x| x + 20.0).collect();
-        let (layer, [x64, weight64, bias64]) =
-            (LayerNorm::new(width, EPSILON), [&x, &weight, &bias].map(|v| wide(v)));
+        let layer = LayerNorm::new(width, EPSILON);
+        let [x64, weight64, bias64] = [&x, &weight, &bias].map(|v| wide(v));
         for cpu in cpus() {
-            let (what, [mut y, mut dx]) = (format!("{rows}x{width} on {cpu:?}"), [x.len(); 2].map(poisoned));
+            let what = format!("{rows}x{width} on {cpu:?}");
+            let [mut y, mut dx] = [x.len(); 2].map(poisoned);
             layer.forward(&cpu, &x, [&weight, &bias], &mut y);
             assert_close(&y, &naive(&x64, &weight64, &bias64), &what);
 
@@ -57,8 +58,9 @@ fn scaling_matches_the_twin_and_finite_differences() {
             wide(&x).iter().zip(weight.iter().cycle()).map(|(x, w)| x * w).collect::<Vec<_>>()
         };
         for cpu in cpus() {
-            let (what, mut y, mut dw) =
-                (format!("{rows}x{width} on {cpu:?}"), poisoned(x.len()), vec![0.0; width]);
+            let what = format!("{rows}x{width} on {cpu:?}");
+            let mut y = poisoned(x.len());
+            let mut dw = vec![0.0; width];
             scale_columns(&cpu, &x, &weight, &mut y);
             assert_close(&y, &naive(&wide(&weight)), &what);
             add_scale_gradient(&cpu, &x, &dy, &mut dw);

@@ -11,7 +11,8 @@ fn naive(x: &[f64], weight: &[f64], bias: &[f64]) -> Vec<f64> {
 
 #[test]
 fn matches_the_twin_around_every_tile_edge() {
-    let (rng, cpus) = (&mut rng(1), cpus());
+    let rng = &mut rng(1);
+    let cpus = cpus();
     for case in 0..80 {
         let batch = pick(rng, &[0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 25, 50]);
         let inputs = pick(rng, &[1, 7, 8, 9, 16, 33, 64, 65, 97, 200, 400]);
@@ -22,13 +23,17 @@ fn matches_the_twin_around_every_tile_edge() {
         let (batch, inputs, outputs) = large.get(case).copied().unwrap_or((batch, inputs, outputs));
         let [x, weight, bias, dy] =
             [batch * inputs, outputs * inputs, outputs, batch * outputs].map(|n| random(rng, n));
-        let (x64, weight64, bias64) = (wide(&x), wide(&weight), wide(&bias));
+        let x64 = wide(&x);
+        let weight64 = wide(&weight);
+        let bias64 = wide(&bias);
 
         let want = naive(&x64, &weight64, &bias64);
-        let (mut want_dx, mut want_dw, mut want_db) =
-            (vec![0.0; x.len()], vec![1.0; weight.len()], vec![1.0; outputs]);
+        let mut want_dx = vec![0.0; x.len()];
+        let mut want_dw = vec![1.0; weight.len()];
+        let mut want_db = vec![1.0; outputs];
         for (index, &dy) in wide(&dy).iter().enumerate() {
-            let (n, o) = (index / outputs, index % outputs);
+            let n = index / outputs;
+            let o = index % outputs;
             want_db[o] += dy;
             for i in 0..inputs {
                 want_dx[n * inputs + i] += dy * weight64[o * inputs + i];
@@ -37,15 +42,17 @@ fn matches_the_twin_around_every_tile_edge() {
         }
 
         for cpu in &cpus {
-            let (layer, what) =
-                (Linear::new(inputs, outputs), format!("{batch}x{inputs}x{outputs} on {cpu:?}"));
+            let layer = Linear::new(inputs, outputs);
+            let what = format!("{batch}x{inputs}x{outputs} on {cpu:?}");
             let mut y = poisoned(want.len());
             layer.forward(cpu, &x, &weight, Some(&bias), &mut y);
             assert_close(&y, &want, &what);
             layer.relu(true).forward(cpu, &x, &weight, Some(&bias), &mut y);
             assert_close(&y, &want.iter().map(|y| y.max(0.0)).collect::<Vec<_>>(), &what);
 
-            let (mut dx, mut dw, mut db) = (poisoned(x.len()), vec![1.0; weight.len()], vec![1.0; outputs]);
+            let mut dx = poisoned(x.len());
+            let mut dw = vec![1.0; weight.len()];
+            let mut db = vec![1.0; outputs];
             layer.input_gradient(cpu, &weight, &dy, &mut dx);
             layer.add_weight_gradient(cpu, &x, &dy, &mut dw, Some(&mut db));
             assert_close(&dx, &want_dx, &what);
@@ -57,10 +64,13 @@ fn matches_the_twin_around_every_tile_edge() {
 
 #[test]
 fn packed_weights_match_the_twin_with_everything_fused() {
-    let (rng, cpus, mut packed) = (&mut rng(3), cpus(), PackedLinear::default());
+    let rng = &mut rng(3);
+    let cpus = cpus();
+    let mut packed = PackedLinear::default();
     for case in 0..48 {
         let batch = if case == 0 { 530 } else { pick(rng, &[0, 1, 5, 6, 7, 50]) };
-        let [inputs, outputs] = [pick(rng, &[1, 9, 64, 300]), pick(rng, &[1, 16, 17, 64, 65, 130])];
+        let inputs = pick(rng, &[1, 9, 64, 300]);
+        let outputs = pick(rng, &[1, 16, 17, 64, 65, 130]);
         let [x, weight, bias, scale, addend] =
             [batch * inputs, outputs * inputs, outputs, outputs, batch * outputs].map(|n| random(rng, n));
         let [scaled, added, relu, gelu] = [1, 2, 4, 8].map(|bit| case & bit != 0);
@@ -72,7 +82,8 @@ fn packed_weights_match_the_twin_with_everything_fused() {
             *y = if gelu { crate::gelu::naive(*y) } else { *y };
         }
         for cpu in &cpus {
-            let (layer, mut y) = (Linear::new(inputs, outputs).relu(relu), poisoned(want.len()));
+            let layer = Linear::new(inputs, outputs).relu(relu);
+            let mut y = poisoned(want.len());
             layer.pack(cpu, &weight, Some(&bias), scaled.then_some(&scale), &mut packed);
             layer.forward_packed(cpu, &x, &packed, added.then_some(&addend), gelu, &mut y);
             assert_close(&y, &want, &format!("case {case}, {batch}x{inputs}x{outputs} on {cpu:?}"));
@@ -82,9 +93,13 @@ fn packed_weights_match_the_twin_with_everything_fused() {
 
 #[test]
 fn gradients_match_finite_differences() {
-    let (rng, cpu, layer) = (&mut rng(2), Cpu::new(), Linear::new(37, 21));
+    let rng = &mut rng(2);
+    let cpu = Cpu::new();
+    let layer = Linear::new(37, 21);
     let [x, weight, bias, dy] = [5 * 37, 21 * 37, 21, 5 * 21].map(|len| random(rng, len));
-    let (mut dx, mut dw, mut db) = (poisoned(x.len()), vec![0.0; weight.len()], vec![0.0; 21]);
+    let mut dx = poisoned(x.len());
+    let mut dw = vec![0.0; weight.len()];
+    let mut db = vec![0.0; 21];
     layer.input_gradient(&cpu, &weight, &dy, &mut dx);
     layer.add_weight_gradient(&cpu, &x, &dy, &mut dw, Some(&mut db));
     assert_gradient(|x| naive(x, &wide(&weight), &wide(&bias)), &x, &dy, &dx, "input");

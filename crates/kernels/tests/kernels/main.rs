@@ -86,7 +86,8 @@ fn assert_gradient(
         let moved: Vec<f64> = at.iter().zip(&direction).map(|(&x, d)| f64::from(x) + step * d).collect();
         dot(dy, &forward(&moved))
     };
-    let (got, want) = (dot(gradient, &direction), (loss(STEP) - loss(-STEP)) / (2.0 * STEP));
+    let got = dot(gradient, &direction);
+    let want = (loss(STEP) - loss(-STEP)) / (2.0 * STEP);
     let norm = dot(gradient, &wide(gradient)).sqrt();
     assert!((got - want).abs() <= 1e-4 * norm.max(1.0), "{what}: slope {got}, by differences {want}");
 }

@@ -14,9 +14,12 @@ pub(crate) fn windows(
     [size, stride, padding]: Slide,
 ) -> Vec<Vec<(usize, usize)>> {
     let places = |axis: usize, len: usize| (len + 2 * padding[axis] - size[axis]) / stride[axis] + 1;
-    let (rows, columns) = (places(0, input.height), places(1, input.width));
+    let rows = places(0, input.height);
+    let columns = places(1, input.width);
     let window = |pixel: usize| {
-        let (n, row, column) = (pixel / (rows * columns), pixel / columns % rows, pixel % columns);
+        let n = pixel / (rows * columns);
+        let row = pixel / columns % rows;
+        let column = pixel % columns;
         let under = |tap: usize| {
             let y =
                 (row * stride[0] + tap / size[1]).checked_sub(padding[0]).filter(|&y| y < input.height)?;
@@ -52,11 +55,13 @@ pub(crate) fn random_pooling(rng: &mut ChaCha8Rng) -> (Image, Slide) {
 
 #[test]
 fn matches_the_twin_and_finite_differences() {
-    let (rng, cpus) = (&mut rng(3), cpus());
+    let rng = &mut rng(3);
+    let cpus = cpus();
     for case in 0..60 {
         let (input, slide) = random_pooling(rng);
         let pool = MaxPool::new(input, Window::new(slide[0], slide[1], slide[2])).unwrap();
-        let (mut x, ties) = (random(rng, 2 * input.size()), case % 2 == 0);
+        let mut x = random(rng, 2 * input.size());
+        let ties = case % 2 == 0;
         if ties {
             x.iter_mut().for_each(|x| *x = x.round() - 2.0);
         }
@@ -67,8 +72,9 @@ fn matches_the_twin_and_finite_differences() {
 
         for cpu in &cpus {
             let what = format!("{pool:?} on {cpu:?}");
-            let (mut y, mut winners, mut dx) =
-                (poisoned(dy.len()), vec![u16::MAX; dy.len()], poisoned(x.len()));
+            let mut y = poisoned(dy.len());
+            let mut winners = vec![u16::MAX; dy.len()];
+            let mut dx = poisoned(x.len());
             pool.forward(cpu, &x, &mut y, &mut winners);
             pool.backward(cpu, &dy, &winners, &mut dx);
             assert_close(&y, &forward(&wide(&x)), &what);
@@ -85,7 +91,8 @@ fn a_nan_wins() {
     let pool = MaxPool::new(Image { height: 1, width: 3, channels: 1 }, Window::new([1, 3], [1, 1], [0, 0]))
         .unwrap();
     for cpu in cpus() {
-        let (mut y, mut winners) = ([0.0], [0]);
+        let mut y = [0.0];
+        let mut winners = [0];
         pool.forward(&cpu, &[1.0, f32::NAN, 2.0], &mut y, &mut winners);
         assert!(y[0].is_nan() && winners == [1], "{cpu:?}");
     }

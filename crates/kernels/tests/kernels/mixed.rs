@@ -23,7 +23,8 @@ fn pointwise_functions_sums_and_layer_normalization() {
         zip_mixed(cpu, Some(Tensor::new(&a, halves_a).floats()), None, y.floats_mut(), |a, b| a - 2.0 * b);
         assert_eq!(y, Tensor::new(&want, halves_y), "{what}");
 
-        let [mut got, mut want] = [weight.clone(), weight.clone()];
+        let mut got = weight.clone();
+        let mut want = weight.clone();
         add_sums_of_columns(cpu, Tensor::new(&a, true).floats(), &mut got);
         add_sums(cpu, &a, rows, width, &mut want);
         Tensor::F32(got).assert_close(&want, 1e-5, &what);

@@ -55,7 +55,8 @@ fn adam_matches_the_twin() {
         };
         assert_matches(&[3, 4], step, |[w, g, m, v, largest]| {
             let (w, g) = if decoupled { (w * (1.0 - 0.5 * 0.25), g) } else { (w, g + 0.25 * w) };
-            let (m, v) = (0.8 * m + 0.2 * g, 0.9 * v + 0.1 * g * g);
+            let m = 0.8 * m + 0.2 * g;
+            let v = 0.9 * v + 0.1 * g * g;
             let (square, largest) = if amsgrad { (v.max(largest), v.max(largest)) } else { (v, largest) };
             let root = (square / (1.0 - 0.9_f64.powi(3))).sqrt();
             [w - 0.5 * m / (1.0 - 0.8_f64.powi(3)) / (root + 0.01), g, m, v, largest]
@@ -74,8 +75,8 @@ fn rms_prop_matches_the_twin() {
         };
         assert_matches(&[2], step, |[w, g, square, mean, v]| {
             let g = g + 0.25 * w;
-            let (square, mean) =
-                (0.9 * square + 0.1 * g * g, if centered { 0.9 * mean + 0.1 * g } else { mean });
+            let square = 0.9 * square + 0.1 * g * g;
+            let mean = if centered { 0.9 * mean + 0.1 * g } else { mean };
             let change = g / (if centered { square - mean * mean } else { square }.sqrt() + 0.01);
             let v = if moving { 0.75 * v + change } else { v };
             [w - 0.5 * if moving { v } else { change }, g, square, mean, v]
@@ -111,7 +112,9 @@ fn scale_and_sum_of_squares_reach_every_element() {
 
 #[test]
 fn moments_decay_to_zero_without_becoming_denormal() {
-    let (cpu, mut adam, mut sgd) = (Cpu::with_threads(1), AdamStep::default(), SgdStep::default());
+    let cpu = Cpu::with_threads(1);
+    let mut adam = AdamStep::default();
+    let mut sgd = SgdStep::default();
     (adam.betas, adam.epsilon, adam.step, sgd.momentum) = ([0.9, 0.9], 1e-8, 1, 0.9);
     let [mut first, mut second, mut velocity] = [[1.0_f32]; 3];
     for _ in 0..1200 {

@@ -16,7 +16,8 @@ fn every_task_runs_once() {
 
 #[test]
 fn sleeping_workers_wake_for_a_job() {
-    let (cpu, barrier) = (Cpu::with_threads(3), Barrier::new(3));
+    let cpu = Cpu::with_threads(3);
+    let barrier = Barrier::new(3);
     for _ in 0..3 {
         std::thread::sleep(Duration::from_millis(20));
         let mut threads = [None; 3];
@@ -30,7 +31,8 @@ fn sleeping_workers_wake_for_a_job() {
 
 #[test]
 fn a_panic_reaches_the_caller_and_the_pool_lives_on() {
-    let (cpu, mut values) = (Cpu::with_threads(3), [0; 9]);
+    let cpu = Cpu::with_threads(3);
+    let mut values = [0; 9];
     let failing = AssertUnwindSafe(|| cpu.for_chunks(&mut values, 1, |start, _| assert_ne!(start, 8)));
     assert!(catch_unwind(failing).is_err());
     cpu.for_chunks(&mut values, 2, |_, chunk| chunk.fill(1));

@@ -9,7 +9,8 @@ fn share(cell: usize, cells: usize, index: usize, count: usize) -> f64 {
         d @ ..2.0 => -0.75 * (d.powi(3) - 5.0 * d * d + 8.0 * d - 4.0),
         _ => 0.0,
     };
-    let (centre, last) = ((index as f64 + 0.5) * cells as f64 / count as f64 - 0.5, cells as i32 - 1);
+    let centre = (index as f64 + 0.5) * cells as f64 / count as f64 - 0.5;
+    let last = cells as i32 - 1;
     (-3..last + 4)
         .filter(|at| (*at).clamp(0, last) == cell as i32)
         .map(|at| cubic(f64::from(at) - centre))
@@ -17,11 +18,13 @@ fn share(cell: usize, cells: usize, index: usize, count: usize) -> f64 {
 }
 
 fn naive(image: Image, [rows, columns]: [usize; 2], x: &[f64], class: &[f64], positions: &[f64]) -> Vec<f64> {
-    let (Image { height, width, channels }, mut y) = (image, Vec::new());
+    let Image { height, width, channels } = image;
+    let mut y = Vec::new();
     for sample in x.chunks(image.size()) {
         y.extend(class.iter().zip(positions).map(|(class, position)| class + position));
         for (index, x) in sample.iter().enumerate() {
-            let (pixel, channel) = (index / channels, index % channels);
+            let pixel = index / channels;
+            let channel = index % channels;
             let part = |cell: usize| {
                 share(cell / columns, rows, pixel / width, height)
                     * share(cell % columns, columns, pixel % width, width)
@@ -44,8 +47,8 @@ fn tokens_match_the_twin_and_finite_differences() {
         let [x, class, positions, dy] = rows.map(|rows| random(rng, rows * channels));
         let [x64, class64, positions64] = [&x, &class, &positions].map(|values| wide(values));
         for cpu in cpus() {
-            let (what, [mut y, mut dx]) =
-                (format!("{layer:?} on {cpu:?}"), [dy.len(), x.len()].map(poisoned));
+            let what = format!("{layer:?} on {cpu:?}");
+            let [mut y, mut dx] = [dy.len(), x.len()].map(poisoned);
             layer.forward(&cpu, &x, [&class, &positions], &mut y);
             assert_close(&y, &naive(image, grid, &x64, &class64, &positions64), &what);
 
@@ -81,8 +84,8 @@ fn pooling_matches_the_twin_and_finite_differences() {
         };
         let [x, dy] = [tokens * width, layer.outputs()].map(|len| random(rng, 3 * len));
         for cpu in cpus() {
-            let (what, [mut y, mut dx]) =
-                (format!("{layer:?} on {cpu:?}"), [dy.len(), x.len()].map(poisoned));
+            let what = format!("{layer:?} on {cpu:?}");
+            let [mut y, mut dx] = [dy.len(), x.len()].map(poisoned);
             layer.forward(&cpu, &x, &mut y);
             assert_close(&y, &naive(&wide(&x)), &what);
             layer.backward(&cpu, &dy, &mut dx);

@@ -7,7 +7,7 @@ use fatwood_motion::BoxTracker;
 
 use super::drawing::Drawer;
 use super::stream::{Answers, Stream};
-use super::writing::Layout;
+use super::writing::{Layout, SEVERAL_CLIPS};
 use super::{Answer, AnswerFormat};
 use crate::answer_options::AnswerOptions;
 use crate::inputs::{Failure, Listed};
@@ -163,9 +163,7 @@ impl Stream for Boxes<'_> {
     fn layout(&self, format: AnswerFormat) -> Result<Layout, &'static str> {
         match format {
             AnswerFormat::Mot if !self.options.track => Err("MOT's format is for boxes that are tracked"),
-            AnswerFormat::Mot if self.has_several_sequences => {
-                Err("MOT's format holds one video or one folder of frames, and the inputs are several")
-            }
+            AnswerFormat::Mot if self.has_several_sequences => Err(SEVERAL_CLIPS),
             _ => Ok(Layout::of_boxes(&self.options)),
         }
     }

@@ -133,23 +133,27 @@ impl Drawer {
 
 /// A name in `folder` for each input. They keep their subfolders, from the deepest folder that has them all.
 fn plan(folder: &Path, inputs: &[Input]) -> Result<HashMap<PathBuf, PathBuf>, Error> {
-    let home = |input: &Path| path::absolute(input).ok()?.parent()?.canonicalize().ok();
-    let homes: Vec<_> = inputs.iter().map(|(input, _)| home(input).filter(|_| input.is_file())).collect();
+    let home_of = |input: &Path| path::absolute(input).ok()?.parent()?.canonicalize().ok();
+    let homes: Vec<_> = inputs.iter().map(|(input, _)| home_of(input).filter(|_| input.is_file())).collect();
     let mut root = homes.iter().flatten().next().cloned().unwrap_or_default();
     for home in homes.iter().flatten() {
         while !home.starts_with(&root) && root.pop() {}
     }
     let originals: HashSet<_> = inputs.iter().filter_map(|(input, _)| input.canonicalize().ok()).collect();
+    let all_homes: HashSet<_> = homes.iter().flatten().collect();
     let mut taken = HashSet::new();
     let mut planned = HashMap::new();
     for (&input, home) in inputs.iter().zip(&homes) {
         let within =
             home.as_ref().and_then(|home| home.strip_prefix(&root).ok()).filter(|it| it.is_relative());
         let wanted = folder.join(within.unwrap_or(Path::new(""))).join(copy_name(input));
-        let copy = first_free(&wanted, |name| taken.insert(name.to_owned()));
-        if copy.canonicalize().is_ok_and(|copy| originals.contains(&copy)) {
-            return Err(refusal(&copy, "the drawing would replace this input; choose another folder"));
+        if wanted.canonicalize().is_ok_and(|wanted| originals.contains(&wanted)) {
+            return Err(refusal(&wanted, "the drawing would replace this input; choose another folder"));
         }
+        // A file among the inputs is an original too, not an earlier drawing.
+        let is_among_inputs = home_of(&wanted).is_some_and(|home| all_homes.contains(&home));
+        let is_original = |name: &Path| is_among_inputs && name.symlink_metadata().is_ok();
+        let copy = first_free(&wanted, |name| !is_original(name) && taken.insert(name.to_owned()));
         planned.insert(input.0.into(), copy);
     }
     Ok(planned)

@@ -12,6 +12,8 @@ use crate::answer_options::AnswerOptions;
 pub struct Answers<'a> {
     stream: Box<dyn Stream + 'a>,
     failed_rows: bool,
+    /// Whether taking an answer also copies or draws its input.
+    makes_files: bool,
 }
 
 /// The answers of one task.
@@ -43,13 +45,15 @@ pub struct Tally {
 
 impl<'a> Answers<'a> {
     pub(super) fn new(stream: impl Stream + 'a, options: &AnswerOptions) -> Self {
-        Self { stream: Box::new(stream), failed_rows: options.failed_rows }
+        let makes_files = options.sort_into.is_some() || options.draw.is_some();
+        Self { stream: Box::new(stream), failed_rows: options.failed_rows, makes_files }
     }
 
     /// Writes each answer as it comes. `watch` sees it first, a failure too, with the tally that includes it.
     ///
     /// # Errors
-    /// If `out` fails, or the `format` cannot hold these answers. An input that fails is only counted.
+    /// If `out` fails, or the `format` cannot hold these answers. An input that fails is only counted. If a pipe is
+    /// closed, the remaining inputs are still sorted or drawn before that error is returned.
     pub fn write_to(
         mut self,
         out: impl Write,
@@ -60,6 +64,7 @@ impl<'a> Answers<'a> {
             self.stream.layout(format).map_err(|fault| io::Error::new(io::ErrorKind::InvalidInput, fault));
         let mut writer = Writer::new(out, format, layout?);
         let mut tally = Tally { files: self.stream.files().1, ..Tally::default() };
+        let mut closed = None;
         while let Some(answer) = self.next() {
             let has_failed = answer.error.is_some();
             tally.labelled += usize::from(!has_failed);
@@ -70,11 +75,16 @@ impl<'a> Answers<'a> {
             tally.failed += usize::from(has_failed);
             tally.files_done = self.stream.files().0;
             watch(&answer, &tally);
-            if !has_failed || self.failed_rows {
-                writer.write(&answer)?;
+            if closed.is_none() && (!has_failed || self.failed_rows) {
+                match writer.write(&answer) {
+                    Err(error) if self.makes_files && error.kind() == io::ErrorKind::BrokenPipe => {
+                        closed = Some(error)
+                    }
+                    written => written?,
+                }
             }
         }
-        Ok(tally)
+        closed.map_or(Ok(tally), Err)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fatwood_files::{csv_row, printable};
 use fatwood_motion::write_mot;
@@ -10,6 +10,9 @@ use fatwood_motion::write_mot;
 use super::{Answer, BETWEEN_LABELS, Segment};
 use crate::answer_options::AnswerOptions;
 use crate::{Bounds, Classifier, Detection, Problem};
+
+pub(super) const SEVERAL_CLIPS: &str =
+    "MOT's format holds one video or one folder of frames, and the inputs are several";
 
 /// The forms in which [`Answers`](crate::Answers) are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,11 +62,13 @@ pub(super) struct Writer<W> {
     format: AnswerFormat,
     layout: Layout,
     has_header: bool,
+    /// The video or the folder of frames whose boxes are being written in MOT's format.
+    clip: Option<PathBuf>,
 }
 
 impl<W: Write> Writer<W> {
     pub(super) fn new(out: W, format: AnswerFormat, layout: Layout) -> Self {
-        Self { out, format, layout, has_header: false }
+        Self { out, format, layout, has_header: false, clip: None }
     }
 
     /// In one write, so that a reader never sees half an answer.
@@ -72,7 +77,7 @@ impl<W: Write> Writer<W> {
             AnswerFormat::Table => table(answer, self.layout.problem),
             AnswerFormat::Json => serde_json::to_string(answer)? + "\n",
             AnswerFormat::Csv => self.csv(answer),
-            AnswerFormat::Mot => return self.out.write_all(&mot(answer)?),
+            AnswerFormat::Mot => return self.write_mot(answer),
         };
         self.out.write_all(text.as_bytes())
     }
@@ -88,14 +93,21 @@ impl<W: Write> Writer<W> {
         text.extend((0..rows).map(row));
         text
     }
-}
 
-fn mot(answer: &Answer) -> io::Result<Vec<u8>> {
-    let mut lines = Vec::new();
-    for found in answer.boxes.iter().flatten() {
-        write_mot(&mut lines, answer.frame.unwrap_or(0), found.id.unwrap_or(0), &found.for_tracker())?;
+    /// Inputs that standard input names are not known beforehand, so a second clip is only refused here.
+    fn write_mot(&mut self, answer: &Answer) -> io::Result<()> {
+        let Some(boxes) = &answer.boxes else { return Ok(()) };
+        let is_video = answer.time.is_some();
+        let clip = answer.input.parent().filter(|_| !is_video).unwrap_or(&answer.input);
+        if self.clip.get_or_insert_with(|| clip.into()) != clip {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, SEVERAL_CLIPS));
+        }
+        let mut lines = Vec::new();
+        for found in boxes {
+            write_mot(&mut lines, answer.frame.unwrap_or(0), found.id.unwrap_or(0), &found.for_tracker())?;
+        }
+        self.out.write_all(&lines)
     }
-    Ok(lines)
 }
 
 impl Layout {

@@ -107,20 +107,30 @@ impl Vit {
 
     /// With no classes, there is no head.
     pub(crate) fn layers(&self, classes: usize) -> Sequential {
-        let (keys, norm) = (self.keys, LayerNorm::new().epsilon(self.epsilon));
-        let tokens = Tokens::new().keys(keys.tokens[0], keys.tokens[1]);
+        let keys = self.keys;
+        let norm = LayerNorm::new().epsilon(self.epsilon);
+        let [class_token, positions] = keys.tokens;
+        let mut tokens = Tokens::new().keys(class_token, positions);
+        if let Some(grid) = self.grid {
+            tokens = tokens.grid(grid);
+        }
+
         let mut body = Sequential::new()
             .named(keys.patches, Conv2d::new(self.width, self.patch).stride(self.patch))
-            .named("", self.grid.into_iter().fold(tokens, Tokens::grid));
+            .named("", tokens);
         body = self.with_dropout(body);
 
         // No token sees another after the last attention, so those that the head ignores are dropped there.
         let pools_early = self.pool == TokenPool::Class && self.depth > 0;
         for index in 0..self.depth {
-            let attention = Attention::new(self.heads).bias(self.qkv_bias);
+            let mut attention = Attention::new(self.heads).bias(self.qkv_bias);
+            if let Some(projections) = keys.projections {
+                attention = attention.projections(projections);
+            }
+
             let attention = Sequential::new()
                 .named(keys.attention_norm, norm)
-                .named(keys.attention, keys.projections.into_iter().fold(attention, Attention::projections))
+                .named(keys.attention, attention)
                 .named(keys.attention_output, Linear::new(self.width));
             let mlp = Sequential::new()
                 .named(keys.mlp_norm, norm)

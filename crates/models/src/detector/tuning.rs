@@ -11,6 +11,7 @@ use super::{BoxLoss, Decoding, Detector};
 use crate::architectures::{Detr, Fcos};
 use crate::engine::Engine;
 use crate::pretrained::Design;
+use crate::saving::remove_tuned;
 use crate::{Classifier, Error, ErrorKind};
 
 /// The size of a new pyramid and head. It is a quarter of torchvision's, and a few percent of a ResNet-18's work.
@@ -151,6 +152,7 @@ impl Detector {
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
         let folder = folder.as_ref();
         self.design()?.save(folder, &self.framing, &self.labels)?;
+        remove_tuned(folder)?;
         Ok(self.network()?.save(folder.join(MODEL))?)
     }
 }

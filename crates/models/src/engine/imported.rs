@@ -73,7 +73,8 @@ impl Imported {
 
     fn rows(&self, inputs: ArrayView4<'_, f32>) -> Result<Array2<f32>, Error> {
         let inputs = if self.channels_last { inputs.permuted_axes([0, 2, 3, 1]) } else { inputs };
-        let (output, count) = (self.graph.predict(inputs)?, inputs.len_of(Axis(0)));
+        let output = self.graph.predict(inputs)?;
+        let count = inputs.len_of(Axis(0));
         match *output.shape() {
             // Networks that end in a convolution give N,C,1,1.
             [rows, ref rest @ ..]

@@ -66,7 +66,10 @@ fn head(pipe: &mut impl Read) -> io::Result<Vec<u8>> {
 fn is_text(head: &[u8]) -> bool {
     let is_netpbm =
         matches!(head, [b'P', b'1'..=b'7', b'\n' | b'\r', ..] | [b'P', b'1'..=b'7', b' ', b'0'..=b'9', ..]);
-    let has_controls = head.iter().take(32).any(|byte| matches!(byte, 0..=8 | 14..=26));
+    let head = &head[..head.len().min(32)];
+    // NUL may part names, but two in a row do not, and a bitmap's header has those.
+    let is_list_of_bm = head.starts_with(b"BM") && !head.windows(2).any(|pair| pair == [0, 0]);
+    let has_controls = !is_list_of_bm && head.iter().any(|byte| matches!(byte, 0..=8 | 14..=26));
     !is_netpbm && !has_controls && !head.starts_with(b"\xff\xd8")
 }
 

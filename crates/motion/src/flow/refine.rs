@@ -271,11 +271,13 @@ impl Band<'_> {
 fn sample<S: Simd>(simd: S, plane: &Plane, [x, y]: [usize; 2], shift: [Lanes<S>; 2]) -> (Lanes<S>, Lanes<S>) {
     let x = x as i32 as f32;
     let y = y as i32 as f32;
-    let [dx, dy] = [shift[0].to_array(), shift[1].to_array()];
+    let dx = shift[0].to_array();
+    let dy = shift[1].to_array();
     let whole = [dx[0].floor(), dy[0].floor()];
     let across = shift[0] - whole[0];
     let down = shift[1] - whole[1];
-    let [left, top] = [x + whole[0], y + whole[1]];
+    let left = x + whole[0];
+    let top = y + whole[1];
     // Mostly all eight have the same whole shift.
     if (across - 0.5).abs().max((down - 0.5).abs()).largest() <= 0.52
         && plane.holds(left, top)
@@ -289,9 +291,11 @@ fn sample<S: Simd>(simd: S, plane: &Plane, [x, y]: [usize; 2], shift: [Lanes<S>;
     let mut values = [0.0; LANES];
     let mut in_view = [0.0; LANES];
     for lane in 0..LANES {
-        let [x, y] = [x + lane as f32 + dx[lane], y + dy[lane]];
+        let x = x + lane as f32 + dx[lane];
+        let y = y + dy[lane];
         let (at, [across, down]) = plane.locate(x, y);
-        let [above, below] = [&plane.values[at..at + 2], &plane.values[at + plane.stride..][..2]];
+        let above = &plane.values[at..at + 2];
+        let below = &plane.values[at + plane.stride..][..2];
         let above = above[0] + (above[1] - above[0]) * across;
         let below = below[0] + (below[1] - below[0]) * across;
         values[lane] = above + (below - above) * down;

@@ -12,7 +12,8 @@ pub(crate) fn texture(seed: u32, [x, y]: [f32; 2], channel: usize) -> f32 {
         (key.into_iter().fold(7, mix) >> 24) as f32
     };
     let octave = |cell: f32| {
-        let [column, row] = [(x / cell).floor(), (y / cell).floor()];
+        let column = (x / cell).floor();
+        let row = (y / cell).floor();
         let [across, down] =
             [x / cell - column, y / cell - row].map(|share| share * share * (3.0 - 2.0 * share));
         let line = |row: f32| node(column, row) * (1.0 - across) + node(column + 1.0, row) * across;

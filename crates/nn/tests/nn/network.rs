@@ -30,8 +30,8 @@ fn first_weights_have_pytorchs_distributions() {
     ];
     for (key, (deviation, bound)) in cases {
         let values = network.memory().get(key).unwrap().mapv(|value| value / deviation);
-        let (slack, largest) =
-            (4.0 / (values.len() as f32).sqrt(), values.fold(0.0_f32, |a, b| a.max(b.abs())));
+        let slack = 4.0 / (values.len() as f32).sqrt();
+        let largest = values.fold(0.0_f32, |a, b| a.max(b.abs()));
         assert!(values.mean().unwrap().abs() < slack && (values.std(0.0) - 1.0).abs() < slack, "{key}");
         assert!(largest <= bound * 1.0001 && largest > 0.6 * bound, "{key} reaches {largest} deviations");
     }
@@ -49,7 +49,8 @@ fn gradients_through_forks_and_dropout_match_finite_differences() {
         .push(Residual::new(Sequential::new()).shortcut(conv()))
         .push(Dropout::new(0.5));
     let mut network = Network::new(layers, &[3, 4, 5], 0).unwrap();
-    let (x, mode) = (wavy(&[2, 3, 4, 5]), Mode::Train { seed: 5 });
+    let x = wavy(&[2, 3, 4, 5]);
+    let mode = Mode::Train { seed: 5 };
     let dy = x.mapv(f32::cos);
     for _ in 0..2 {
         network.forward(x.view(), mode).unwrap();
@@ -60,8 +61,11 @@ fn gradients_through_forks_and_dropout_match_finite_differences() {
             network.memory_mut().weights_mut()[index] += step;
             (&network.forward(x.view(), mode).unwrap() * &dy).sum()
         };
-        let (above, below, _) = (loss(0.5), loss(-1.0), loss(0.5));
-        let (got, want) = (network.memory().gradient()[index] / 2.0, above - below);
+        let above = loss(0.5);
+        let below = loss(-1.0);
+        let _ = loss(0.5);
+        let got = network.memory().gradient()[index] / 2.0;
+        let want = above - below;
         assert!(
             (got - want).abs() < 1e-3 * want.abs().max(1.0),
             "weight {index}: {got}, by differences {want}"
@@ -72,7 +76,8 @@ fn gradients_through_forks_and_dropout_match_finite_differences() {
 #[test]
 fn dropout_follows_the_seed_and_rests_in_evaluation() {
     let twice = Sequential::new().push(Dropout::new(0.5)).push(Dropout::new(0.5));
-    let (mut network, x) = (Network::new(twice, &[4000], 0).unwrap(), ArrayD::ones(vec![1, 4000]));
+    let mut network = Network::new(twice, &[4000], 0).unwrap();
+    let x = ArrayD::ones(vec![1, 4000]);
     let [a, again, b] =
         [1, 1, 2].map(|seed| network.forward(x.view(), Mode::Train { seed }).unwrap().to_owned());
     assert!(a == again && a != b);
@@ -82,7 +87,8 @@ fn dropout_follows_the_seed_and_rests_in_evaluation() {
 
 #[test]
 fn a_sample_gives_the_same_output_in_any_batch_and_layout() {
-    let (mut network, x) = (Network::new(small(), &[1, 6, 6], 0).unwrap(), wavy(&[9, 1, 6, 6]));
+    let mut network = Network::new(small(), &[1, 6, 6], 0).unwrap();
+    let x = wavy(&[9, 1, 6, 6]);
     let all = network.predict(x.view()).unwrap().to_owned();
     assert_eq!(network.predict(x.select(Axis(0), &[7]).view()).unwrap(), all.select(Axis(0), &[7]));
     assert_eq!(network.predict(x.index_axis(Axis(1), 0)).unwrap(), all);
@@ -129,7 +135,8 @@ fn a_stride_beyond_the_image_takes_one_window() {
 
 #[test]
 fn wrong_inputs_are_errors() {
-    let (mut network, train) = (Network::new(small(), &[2, 3, 3], 0).unwrap(), Mode::Train { seed: 0 });
+    let mut network = Network::new(small(), &[2, 3, 3], 0).unwrap();
+    let train = Mode::Train { seed: 0 };
     assert_fails(
         network.predict(wavy(&[1, 3, 3, 3]).view()),
         "0.weight is [4, 2, 3, 3], and would have to be [4, 3, 3, 3]",
@@ -149,11 +156,13 @@ fn wrong_inputs_are_errors() {
 
 #[test]
 fn loading_names_what_does_not_fit_and_accepts_prefixes() {
-    let (folder, x) = (tempfile::tempdir().unwrap(), wavy(&[3, 2, 4, 4]));
+    let folder = tempfile::tempdir().unwrap();
+    let x = wavy(&[3, 2, 4, 4]);
     let [mut source, fresh] = [1, 2].map(|seed| Network::new(small(), &[2, 4, 4], seed).unwrap());
     source.forward(x.view(), Mode::Train { seed: 0 }).unwrap();
     source.save(folder.path().join("source")).unwrap();
-    let (saved, other) = (Weights::open(folder.path().join("source")).unwrap(), [0.0_f32; 3]);
+    let saved = Weights::open(folder.path().join("source")).unwrap();
+    let other = [0.0_f32; 3];
     let rewrite = |prefixes: &[&str], without: &str, with: &[&str]| {
         let kept = || saved.iter().filter(|(key, _)| *key != without);
         let renamed = prefixes
@@ -190,7 +199,8 @@ fn loading_names_what_does_not_fit_and_accepts_prefixes() {
 
 #[test]
 fn a_frozen_network_trains_as_it_predicts_and_sees_edits() {
-    let (mut network, x) = (Network::new(small(), &[2, 3, 3], 0).unwrap(), wavy(&[1, 2, 3, 3]));
+    let mut network = Network::new(small(), &[2, 3, 3], 0).unwrap();
+    let x = wavy(&[1, 2, 3, 3]);
     network.freeze(|_| true);
     for key in ["0.weight", "0.weight", "1.bias"] {
         network.memory_mut().get_mut(key).unwrap().mapv_inplace(|value| 0.5 - value);
@@ -203,7 +213,8 @@ fn a_frozen_network_trains_as_it_predicts_and_sees_edits() {
 
 #[test]
 fn parts_of_a_network_compute_the_whole_and_go_back_into_it() {
-    let (mut network, x) = (Network::new(small(), &[2, 4, 5], 0).unwrap(), wavy(&[3, 2, 4, 5]));
+    let mut network = Network::new(small(), &[2, 4, 5], 0).unwrap();
+    let x = wavy(&[3, 2, 4, 5]);
     network.forward(x.view(), Mode::Train { seed: 0 }).unwrap();
     network.freeze(|_| true);
     let mut wider = network.with_new_head(7, 1).unwrap();

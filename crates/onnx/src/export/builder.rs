@@ -150,7 +150,8 @@ fn signed(values: &[usize]) -> Vec<i64> {
 }
 
 pub(crate) fn tensor(name: String, shape: &[usize], kind: DataType, bytes: Vec<u8>) -> TensorProto {
-    let (name, raw_data) = (Some(name), Some(RefCell::new(bytes)));
+    let name = Some(name);
+    let raw_data = Some(RefCell::new(bytes));
     TensorProto { name, dims: signed(shape), data_type: Some(kind), raw_data, ..Default::default() }
 }
 

@@ -95,7 +95,8 @@ impl Quantizer {
         check: ArrayViewD<'_, f32>,
         out: impl AsRef<Path>,
     ) -> Result<Quantization, Error> {
-        let (model, out) = (model.as_ref(), out.as_ref());
+        let model = model.as_ref();
+        let out = out.as_ref();
         if !(0.0..=1.0).contains(&self.agreement) {
             return Err(Error::new(
                 ErrorKind::Input,

@@ -23,7 +23,8 @@ fn assert_exports(layers: Sequential, sample: &[usize]) {
     let graph = Graph::open(file.path()).unwrap();
     assert_eq!((graph.metadata("key"), graph.gives_probabilities()), (Some("välue"), false));
     for input in [batch(1, sample), batch(3, sample)] {
-        let (got, wanted) = (graph.predict(input.view()).unwrap(), network.predict(input.view()).unwrap());
+        let got = graph.predict(input.view()).unwrap();
+        let wanted = network.predict(input.view()).unwrap();
         assert!(got.shape() == wanted.shape() && graph.outputs()[0].fits(wanted.shape()));
         let scale = wanted.fold(0.0, |scale, value| value.abs().max(scale));
         let error = (&got - &wanted).fold(0.0, |worst, error| error.abs().max(worst));
@@ -81,7 +82,8 @@ fn transformers_in_both_libraries_forms() {
 
 #[test]
 fn a_file_that_cannot_be_written_is_named() {
-    let (folder, network) = (tempfile::tempdir().unwrap(), Network::new(Linear::new(1), &[1], 0).unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let network = Network::new(Linear::new(1), &[1], 0).unwrap();
     Export::new(&network).save(folder.path().join("new/a.onnx")).unwrap();
     let error = Export::new(&network).save(folder.path().join("new/a.onnx/b.onnx")).unwrap_err();
     assert!(error.kind() == ErrorKind::Io && error.to_string().contains("b.onnx"), "{error}");

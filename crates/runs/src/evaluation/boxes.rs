@@ -107,15 +107,15 @@ impl Judge {
         let classes: BTreeSet<_> =
             found.iter().map(|found| found.index).chain(objects.iter().map(class_of)).collect();
         for class in classes {
-            let comparison = Comparison::new(
-                found.iter().filter(|found| found.index == class).take(MOST).collect(),
-                objects.iter().filter(|object| class_of(object) == class).collect(),
-            );
-            self.rankings[class]
-                .iter_mut()
-                .zip(&SIZES)
-                .for_each(|(ranking, size)| ranking.add(&comparison, size));
+            let found: Vec<_> = found.iter().filter(|found| found.index == class).collect();
+            let truths: Vec<_> = objects.iter().filter(|object| class_of(object) == class).collect();
+            let mut comparison = Comparison::new(found, truths);
             self.give_verdicts(sample, class, &comparison);
+            // Only the mAP has COCO's cap. A box past it is still given, and is no miss.
+            comparison.keep_likeliest(MOST);
+            for (ranking, size) in self.rankings[class].iter_mut().zip(&SIZES) {
+                ranking.add(&comparison, size);
+            }
         }
     }
 

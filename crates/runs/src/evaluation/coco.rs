@@ -44,6 +44,12 @@ impl<'a> Comparison<'a> {
         Self { overlaps: found.iter().map(overlaps).collect(), found, truths }
     }
 
+    /// Forgets all that were found but so many.
+    pub(super) fn keep_likeliest(&mut self, count: usize) {
+        self.found.truncate(count);
+        self.overlaps.truncate(count);
+    }
+
     /// How many of the true boxes count among objects of this `size`.
     pub(super) fn counted(&self, size: &RangeInclusive<f32>) -> usize {
         self.truths.iter().filter(|truth| counts(truth, size)).count()

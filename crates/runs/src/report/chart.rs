@@ -45,7 +45,8 @@ impl Scale {
     }
 
     fn at(&self, value: f64) -> String {
-        let ([low, high], [from, to]) = (self.range, self.pixels);
+        let [low, high] = self.range;
+        let [from, to] = self.pixels;
         format!("{:.1}", from + (value - low) / (high - low) * (to - from))
     }
 
@@ -89,11 +90,12 @@ impl Chart<'_> {
         let values = |axis: usize| {
             lines.iter().flat_map(move |(_, points)| points.iter().map(move |point| point[axis]))
         };
-        let ([left, right, top, bottom], high) = (EDGES, values(1).fold(0.0, f64::max));
+        let [left, right, top, bottom] = EDGES;
+        let high = values(1).fold(0.0, f64::max);
         let low = if self.unit == "%" { values(1).fold(high, f64::min) } else { 0.0 };
         let end = values(0).fold(1.0, f64::max).ceil();
-        let (mut x, y) =
-            (Scale::new(0.0, end, 1.0, [left, right]), Scale::new(low, high, 0.0, [bottom, top]));
+        let mut x = Scale::new(0.0, end, 1.0, [left, right]);
+        let y = Scale::new(low, high, 0.0, [bottom, top]);
         x.range[1] = end;
         let ticks = x.ticks().take((end / x.step) as usize + 1);
         html! {

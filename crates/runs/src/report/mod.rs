@@ -108,7 +108,8 @@ impl Report<'_> {
     }
 
     fn headline(&self) -> Markup {
-        let (history, kept) = (self.history, self.history.kept());
+        let history = self.history;
+        let kept = self.history.kept();
         let scores = [
             ("Overall", self.scored.as_ref().filter(|_| kept.is_none()).map(|(score, _)| *score)),
             ("Test", history.test),

@@ -124,7 +124,8 @@ impl Scoring {
             );
         }
         self.calibrate.iter().try_for_each(|out| calibration::check_copy(out, &[&self.model, &self.data]))?;
-        let (record, ranks) = (read_record(&self.model)?, &Ranks::default());
+        let record = read_record(&self.model)?;
+        let ranks = &Ranks::default();
         let watcher = &mut Watcher { on_event: &mut on_event, ranks };
         let cpu = self.threads.map_or_else(Cpu::new, Cpu::with_threads);
         let threads = cpu.threads();

@@ -15,10 +15,13 @@ pub(crate) fn select(
     boxes: Option<bool>,
 ) -> Result<(Collection, &'static str), Error> {
     let frames = scoring.frames.or(record.map(|record| record.settings.frames));
-    let loader = loader_with(&scoring.loader, scoring.label_column.as_deref(), scoring.skip_bad)
+    let mut loader = loader_with(&scoring.loader, scoring.label_column.as_deref(), scoring.skip_bad)
         .multi_label(multi_label)
         .frames_per_clip(frames.unwrap_or(Training::default().frames));
-    let loader = boxes.into_iter().fold(loader, Loader::boxes);
+    if let Some(boxes) = boxes {
+        loader = loader.boxes(boxes);
+    }
+
     // Other data need not have the run's columns, or any. That of groups only must not be taken for the labels.
     let run = record.map(|record| record.settings.clone()).unwrap_or_default();
     let label_column = run.label_column.clone().filter(|_| scoring.label_column.is_none());

@@ -76,8 +76,11 @@ impl LearningTask for OneLabel {
         let mean = counts.iter().sum::<usize>() as f32 / counts.len() as f32;
         let weights =
             class_weights(settings, &counts, |count| if count == 0 { 0.0 } else { mean / count as f32 })?;
-        let loss = CrossEntropy::new().label_smoothing(settings.label_smoothing.unwrap_or(0.0));
-        Ok(trainer.loss(weights.into_iter().fold(loss, CrossEntropy::class_weights)).metric(Accuracy))
+        let mut loss = CrossEntropy::new().label_smoothing(settings.label_smoothing.unwrap_or(0.0));
+        if let Some(weights) = weights {
+            loss = loss.class_weights(weights);
+        }
+        Ok(trainer.loss(loss).metric(Accuracy))
     }
 
     fn tally(&self, samples: &Collection) -> Box<dyn Tally> {

@@ -57,8 +57,8 @@ impl CrossEntropy {
         mut gradient: Option<ArrayViewMut2<f32>>,
     ) -> Result<f64, Error> {
         self.check(logits.ncols())?;
-        let (spread, scale) =
-            (self.smoothing / logits.ncols() as f64, if weight > 0.0 { weight.recip() } else { 0.0 });
+        let spread = self.smoothing / logits.ncols() as f64;
+        let scale = if weight > 0.0 { weight.recip() } else { 0.0 };
         let spread_mass = (0..logits.ncols()).map(|class| spread * self.class_weight(class)).sum::<f64>();
         let mut total = 0.0;
         for (sample, logits) in logits.outer_iter().enumerate() {

@@ -153,7 +153,8 @@ impl Elementwise for BinaryCrossEntropy {
     fn at(&self, logit: f64, target: f64) -> (f64, f64) {
         // The odds of the less likely answer, which cannot overflow. Below e⁻⁶⁰ they would lead to denormal gradients.
         let odds = if logit.abs() > 60.0 { 0.0 } else { (-logit.abs()).exp() };
-        let (yes, no) = (self.positive_weight * target, 1.0 - target);
+        let yes = self.positive_weight * target;
+        let no = 1.0 - target;
         let slope = if logit > 0.0 { no - yes * odds } else { no * odds - yes };
         ((yes + no) * odds.ln_1p() + yes * (-logit).max(0.0) + no * logit.max(0.0), slope / (1.0 + odds))
     }
@@ -175,7 +176,8 @@ macro_rules! losses {
                 targets: &Targets<'_>,
                 gradient: ArrayViewMutD<'_, f32>,
             ) -> Result<f64, Error> {
-                let (values, scale) = (self.values(&outputs, targets)?, (outputs.len() as f64).recip());
+                let values = self.values(&outputs, targets)?;
+                let scale = (outputs.len() as f64).recip();
                 same_shape("gradient", gradient.shape(), &outputs)?;
                 let sum = Zip::from(gradient).and(&outputs).and(values).fold(0.0, |sum, to, &x, &y| {
                     let (loss, slope) = self.at(x.into(), y.into());

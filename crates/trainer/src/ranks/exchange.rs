@@ -37,7 +37,8 @@ impl Exchange {
         weight: Option<f64>,
     ) -> Result<Tally, Error> {
         let learn = |learner: &mut Learner<M>, done: &mut dyn FnMut(&Memory, usize)| {
-            let (batch, mut tally) = (batch?, Tally::default());
+            let batch = batch?;
+            let mut tally = Tally::default();
             if let samples @ 1.. = batch.inputs.shape()[0] {
                 let score = match ritual {
                     // A ritual may change the gradient after the backward pass, so nothing can leave early.
@@ -52,8 +53,10 @@ impl Exchange {
             return ranks.join(learn(learner, &mut |_, _| ()), &mut 0.0);
         };
 
-        let (len, cpu) = (self.cut(learner.model.memory()), learner.cpu());
-        let (mut own, mut sums) = (self.own.first(len), self.sums.first(len));
+        let len = self.cut(learner.model.memory());
+        let cpu = learner.cpu();
+        let mut own = self.own.first(len);
+        let mut sums = self.sums.first(len);
         let mut waiting = self.buckets.iter().rev().peekable();
         let tally = link.sum_during(|start_sum| {
             let mut send = |memory: &Memory, done: usize| {

@@ -44,7 +44,8 @@ impl Link {
         let (universe, threading) = mpi::initialize_with_threading(Threading::Serialized)
             .ok_or("MPI was started before, and a process can start it only once")?;
         let world = universe.world();
-        let (rank, count) = (world.rank() as usize, world.size() as usize);
+        let rank = world.rank() as usize;
+        let count = world.size() as usize;
         if !launch.allows(count) {
             return Err(format!(
                 "this program was started as {launch}, but MPI connects {count}; use the `mpirun` of the MPI that it \
@@ -61,7 +62,8 @@ impl Link {
         let on_host = gather(&host, cores.as_bytes());
         let neighbours = on_host.iter().filter(|theirs| *theirs == cores.as_bytes()).count();
         let link = Self { rank, count, local_rank, neighbours, open: Arc::new(Mutex::new(true)) };
-        let (farewell, universe) = (ManuallyDrop::new(world.duplicate()), ManuallyDrop::new(universe));
+        let farewell = ManuallyDrop::new(world.duplicate());
+        let universe = ManuallyDrop::new(universe);
         Ok((link.clone(), Session { link, universe, farewell }))
     }
 
@@ -113,7 +115,8 @@ impl Link {
     pub(super) fn sum_during<'a, T>(&self, work: impl FnOnce(&mut dyn FnMut(Option<Summand<'a>>)) -> T) -> T {
         mpi::request::scope(|scope| {
             // Any two neighbouring buckets hold more than one of the parts.
-            let (mut requests, mut started) = ([const { None }; 2 * PARTS + 1], 0);
+            let mut requests = [const { None }; 2 * PARTS + 1];
+            let mut started = 0;
             let result = work(&mut |summand| {
                 self.call(|world| match summand {
                     Some((own, sums)) => {
@@ -137,7 +140,8 @@ impl Session {
     pub(super) fn close(self, fault: Option<&str>) -> bool {
         let Self { link, universe, farewell } = self;
         *link.open.lock().unwrap_or_else(PoisonError::into_inner) = false;
-        let (mut barrier, began) = (farewell.immediate_barrier(), Instant::now());
+        let mut barrier = farewell.immediate_barrier();
+        let began = Instant::now();
         while let Err(unfinished) = barrier.test() {
             if fault.is_some() && began.elapsed() > PATIENCE {
                 let host = mpi::environment::processor_name().unwrap_or_default();
@@ -161,7 +165,8 @@ fn gather(ranks: &SimpleCommunicator, bytes: &[u8]) -> Vec<Vec<u8>> {
     let mut lens = vec![0; ranks.size() as usize];
     ranks.all_gather_into(&bytes.len(), &mut lens[..]);
     let longest = lens.iter().fold(1, |longest, &len| len.max(longest));
-    let (mut own, mut all) = (bytes.to_vec(), vec![0; longest * lens.len()]);
+    let mut own = bytes.to_vec();
+    let mut all = vec![0; longest * lens.len()];
     own.resize(longest, 0);
     ranks.all_gather_into(&own[..], &mut all[..]);
     all.chunks(longest).zip(lens).map(|(bytes, len)| bytes[..len].to_vec()).collect()

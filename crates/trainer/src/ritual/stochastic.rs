@@ -75,7 +75,8 @@ impl StochasticWeights {
 impl<M: Model> Ritual<M> for StochasticWeights {
     fn learn(&mut self, learner: &mut Learner<M>, batch: &Batch<'_>) -> Result<Score, Error> {
         self.check(learner.model().memory())?;
-        let (low, width) = (self.gamma as f32, (self.gamma.recip() - self.gamma) as f32);
+        let low = self.gamma as f32;
+        let width = (self.gamma.recip() - self.gamma) as f32;
         let rng = &mut ChaCha8Rng::seed_from_u64(learner.next_seed());
         let memory = learner.model_mut().memory_mut();
         memory.weights().clone_into(&mut self.clean);

@@ -51,7 +51,9 @@ impl Schedule for WarmRestarts {
 
     fn pace(&self, progress: Progress) -> Pace {
         // Whole epochs are counted in integers, so that rounding cannot move a restart.
-        let (mut cycle, mut epoch, mut length) = (0, progress.epoch, self.epochs.max(1));
+        let mut cycle = 0;
+        let mut epoch = progress.epoch;
+        let mut length = self.epochs.max(1);
         while self.growth > 1 && epoch >= length {
             (cycle, epoch, length) = (cycle + 1, epoch - length, length.saturating_mul(self.growth));
         }
@@ -133,9 +135,11 @@ impl Schedule for OneCycle {
 
     fn pace(&self, progress: Progress) -> Pace {
         let Progress { epoch, batch, batches, .. } = progress;
-        let (step, steps) =
-            (epoch as f64 * batches as f64 + batch as f64, self.epochs as f64 * batches as f64);
-        let (top, end, first) = (self.rise * steps - 1.0, steps - 1.0, self.peak / 25.0);
+        let step = epoch as f64 * batches as f64 + batch as f64;
+        let steps = self.epochs as f64 * batches as f64;
+        let top = self.rise * steps - 1.0;
+        let end = steps - 1.0;
+        let first = self.peak / 25.0;
         let (rates, momenta, fraction) = match step <= top {
             true => ((first, self.peak), (0.95, 0.85), step / top),
             false => ((self.peak, first / 1e4), (0.85, 0.95), (step - top) / (end - top)),

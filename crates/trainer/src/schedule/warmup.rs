@@ -40,7 +40,8 @@ impl<S: Schedule> Schedule for Warmup<S> {
         let batches = progress.batches.max(1);
         let done = progress.epoch.saturating_mul(batches).saturating_add(progress.batch);
         let length = (self.epochs * batches as f64).round() as usize;
-        let (since, step) = (done.saturating_sub(length), progress.step.saturating_sub(length as u64));
+        let since = done.saturating_sub(length);
+        let step = progress.step.saturating_sub(length as u64);
         let delayed = Progress { epoch: since / batches, batch: since % batches, step, ..progress };
         let pace = self.schedule.pace(if self.delays { delayed } else { progress });
         let share =

@@ -214,7 +214,8 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
     /// Binds another model, zeroes the counters and returns the earlier model. The optimizer keeps its state only
     /// if both have parameters of the same shapes.
     pub fn prepare(&mut self, model: M) -> M {
-        let (old, new) = (self.learner.model.memory().params(), model.memory().params());
+        let old = self.learner.model.memory().params();
+        let new = model.memory().params();
         if !old.map(|(_, param)| param.shape()).eq(new.map(|(_, param)| param.shape())) {
             self.learner.stepper.reset();
         }

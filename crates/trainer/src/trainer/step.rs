@@ -17,8 +17,10 @@ pub(crate) struct Pending {
 impl<M: Model, R: Ritual<M>> Trainer<M, R> {
     pub(crate) fn step(&mut self, data: &mut impl Feed) -> Result<Step, Error> {
         let Self { learner, ritual, stage, relay, exchange, .. } = self;
-        let (progress, rate, cpu, ranks) =
-            (learner.progress, learner.pace().rate, learner.cpu(), stage.ranks.clone());
+        let progress = learner.progress;
+        let rate = learner.pace().rate;
+        let cpu = learner.cpu();
+        let ranks = stage.ranks.clone();
         let obstacle = match (self.plain, self.clear_gradient, ranks.count()) {
             (false, ..) => Some("a ritual"),
             (_, false, _) => Some("a gradient that is kept"),
@@ -46,7 +48,8 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         // An error from here on may leave half a batch in the gradient, so the group then starts afresh.
         let left =
             (learner.accumulate - progress.batch % learner.accumulate).min(progress.batches - progress.batch);
-        let (earlier, updated) = (self.pending.take(), left == 1);
+        let earlier = self.pending.take();
+        let updated = left == 1;
         let total = earlier.map_or(0.0, |earlier| earlier.weight) + weight;
         let guess =
             if updated { total } else { earlier.map_or(weight * left as f64, |earlier| earlier.unit) };
@@ -89,7 +92,8 @@ impl<M: Model, R: Ritual<M>> Trainer<M, R> {
         self.sums.add(samples, score, penalty);
         learner.progress = Progress { batch: progress.batch + 1, step: progress.step + 1, ..progress };
         learner.updates += u64::from(updated);
-        let (loss, metric) = (score.loss, score.metric);
+        let loss = score.loss;
+        let metric = score.metric;
         Ok(Step { progress, samples, rate, loss, metric, penalty, updated, gradient_norm })
     }
 }

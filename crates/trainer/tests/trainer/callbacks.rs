@@ -23,7 +23,9 @@ fn early_stopping_counts_epochs_since_the_best() {
 #[test]
 fn fit_stops_when_validation_worsens_and_restores_the_best() {
     let (x, y) = arrays();
-    let (mut trainer, wrong, mut seen) = (dense_trainer(), Samples::new(x, (y + 1) % 3).unwrap(), Vec::new());
+    let mut trainer = dense_trainer();
+    let wrong = Samples::new(x, (y + 1) % 3).unwrap();
+    let mut seen = Vec::new();
     let mut callbacks = (EarlyStopping::lowest_loss(2).restore_best(true), |epoch: &Epoch| seen.push(*epoch));
     let history = trainer.fit(50, &dense_samples(), Some(&wrong), &mut callbacks).unwrap();
     let best = callbacks.0.best_epoch().unwrap();
@@ -42,7 +44,8 @@ fn a_callback_can_pause_a_run_or_fail_it() {
         }
     }
 
-    let (mut trainer, mut pause) = (dense_trainer(), AtSixth(|| Ok(ControlFlow::Break(()))));
+    let mut trainer = dense_trainer();
+    let mut pause = AtSixth(|| Ok(ControlFlow::Break(())));
     assert_eq!(trainer.fit(3, &dense_samples(), None, &mut pause).unwrap().len(), 1);
     assert_eq!(trainer.progress(), Progress::new(1, 2, 4));
     assert_eq!(trained(trainer), trained(dense_trainer()));

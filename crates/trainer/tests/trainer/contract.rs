@@ -43,7 +43,8 @@ fn the_order_depends_on_the_seed_and_the_epoch_alone() {
 
 #[test]
 fn pixels_are_scaled_and_any_layout_is_read() {
-    let (pixels, mut trainer) = (array![[0_u8, 51, 102], [153, 204, 255]], trainer(0.0));
+    let pixels = array![[0_u8, 51, 102], [153, 204, 255]];
+    let mut trainer = trainer(0.0);
     let turned = pixels.slice(s![.., ..;-1]).reversed_axes();
     trainer.train(&Samples::new(Inputs::pixels(turned), Array2::<f32>::zeros((3, 2))).unwrap()).unwrap();
     assert_eq!(trainer.model_mut().seen(), [0.4, 1.0, 0.2, 0.8, 0.0, 0.6]);
@@ -51,8 +52,8 @@ fn pixels_are_scaled_and_any_layout_is_read() {
 
 #[test]
 fn a_schedule_sees_the_fraction_of_the_epoch() {
-    let (mut trainer, data) =
-        (trainer(0.0).schedule(|progress: Progress| progress.epochs()), samples(&[0.0; 7]));
+    let mut trainer = trainer(0.0).schedule(|progress: Progress| progress.epochs());
+    let data = samples(&[0.0; 7]);
     let rates: Vec<_> = (0..2).flat_map(|_| steps(&mut trainer, &data).1).map(|step| step.rate).collect();
     assert_eq!(rates, [0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 1.75]);
     assert_eq!(trainer.progress(), Progress::new(2, 0, 4));
@@ -70,10 +71,12 @@ fn one_cycle_is_finite_on_the_shortest_runs_and_past_its_end() {
 
 #[test]
 fn testing_changes_nothing() {
-    let (mut trainer, data) = (trainer(0.125).shuffle(true), samples(&[1.0, 1.0, 2.0]));
+    let mut trainer = trainer(0.125).shuffle(true);
+    let data = samples(&[1.0, 1.0, 2.0]);
     trainer.train(&data).unwrap();
     let state = |t: &Trainer<Scale>| (t.model().w(), t.model().memory.gradient()[0], t.progress());
-    let (before, w) = (state(&trainer), f64::from(trainer.model().w()));
+    let before = state(&trainer);
+    let w = f64::from(trainer.model().w());
     trainer.model_mut().passes.clear();
     assert!((trainer.test(&data).unwrap().loss - 2.0 * w * w).abs() < 1e-7);
     assert_eq!(state(&trainer), before);
@@ -143,7 +146,8 @@ fn a_ritual_replaces_learn_and_update() {
 #[test]
 fn batches_from_an_iterator_come_in_order_and_may_differ_in_size() {
     let pair = |len: usize| (Array1::from_elem(len, len as f32), Array1::<f32>::zeros(len));
-    let (mut trainer, mut endless) = (trainer(0.0).shuffle(true), (1..).map(pair));
+    let mut trainer = trainer(0.0).shuffle(true);
+    let mut endless = (1..).map(pair);
     assert_eq!(trainer.train(Batches::new(&mut endless, 2)).unwrap().loss, 3.0);
     assert_eq!(trainer.test(Batches::new(&mut endless, 1)).unwrap().loss, 9.0);
     assert_eq!(trainer.model_mut().seen(), [1.0, 2.0, 2.0, 3.0, 3.0, 3.0]);
@@ -179,7 +183,8 @@ fn a_callback_can_stop_the_epoch() {
 
 #[test]
 fn prepare_zeroes_the_counters_and_reset_also_the_optimizer() {
-    let (mut trainer, data) = (trainer(0.125).optimizer(Sgd::new().momentum(0.5)), samples(&[1.0]));
+    let mut trainer = trainer(0.125).optimizer(Sgd::new().momentum(0.5));
+    let data = samples(&[1.0]);
     trainer.train(&data).unwrap();
     assert_eq!((trainer.prepare(Scale::new(1.0)).w(), trainer.progress()), (0.75, Progress::default()));
     trainer.train(&data).unwrap();
@@ -193,7 +198,8 @@ fn prepare_zeroes_the_counters_and_reset_also_the_optimizer() {
 
 #[test]
 fn bad_data_and_settings_are_errors() {
-    let (x, data) = (Array2::<f32>::ones((3, 2)), samples(&[1.0]));
+    let x = Array2::<f32>::ones((3, 2));
+    let data = samples(&[1.0]);
     assert_fails(Samples::new(&x, array![0_u32, 1]), ErrorKind::Data, "3 inputs but 2 targets");
     assert_fails(Samples::new(Array2::<f32>::ones((3, 0)), &x), ErrorKind::Data, "no values");
     let classes = Samples::new(&x, array![0_u32, 2, 1]).unwrap();

@@ -25,7 +25,8 @@ fn schedules_match() {
         ("warmup_over", &Warmup::over(Cosine::new(0.2, 8), 1.5).start(0.1)),
     ];
     for (name, schedule) in schedules {
-        let (want, paces) = (&PYTORCH[format!("schedules/{name}")], paces(schedule));
+        let want = &PYTORCH[format!("schedules/{name}")];
+        let paces = paces(schedule);
         assert_close(paces.iter().map(|pace| pace.rate), &floats(&want["rates"]), 2e-8, name);
         assert_close(
             paces.iter().map(|pace| pace.momentum.unwrap_or(0.5)),
@@ -50,8 +51,10 @@ fn losses_and_metrics_match() {
     let case = &PYTORCH["losses"];
     let [outputs, values] =
         ["outputs", "values"].map(|key| ArrayD::from_shape_vec(vec![5, 3], floats(&case[key])).unwrap());
-    let (values, classes) = (Targets::from(values), Targets::from(classes(&case["classes"])));
-    let (smoothed, weights) = (CrossEntropy::new().label_smoothing(0.2), [0.5, 2.0, 1.25]);
+    let values = Targets::from(values);
+    let classes = Targets::from(classes(&case["classes"]));
+    let smoothed = CrossEntropy::new().label_smoothing(0.2);
+    let weights = [0.5, 2.0, 1.25];
     let losses: [(&str, &dyn Loss, &Targets); 10] = [
         ("cross_entropy", &CrossEntropy::new(), &classes),
         ("smoothed", &smoothed, &classes),
@@ -78,14 +81,16 @@ fn losses_and_metrics_match() {
 
 #[test]
 fn equal_outputs_do_not_all_count_as_right() {
-    let (outputs, classes) = (ArrayD::zeros(vec![4, 4]), array![0_u32, 1, 2, 3].into());
+    let outputs = ArrayD::zeros(vec![4, 4]);
+    let classes = array![0_u32, 1, 2, 3].into();
     assert_eq!([1, 2, 9].map(|k| TopK(k).measure(outputs.view(), &classes).unwrap()), [0.25, 0.5, 1.0]);
 }
 
 /// Compares both the fused path and the split one, which any ritual takes, and they must agree to the bit.
 #[track_caller]
 fn check(name: &str, configure: impl Fn(Trainer<Dense>) -> Trainer<Dense>) {
-    let (mut trainer, want) = (configure(dense_trainer()), &PYTORCH[format!("runs/{name}")]);
+    let mut trainer = configure(dense_trainer());
+    let want = &PYTORCH[format!("runs/{name}")];
     trainer.fit(3, &dense_samples(), None, &mut ()).unwrap();
     assert_close(trainer.model().memory.weights().to_vec(), &floats(&want["weights"]), 5e-6, name);
     assert_close([trainer.test(&dense_samples()).unwrap().loss], &floats(&want["loss"]), 5e-6, name);
@@ -173,7 +178,8 @@ fn decay_with_adam_is_adamw() {
 
 #[test]
 fn settings_out_of_range_are_named_and_change_nothing() {
-    let (new, entropy) = (dense_trainer, CrossEntropy::new);
+    let entropy = CrossEntropy::new;
+    let new = dense_trainer;
     for (mut trainer, message) in [
         (new().schedule(Annealing::new(0.1, -1.0)), "half-life"),
         (new().schedule(StepDecay::new(0.1, 0)), "number of epochs"),

@@ -18,10 +18,12 @@ fn interrupt<R: Ritual<Dense>>(mut trainer: Trainer<Dense, R>, batches: u64, pat
 }
 
 fn resumes_after_any_batch<R: Ritual<Dense>>(new: impl Fn() -> Trainer<Dense, R>) {
-    let (folder, mut whole) = (tempfile::tempdir().unwrap(), new());
+    let folder = tempfile::tempdir().unwrap();
+    let mut whole = new();
     let history = whole.fit(3, &dense_samples(), None, &mut ()).unwrap();
     for batches in 1..=12 {
-        let (path, mut resumed) = (folder.path().join(format!("{batches}.safetensors")), new());
+        let path = folder.path().join(format!("{batches}.safetensors"));
+        let mut resumed = new();
         resumed.model_mut().memory.set(&interrupt(new(), batches, &path)).unwrap();
         resumed.restore(&Weights::open(&path).unwrap()).unwrap();
         let rest = resumed.fit(3, &dense_samples(), None, &mut ()).unwrap();
@@ -58,7 +60,8 @@ fn a_state_that_does_not_fit_is_refused() {
         assert_eq!(trainer.progress(), Progress::default());
     }
 
-    let (newer, two) = (folder.path().join("newer.safetensors"), [2_i64]);
+    let newer = folder.path().join("newer.safetensors");
+    let two = [2_i64];
     fatwood_weights::save(&newer, [("trainer.format", Tensor::from_slice(&[], &two).unwrap())]).unwrap();
     assert_fails(dense_trainer().restore(&Weights::open(newer).unwrap()), ErrorKind::State, "format 2");
 }

@@ -67,7 +67,8 @@ fn the_gradients_noise_fades_and_spares_what_is_frozen() {
     let mut trainer = probe().ritual(Noisy::new().gradient(0.3));
     for updates in 0..4_u8 {
         trainer.train(&zeros()).unwrap();
-        let (noisy, variance) = (gradient(&trainer), 0.3 / f32::from(1 + updates).powf(0.55));
+        let noisy = gradient(&trainer);
+        let variance = 0.3 / f32::from(1 + updates).powf(0.55);
         assert_close(
             [noisy.mean().unwrap(), noisy.var(0.0) / variance],
             &[1.0, 1.0],
@@ -98,7 +99,8 @@ fn a_pass_sees_distorted_weights_and_the_clean_ones_survive_it() {
 
 #[test]
 fn each_layer_is_clipped_to_half_its_first_deviation() {
-    let (first, mut last) = (Dense::new().memory, Dense::new().memory);
+    let first = Dense::new().memory;
+    let mut last = Dense::new().memory;
     last.set(&trained(dense_trainer().ritual(StochasticWeights::new(&first).bound("out.bias", 0.01))))
         .unwrap();
     let largest = |name| last.get(name).unwrap().fold(0.0, |largest, weight| weight.abs().max(largest));

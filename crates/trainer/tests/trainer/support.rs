@@ -187,7 +187,8 @@ impl Model for Dense {
         dy: ArrayViewD<f32>,
         done: &mut dyn FnMut(&mut Memory, Range<usize>),
     ) -> Result<(), BoxError> {
-        let (x, dy) = (x.into_dimensionality::<Ix2>()?, dy.into_dimensionality::<Ix2>()?);
+        let x = x.into_dimensionality::<Ix2>()?;
+        let dy = dy.into_dimensionality::<Ix2>()?;
         let dh = dy.dot(&self.memory.view(self.layers[1].0)) * (1.0 - self.hidden.pow2());
         for ((weight, bias), x, dy) in
             [(self.layers[1], self.hidden.view(), dy.view()), (self.layers[0], x.view(), dh.view())]

@@ -83,7 +83,8 @@ impl FlowOptions {
 /// # Errors
 /// As [`convert`](crate::convert()), or if there are fewer than two frames.
 pub fn write_flow(clip: impl AsRef<Path>, output: impl AsRef<Path>, options: &FlowOptions) -> Result<usize> {
-    let [clip, output] = [clip.as_ref(), output.as_ref()];
+    let clip = clip.as_ref();
+    let output = output.as_ref();
     on_threads(options.threads, || run(clip, output, options))
 }
 

@@ -117,7 +117,8 @@ pub fn track_clip(
     queries: &Queries,
     options: &TrackOptions,
 ) -> Result<Array3<f32>> {
-    let [clip, output] = [clip.as_ref(), output.as_ref()];
+    let clip = clip.as_ref();
+    let output = output.as_ref();
     on_threads(options.threads, || run(clip, output, queries, options))
 }
 

@@ -40,7 +40,8 @@ impl Format {
         if size == self.size {
             return Ok(());
         }
-        let ([height, width], [wanted_height, wanted_width]) = (size, self.size);
+        let [height, width] = size;
+        let [wanted_height, wanted_width] = self.size;
         Err(Error::new(
             ErrorKind::MixedSizes,
             format_args!(
@@ -80,7 +81,8 @@ trait Level: Copy {
 impl Level for u8 {
     fn lone_unit(self) -> f32 {
         static UNITS: [f32; 256] = {
-            let (mut units, mut level) = ([0.0; 256], 0);
+            let mut units = [0.0; 256];
+            let mut level = 0;
             while level < 256 {
                 units[level] = level as f32 / 255.0;
                 level += 1;
@@ -212,13 +214,14 @@ fn resize<S: Level, T: Target>(from: ArrayView3<'_, S>, to: &mut [T], format: Fo
     let [height, width] = format.size;
     let columns: Vec<Tap> = Tap::all(from.dim().1, width).collect();
     let mut blended = vec![[0.0; 3]; width];
-    let (mut spare_upper, mut spare_lower) = (Vec::new(), Vec::new());
+    let mut spare_upper = Vec::new();
+    let mut spare_lower = Vec::new();
     for (y, row) in Tap::all(from.dim().0, height).enumerate() {
         let upper = interleaved(from.index_axis(Axis(0), row.near), &mut spare_upper);
         let lower = interleaved(from.index_axis(Axis(0), row.far), &mut spare_lower);
         for (pixel, column) in blended.iter_mut().zip(&columns) {
-            let (above, below) =
-                ([&upper[column.near], &upper[column.far]], [&lower[column.near], &lower[column.far]]);
+            let above = [&upper[column.near], &upper[column.far]];
+            let below = [&lower[column.near], &lower[column.far]];
             for (c, sample) in pixel.iter_mut().enumerate() {
                 let across =
                     |[near, far]: [&[S; 3]; 2]| column.blend(near[c].lone_unit(), far[c].lone_unit());

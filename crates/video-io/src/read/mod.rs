@@ -172,7 +172,9 @@ impl Reader {
     /// # Errors
     /// If a frame is past the end.
     pub fn stream<T: Sample>(&mut self, frames: impl Into<Selection>) -> Result<Stream<'_, Array3<T>>> {
-        let (indices, resolution, channels) = (self.resolve(frames.into())?, self.resolution, self.channels);
+        let indices = self.resolve(frames.into())?;
+        let resolution = self.resolution;
+        let channels = self.channels;
         Ok(Stream::new(self, indices, Box::new(move |picture| picture.to_array(resolution, channels))))
     }
 
@@ -181,7 +183,8 @@ impl Reader {
     /// # Errors
     /// If a frame is past the end.
     pub fn frames(&mut self, frames: impl Into<Selection>) -> Result<Stream<'_, Frame>> {
-        let (indices, resolution) = (self.resolve(frames.into())?, self.resolution);
+        let indices = self.resolve(frames.into())?;
+        let resolution = self.resolution;
         let make =
             move |picture: Picture<'_>| Frame::from_array(picture.to_array(resolution, Channels::Last)?);
         Ok(Stream::new(self, indices, Box::new(make)))
@@ -228,11 +231,13 @@ impl Reader {
     }
 
     fn read_as<T: Sample>(&mut self, indices: &[usize], format: Format) -> Result<Array4<T>> {
-        let ([a, b, c], len) = (format.shape(), format.len());
+        let [a, b, c] = format.shape();
+        let len = format.len();
         let shape = [indices.len(), a, b, c];
         about(&self.path, || {
             let mut samples = zeroed(&shape)?;
-            let (mut firsts, mut repeats) = (BTreeMap::new(), Vec::new());
+            let mut firsts = BTreeMap::new();
+            let mut repeats = Vec::new();
             for (slot, (&index, samples)) in indices.iter().zip(samples.chunks_exact_mut(len)).enumerate() {
                 let (first, _) = firsts.entry(index).or_insert_with(|| (slot, Canvas::new(samples, format)));
                 if *first != slot {

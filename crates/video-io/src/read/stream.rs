@@ -45,7 +45,8 @@ impl<F: Send> Iterator for Stream<'_, F> {
         if self.ready.len() == 0 && self.remaining.len() > 0 {
             self.ready = self.reader.source.next(self.remaining.as_slice(), &self.make).into_iter();
         }
-        let (index, frame) = (self.remaining.next()?, self.ready.next()?);
+        let index = self.remaining.next()?;
+        let frame = self.ready.next()?;
         if frame.is_err() && !matches!(self.reader.source, Source::Images(_)) {
             self.remaining = vec::IntoIter::default();
         }

@@ -38,7 +38,8 @@ impl Converter {
 
     /// Goes straight into the canvas if that wants just what FFmpeg gives.
     pub(super) fn paint(&mut self, picture: &frame::Video, mut canvas: Canvas<'_>) -> Result<()> {
-        let (format, size @ [_, width]) = (canvas.format, size(picture));
+        let format = canvas.format;
+        let size @ [_, width] = size(picture);
         if let Samples::U8(samples) = &mut canvas.samples
             && (format.size, format.channels) == (size, Channels::Last)
             && Some(samples.len()) == size[0].checked_mul(width).and_then(|pixels| pixels.checked_mul(3))

@@ -41,10 +41,12 @@ fn bytes<const N: usize>(file: &mut impl Read) -> io::Result<[u8; N]> {
 
 /// MP4 and QuickTime. Cameras append data of their own, so only the boxes that hold the clip must fit.
 fn boxes(file: &mut (impl Read + Seek), len: u64) -> io::Result<()> {
-    let (mut at, mut awaiting_data) = (0, false);
+    let mut at = 0;
+    let mut awaiting_data = false;
     while len - at >= 8 {
         file.seek(SeekFrom::Start(at))?;
-        let (size, name) = (u32::from_be_bytes(bytes(file)?), bytes(file)?);
+        let size = u32::from_be_bytes(bytes(file)?);
+        let name = bytes(file)?;
         let size = if size == 1 { u64::from_be_bytes(bytes(file)?) } else { size.into() };
         awaiting_data = &name == b"moof" || (awaiting_data && &name != b"mdat");
         match end_within(at, size, len) {
@@ -61,9 +63,12 @@ fn elements(file: &mut BufReader<impl Read + Seek>, len: u64) -> io::Result<()> 
     const SEGMENT: u64 = 0x0853_8067;
     const CLUSTER: u64 = 0x0f43_b675;
 
-    let (mut at, mut segment_end, mut cluster_end) = (0, len, 0);
+    let mut at = 0;
+    let mut segment_end = len;
+    let mut cluster_end = 0;
     while at < segment_end {
-        let ((id, id_bytes), (size, size_bytes)) = (variable_integer(file)?, variable_integer(file)?);
+        let (id, id_bytes) = variable_integer(file)?;
+        let (size, size_bytes) = variable_integer(file)?;
         let limit = if at < cluster_end { cluster_end } else { segment_end };
         at += u64::from(id_bytes + size_bytes);
         // A recorder that cannot go back leaves the sizes of these two open.
@@ -100,7 +105,8 @@ fn riff_chunks(file: &mut (impl Read + Seek), len: u64) -> io::Result<()> {
     let mut at = 0;
     while at + 8 <= len {
         file.seek(SeekFrom::Start(at))?;
-        let (name, size) = (bytes(file)?, u32::from_le_bytes(bytes(file)?));
+        let name = bytes(file)?;
+        let size = u32::from_le_bytes(bytes(file)?);
         if &name != b"RIFF" || size == u32::MAX {
             break;
         }
@@ -111,7 +117,8 @@ fn riff_chunks(file: &mut (impl Read + Seek), len: u64) -> io::Result<()> {
 
 /// Ogg, whose last page says that it is the last.
 fn ogg_pages(file: &mut BufReader<impl Read + Seek>, len: u64) -> io::Result<()> {
-    let (mut at, mut ended) = (0, false);
+    let mut at = 0;
+    let mut ended = false;
     while at + 27 <= len {
         let [b'O', b'g', b'g', b'S', _, flags, .., segments] = bytes::<27>(file)? else { break };
         let mut sizes = vec![0; segments.into()];

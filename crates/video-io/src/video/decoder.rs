@@ -71,7 +71,8 @@ impl Decoder {
 
     /// The picture of the first of the `upcoming` frames, which rise. The others say what not to skip.
     pub(super) fn picture(&mut self, index: &Index, upcoming: &[usize]) -> Result<&frame::Video> {
-        let (frame, usual) = (upcoming[0], self.mode);
+        let frame = upcoming[0];
+        let usual = self.mode;
         while let Err(error) = self.advance(index, upcoming) {
             log::debug!("frame {frame} failed in mode {:?}: {error}", self.mode);
             self.session = None;

@@ -131,7 +131,9 @@ impl Demuxer {
         let mut palette = None;
         let format = self.input.format().name().to_owned();
         let checked = self.origin.check_structure(&format)?;
-        let (mut entries, mut end, mut longest_gap) = (Vec::new(), 0.0, 0.0);
+        let mut entries = Vec::new();
+        let mut end = 0.0;
+        let mut longest_gap = 0.0;
         self.next = None;
         while let Some(packet) = self.read_any()? {
             if let (Some(stamp), Some(stream)) =

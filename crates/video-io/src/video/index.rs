@@ -188,7 +188,8 @@ impl Index {
     }
 
     pub(super) fn timeline(&self, stream: &Stream<'_>) -> Timeline {
-        let (len, tick) = (self.frames.len(), f64::from(stream.time_base()));
+        let len = self.frames.len();
+        let tick = f64::from(stream.time_base());
         let stated = [stream.avg_frame_rate(), stream.rate()].map(f64::from);
         let mut stated = stated.into_iter().filter(|rate| rate.is_normal() && *rate > 0.0);
         let stamps = self.stamps(|entry| entry.pts).or_else(|| self.stamps(|entry| entry.dts));
@@ -199,7 +200,8 @@ impl Index {
         };
         let times: Vec<f64> = stamps.iter().map(|stamp| stamp.abs_diff(stamps[0]) as f64 * tick).collect();
         // Stamps are rounded to the tick, so a stated rate that fits them is the more exact.
-        let (steps, span) = ((len - 1) as f64, times[len - 1]);
+        let steps = (len - 1) as f64;
+        let span = times[len - 1];
         let fps = stated.find(|rate| (steps / rate - span).abs() < tick * 0.999).unwrap_or(steps / span);
         let last = self.packets[self.packet_of(len - 1)].duration as f64 * tick;
         Timeline {

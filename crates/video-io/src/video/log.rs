@@ -31,7 +31,8 @@ unsafe extern "C" fn callback<Arguments>(
     // SAFETY: the arguments are FFmpeg's own, passed on once; `Arguments` is the type that both
     // declarations use for `va_list`; the length given is the buffer's.
     unsafe {
-        let (arguments, len) = (mem::transmute_copy(&arguments), line.len() as c_int);
+        let arguments = mem::transmute_copy(&arguments);
+        let len = line.len() as c_int;
         ffi::av_log_format_line2(context, 0, format, arguments, line.as_mut_ptr().cast(), len, &mut 1);
     }
     if let Ok(line) = CStr::from_bytes_until_nul(&line) {

@@ -119,7 +119,9 @@ impl VideoFile {
         if cuts.is_empty() {
             return self.worker.fill(&self.index, frames);
         }
-        let (origin, index, treatment) = (&self.origin, &self.index, self.treatment);
+        let origin = &self.origin;
+        let index = &self.index;
+        let treatment = self.treatment;
         let cores = self.cores / (cuts.len() + 1);
         thread::scope(|scope| {
             let mut threads = Vec::new();
@@ -161,7 +163,9 @@ impl Worker {
 fn share(needs: impl Iterator<Item = (usize, usize)>, decoders: usize) -> Vec<usize> {
     // For each group: the place of its first frame in the list, and the work before it.
     let mut groups = Vec::new();
-    let (mut total, mut group_start, mut reached) = (0, None, 0);
+    let mut total = 0;
+    let mut group_start = None;
+    let mut reached = 0;
     for (at, (start, packet)) in needs.enumerate() {
         if group_start.replace(start) != Some(start) {
             groups.push((at, total));

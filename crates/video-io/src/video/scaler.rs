@@ -82,14 +82,19 @@ impl Scaler {
         }
         let mut context =
             Context::get(from.pixel, width, height, to.pixel, width, height, flags).map_err(|_| refused())?;
-        let (from_matrix, to_matrix) = (from.matrix()?, to.matrix()?);
+        let from_matrix = from.matrix()?;
+        let to_matrix = to.matrix()?;
         let mut tables = [ptr::null_mut(); 2];
-        let [mut from_full, mut to_full, mut brightness, mut contrast, mut saturation] =
-            [0, 0, 0, 1 << 16, 1 << 16];
+        let mut from_full = 0;
+        let mut to_full = 0;
+        let mut brightness = 0;
+        let mut contrast = 1 << 16;
+        let mut saturation = 1 << 16;
         // SAFETY: the context is initialized, every output points at a live local, and the tables of
         // coefficients are static. Both calls fail only for formats that have no matrix to set.
         unsafe {
-            let ([from_table, to_table], raw) = (&mut tables, context.as_mut_ptr());
+            let [from_table, to_table] = &mut tables;
+            let raw = context.as_mut_ptr();
             ffi::sws_getColorspaceDetails(
                 raw,
                 from_table,
@@ -124,10 +129,12 @@ impl Scaler {
     /// Both sets of planes must hold a picture of this scaler's size and formats, and `to` must be
     /// writable. FFmpeg works in blocks, so each row needs room for a multiple of [`BLOCK_PIXELS`].
     pub(super) unsafe fn run(&mut self, from: Planes, to: Planes) -> Result<()> {
-        let (context, height) = (&mut self.context, self.size[0] as c_int);
+        let context = &mut self.context;
+        let height = self.size[0] as c_int;
         // SAFETY: the caller vouches for the planes.
         let rows = unsafe {
-            let (starts, strides) = (from.starts.as_ptr().cast(), from.strides.as_ptr());
+            let starts = from.starts.as_ptr().cast();
+            let strides = from.strides.as_ptr();
             ffi::sws_scale(
                 context.as_mut_ptr(),
                 starts,

@@ -23,8 +23,8 @@ fn encoded(extension: &str, clip: &Array4<u8>) -> Vec<u8> {
 fn a_cut_off_file_is_refused() {
     let scratch = tempdir().unwrap();
     for extension in ["mp4", "mkv", "avi", "ts"] {
-        let (path, bytes) =
-            (scratch.path().join("cut").with_extension(extension), encoded(extension, &cards(40, [16, 32])));
+        let path = scratch.path().join("cut").with_extension(extension);
+        let bytes = encoded(extension, &cards(40, [16, 32]));
         for len in [bytes.len() * 8 / 10, bytes.len() * 9 / 10] {
             fs::write(&path, &bytes[..len | 1]).unwrap();
             assert_fails(Reader::open(&path), ErrorKind::InvalidData, &[extension, "cut off"]);
@@ -83,7 +83,8 @@ fn bad_options_and_other_files_are_named() {
 fn the_network_is_reached_only_when_allowed() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}/clip.ts", listener.local_addr().unwrap());
-    let (clip, requests) = (encoded("ts", &cards(12, [16, 32])), Arc::new(AtomicUsize::new(0)));
+    let clip = encoded("ts", &cards(12, [16, 32]));
+    let requests = Arc::new(AtomicUsize::new(0));
     let counter = Arc::clone(&requests);
     thread::spawn(move || {
         for mut socket in listener.incoming().flatten() {

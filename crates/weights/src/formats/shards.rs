@@ -42,7 +42,9 @@ pub(super) fn read(source: &Source) -> Result<Contents> {
     for (path, shard) in shards.into_iter().rev() {
         contents.metadata.extend(shard.metadata);
         if let Some((name, _)) = shard.tensors.first() {
-            let (path, count, name) = (path.display(), shard.tensors.len(), Printable(name));
+            let path = path.display();
+            let count = shard.tensors.len();
+            let name = Printable(name);
             log::warn!(
                 "{path}: left out {count} tensor(s) that the index does not list here, such as `{name}`"
             );

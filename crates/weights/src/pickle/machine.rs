@@ -229,7 +229,8 @@ fn integer(bytes: &[u8]) -> Value<'_> {
 }
 
 fn call<'a>(callee: Value<'a>, args: Value<'a>, by_new: bool) -> Node<'a> {
-    let (items, entries) = (Vec::new(), Vec::new());
+    let items = Vec::new();
+    let entries = Vec::new();
     Node::Object(Box::new(Object { callee, args, by_new, state: Value::None, items, entries }))
 }
 

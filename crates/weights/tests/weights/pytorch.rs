@@ -57,7 +57,8 @@ fn the_saving_device_is_reported() {
 
 #[test]
 fn every_real_dtype_converts_to_pytorchs_f32() {
-    let (common, rare) = (open_fixture("dtypes.zip.pth"), open_fixture("torch-only.pth"));
+    let common = open_fixture("dtypes.zip.pth");
+    let rare = open_fixture("torch-only.pth");
     let bits = |values: &[f32]| values.iter().map(|v| (!v.is_nan()).then(|| v.to_bits())).collect::<Vec<_>>();
     for (name, expected) in open_fixture("as-f32.safetensors").iter() {
         let tensor = common.get(name).or(rare.get(name)).unwrap();
@@ -114,7 +115,8 @@ fn bytes_that_need_work_are_copied_but_not_viewed() {
 #[test]
 fn a_wrong_type_or_length_names_the_file_and_tensor() {
     let weights = open_fixture("dtypes.zip.pth");
-    let (floats, complex) = (weights.get("float32").unwrap(), weights.get("complex64").unwrap());
+    let floats = weights.get("float32").unwrap();
+    let complex = weights.get("complex64").unwrap();
     assert!(floats.view::<i32>().is_none());
     let invalid = ErrorKind::InvalidInput;
     assert_fails(floats.to_array::<i32>(), invalid, &["dtypes.zip.pth", "`float32`", "as int32"]);

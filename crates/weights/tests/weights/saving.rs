@@ -18,7 +18,8 @@ fn the_reference_reader_agrees_on_every_dtype() {
     let folder = folder();
     let path = folder.path().join("out");
     convert(fixture("dtypes.zip.pth"), &path).unwrap();
-    let (ours, theirs) = (fs::read(&path).unwrap(), fixture_bytes("dtypes.safetensors"));
+    let ours = fs::read(&path).unwrap();
+    let theirs = fixture_bytes("dtypes.safetensors");
     let [ours, theirs] = [&ours, &theirs].map(|bytes| SafeTensors::deserialize(bytes).unwrap());
     assert_eq!(ours.len(), theirs.len());
     for (name, tensor) in theirs.iter() {
@@ -48,7 +49,8 @@ fn the_bytes_depend_only_on_the_input() {
 #[test]
 fn a_failure_leaves_the_old_file_and_nothing_else() {
     let folder = folder();
-    let (path, taken) = (folder.path().join("out"), folder.path().join("taken"));
+    let path = folder.path().join("out");
+    let taken = folder.path().join("taken");
     fs::write(&path, "old").unwrap();
     fs::create_dir(&taken).unwrap();
     assert_fails(save(&path, [("a", scalar(&1.0)), ("a", scalar(&2.0))]), DuplicateName, &["out", "`a`"]);

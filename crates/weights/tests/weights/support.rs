@@ -70,7 +70,8 @@ pub(crate) fn zip(members: &[(impl AsRef<str>, impl AsRef<[u8]>)], method: Compr
 pub(crate) fn unzip(archive: &[u8]) -> Vec<(String, Vec<u8>)> {
     let mut archive = ZipArchive::new(Cursor::new(archive)).unwrap();
     let member = |index| {
-        let (mut file, mut bytes) = (archive.by_index(index).ok()?, Vec::new());
+        let mut file = archive.by_index(index).ok()?;
+        let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).unwrap();
         Some((file.name().unwrap().into_owned(), bytes))
     };

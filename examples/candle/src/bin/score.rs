@@ -30,8 +30,8 @@ fn variables(weights: &Weights) -> Result<VarBuilder<'static>, Box<dyn Error>> {
 
 /// The keys are those of `torch.nn.Sequential`: each layer's position.
 fn convnet(root: &VarBuilder) -> candle_core::Result<Sequential> {
-    let (same, pool) =
-        (Conv2dConfig { padding: 1, ..Default::default() }, |x: &Tensor| x.relu()?.max_pool2d(2));
+    let same = Conv2dConfig { padding: 1, ..Default::default() };
+    let pool = |x: &Tensor| x.relu()?.max_pool2d(2);
     Ok(seq()
         .add(conv2d(1, 32, 3, same, root.pp(0))?)
         .add_fn(pool)

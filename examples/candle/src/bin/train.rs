@@ -30,7 +30,8 @@ impl<M: Module> Candle<M> {
     fn new(module: M, variables: &VarMap) -> Result<Self, BoxError> {
         let mut named = Vec::from_iter(variables.data().lock().expect("nothing else holds it").clone());
         named.sort_by(|(a, _), (b, _)| a.cmp(b));
-        let (mut memory, mut vars) = (Memory::new(), Vec::new());
+        let mut memory = Memory::new();
+        let mut vars = Vec::new();
         for (name, var) in named {
             let range = memory.add(&name, var.dims())?.range();
             memory.weights_mut()[range.clone()].copy_from_slice(&values(&var)?);
@@ -80,7 +81,8 @@ fn values(tensor: &Tensor) -> candle_core::Result<Vec<f32>> {
 }
 
 fn main() -> Result<(), BoxError> {
-    let (train, test) = (load("fashion-mnist", Split::Train)?, load("fashion-mnist", Split::Test)?);
+    let train = load("fashion-mnist", Split::Train)?;
+    let test = load("fashion-mnist", Split::Test)?;
 
     let variables = VarMap::new();
     let root = VarBuilder::from_varmap(&variables, DType::F32, CPU);

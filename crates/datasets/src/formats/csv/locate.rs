@@ -32,7 +32,8 @@ impl Locator {
         let voters: Vec<_> = listed.iter().step_by(listed.len().div_ceil(VOTERS)).collect();
         let split = mentioned_in(&name_of(table)).unwrap_or(split);
         let home = table.parent().unwrap_or(Path::new(""));
-        let (mut level, mut ranked) = (vec![home.to_owned()], Vec::new());
+        let mut level = vec![home.to_owned()];
+        let mut ranked = Vec::new();
         for depth in 0..3 {
             for folder in &level {
                 let locator = Self { folder: folder.clone() };

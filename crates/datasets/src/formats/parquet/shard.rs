@@ -175,7 +175,9 @@ impl Pictures {
         role: &str,
         mut visit: impl FnMut(Option<&T::T>) -> Result<()>,
     ) -> Result<()> {
-        let (mut values, mut levels, mut row) = (Vec::new(), Vec::new(), 0);
+        let mut values = Vec::new();
+        let mut levels = Vec::new();
+        let mut row = 0;
         for (index, group) in self.reader.metadata().row_groups().iter().enumerate() {
             let (compression, present) = guarded(|| {
                 Ok((group.column(column).compression(), group.column(column).column_descr().max_def_level()))
@@ -192,7 +194,8 @@ impl Pictures {
                 return Err(Error::new(ErrorKind::Unsupported, cause));
             }
             let open = || self.reader.get_row_group(index)?.get_column_reader(column);
-            let (mut reader, start) = (get_typed_column_reader::<T>(guarded(open)?), row);
+            let mut reader = get_typed_column_reader::<T>(guarded(open)?);
+            let start = row;
             loop {
                 values.clear();
                 levels.clear();

@@ -114,7 +114,9 @@ impl Server {
         let log = server.log.clone();
         thread::spawn(move || {
             for socket in listener.incoming().flatten() {
-                let (tls, script, log) = (tls.clone(), script.clone(), log.clone());
+                let tls = tls.clone();
+                let script = script.clone();
+                let log = log.clone();
                 // An error here is a client that hung up, which it may.
                 thread::spawn(move || match tls {
                     Some(tls) => {

@@ -64,15 +64,17 @@ impl WithSimd for Task<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { conv, isa, x, tiles, channels, scratch: [inputs, sums, weights], .. } = self;
-        let ((bias, packed), width) = (self.packed.split_at(PANEL), padded(channels.len()));
+        let (bias, packed) = self.packed.split_at(PANEL);
+        let width = padded(channels.len());
         let mut sums = Points::new(sums, tiles.len(), channels.len());
         for part in even_parts(conv.input.channels, DEPTH) {
             let mut inputs = Points::new(inputs, tiles.len(), part.len());
-            let (source, each) =
-                ((x, conv.input, conv.window.padding), tiles.clone().map(|tile| conv.tile(tile)));
+            let source = (x, conv.input, conv.window.padding);
+            let each = tiles.clone().map(|tile| conv.tile(tile));
             inputs.transform(simd, source, each, part.clone(), inlined!(transforms::input));
             let (taps, next) = packed[part.start * 9 * width..].split_at(part.len() * 9 * width);
-            let (step, share) = (Points::step(part.len(), width), taps.len().min(next.len()) / POINTS);
+            let step = Points::step(part.len(), width);
+            let share = taps.len().min(next.len()) / POINTS;
             let taps = Taps::new(taps, width);
             if are_few::<S>(tiles.len()) {
                 taps.multiply(simd, tiles.len(), &inputs, &mut sums, part.start == 0);
@@ -83,16 +85,18 @@ impl WithSimd for Task<'_> {
             for row in 0..POINTS {
                 taps.transform(simd, row, weights, step);
                 let product = Product::new(inputs.from(row * POINTS), walks, weights, width);
-                let (addend, ahead) =
-                    (Addend::output_if(part.start > 0), Some(&next[row * share..][..share]));
+                let addend = Addend::output_if(part.start > 0);
+                let ahead = Some(&next[row * share..][..share]);
                 Product { addend, ahead, repeat, ..product }.write_padded(isa, sums.from(row * POINTS));
             }
         }
         for (row, tile) in tiles.enumerate() {
             let tile = conv.tile(tile);
             for channel in channels.clone().step_by(S::F32_LANES) {
-                let (column, mut values) = (channel - channels.start, [[Lanes::zero(simd); SIDE]; SIDE]);
-                let (cell, bias) = (sums.cell(simd, row, column), S::as_simd_f32s(&bias[column..]).0[0]);
+                let column = channel - channels.start;
+                let mut values = [[Lanes::zero(simd); SIDE]; SIDE];
+                let cell = sums.cell(simd, row, column);
+                let bias = S::as_simd_f32s(&bias[column..]).0[0];
                 both_axes(
                     simd,
                     inlined!(transforms::output),
@@ -123,14 +127,19 @@ impl Conv {
         channels: Range<usize>,
         to: &Destination,
     ) {
-        let (output, shrink) = (self.output(), usize::from(self.pool.is_some()));
-        let (top, left, side) = (tile.top >> shrink, tile.left >> shrink, SIDE >> shrink);
-        let (rows, columns) = (side.min(output.height - top), side.min(output.width - left));
+        let output = self.output();
+        let shrink = usize::from(self.pool.is_some());
+        let top = tile.top >> shrink;
+        let left = tile.left >> shrink;
+        let side = SIDE >> shrink;
+        let rows = side.min(output.height - top);
+        let columns = side.min(output.width - left);
         let first =
             tile.sample * output.size() + top * output.row() + left * output.channels + channels.start;
         let range =
             first..first + (rows - 1) * output.row() + (columns - 1) * output.channels + channels.len();
-        let (addend, y) = (to.addend.pointer(&to.y, range.clone()), to.y.pointer(range));
+        let addend = to.addend.pointer(&to.y, range.clone());
+        let y = to.y.pointer(range);
         for i in 0..rows {
             for j in 0..columns {
                 let at = i * output.row() + j * output.channels;
@@ -139,7 +148,8 @@ impl Conv {
                     unsafe { values[i][j].finish(addend, self.relu, y, at, channels.len()) };
                     continue;
                 }
-                let [upper, lower] = [&values[2 * i], &values[2 * i + 1]];
+                let upper = &values[2 * i];
+                let lower = &values[2 * i + 1];
                 let square = [upper[2 * j], upper[2 * j + 1], lower[2 * j], lower[2 * j + 1]];
                 // SAFETY: the caller's promise.
                 unsafe { to.write_pooled(simd, square, self.relu, first + at, channels.len()) };

@@ -39,7 +39,8 @@ impl Conv {
     ///
     /// Convolutions with weights of one shape can share a [`PackedConv`](crate::PackedConv) if they agree in this.
     pub fn is_winograd(&self) -> bool {
-        let (window, features) = (self.window, self.features);
+        let window = self.window;
+        let features = self.features;
         (window.size, window.stride) == ([3, 3], [1, 1])
             && window.padding.iter().all(|&padding| padding <= 2)
             && self.pool.is_none_or(|size| size == [2, 2])
@@ -54,7 +55,8 @@ impl Conv {
 
     #[inline(always)]
     fn tile(&self, index: usize) -> Tile {
-        let (down, across) = (self.features.height.div_ceil(SIDE), self.features.width.div_ceil(SIDE));
+        let down = self.features.height.div_ceil(SIDE);
+        let across = self.features.width.div_ceil(SIDE);
         Tile { sample: index / across / down, top: index / across % down * SIDE, left: index % across * SIDE }
     }
 }
@@ -110,7 +112,8 @@ impl<'a> Points<'a> {
         assert!(channels.end <= image.channels);
         for (row, tile) in tiles.enumerate() {
             let x = &images[tile.sample * image.size()..][..image.size()];
-            let (top, left) = (tile.top.wrapping_sub(margin[0]), tile.left.wrapping_sub(margin[1]));
+            let top = tile.top.wrapping_sub(margin[0]);
+            let left = tile.left.wrapping_sub(margin[1]);
             for channel in channels.clone().step_by(S::F32_LANES) {
                 let mut cell = self.cell(simd, row, channel - channels.start);
                 transforms::both_axes(

@@ -17,8 +17,10 @@ const SCALES: [f32; 3] = [1.0 / (AA * BB), 0.5 / (AA * (AA - BB)), 0.5 / (BB * (
 /// Six inputs to six points.
 #[inline(always)]
 pub(super) fn input<S: Simd>(d: [Lanes<S>; 6]) -> [Lanes<S>; 6] {
-    let (even_a, odd_a) = (d[4].plus(-BB, d[2]), d[3].plus(-BB, d[1]));
-    let (even_b, odd_b) = (d[4].plus(-AA, d[2]), d[3].plus(-AA, d[1]));
+    let even_a = d[4].plus(-BB, d[2]);
+    let odd_a = d[3].plus(-BB, d[1]);
+    let even_b = d[4].plus(-AA, d[2]);
+    let odd_b = d[3].plus(-AA, d[1]);
     [
         d[4].plus(-AA - BB, d[2]).plus(AA * BB, d[0]),
         even_a.plus(A, odd_a),
@@ -46,7 +48,8 @@ pub(super) const TAPS: [[f32; 3]; 6] = {
 #[inline(always)]
 pub(super) fn weight<S: Simd>(g: [Lanes<S>; 3]) -> [Lanes<S>; 6] {
     let [zero, a, b] = SCALES;
-    let (even_a, even_b) = ((g[0] * a).plus(a * AA, g[2]), (g[0] * b).plus(b * BB, g[2]));
+    let even_a = (g[0] * a).plus(a * AA, g[2]);
+    let even_b = (g[0] * b).plus(b * BB, g[2]);
     [
         g[0] * zero,
         even_a.plus(a * A, g[1]),
@@ -61,7 +64,8 @@ pub(super) fn weight<S: Simd>(g: [Lanes<S>; 3]) -> [Lanes<S>; 6] {
 #[inline(always)]
 pub(super) fn weight_gradient<S: Simd>(u: [Lanes<S>; 6]) -> [Lanes<S>; 3] {
     let [zero, a, b] = SCALES;
-    let (even_a, even_b) = (u[1] + u[2], u[3] + u[4]);
+    let even_a = u[1] + u[2];
+    let even_b = u[3] + u[4];
     [
         (u[0] * zero).plus(a, even_a).plus(b, even_b),
         ((u[1] - u[2]) * (a * A)).plus(b * B, u[3] - u[4]),
@@ -72,7 +76,10 @@ pub(super) fn weight_gradient<S: Simd>(u: [Lanes<S>; 6]) -> [Lanes<S>; 3] {
 /// Six points to four outputs.
 #[inline(always)]
 pub(super) fn output<S: Simd>(m: [Lanes<S>; 6]) -> [Lanes<S>; 4] {
-    let (even_a, odd_a, even_b, odd_b) = (m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]);
+    let even_a = m[1] + m[2];
+    let odd_a = m[1] - m[2];
+    let even_b = m[3] + m[4];
+    let odd_b = m[3] - m[4];
     [
         m[0] + even_a + even_b,
         (odd_a * A).plus(B, odd_b),
@@ -84,8 +91,10 @@ pub(super) fn output<S: Simd>(m: [Lanes<S>; 6]) -> [Lanes<S>; 4] {
 /// The transpose of [`output`].
 #[inline(always)]
 pub(super) fn output_gradient<S: Simd>(y: [Lanes<S>; 4]) -> [Lanes<S>; 6] {
-    let (even_a, odd_a) = (y[0].plus(AA, y[2]), y[1].plus(AA, y[3]));
-    let (even_b, odd_b) = (y[0].plus(BB, y[2]), y[1].plus(BB, y[3]));
+    let even_a = y[0].plus(AA, y[2]);
+    let odd_a = y[1].plus(AA, y[3]);
+    let even_b = y[0].plus(BB, y[2]);
+    let odd_b = y[1].plus(BB, y[3]);
     [y[0], even_a.plus(A, odd_a), even_a.plus(-A, odd_a), even_b.plus(B, odd_b), even_b.plus(-B, odd_b), y[3]]
 }
 

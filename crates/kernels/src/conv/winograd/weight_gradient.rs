@@ -21,18 +21,19 @@ impl Conv {
     pub(in crate::conv) fn winograd_weight_gradient(&self, cpu: &Cpu, x: &[f32], dy: &[f32], dw: &mut [f32]) {
         let isa = cpu.isa().exact();
         let tiles = x.len() / self.input.size() * self.tiles_per_sample();
-        let (sums_len, rest) =
-            (Points::len(SPAN, PANEL), Points::len(TILES, SPAN) + Points::len(TILES, PANEL));
+        let sums_len = Points::len(SPAN, PANEL);
+        let rest = Points::len(TILES, SPAN) + Points::len(TILES, PANEL);
         self.add_parts(
             cpu,
             [SPAN, tiles.div_ceil(GROUP_TILES), sums_len + rest],
             dw,
             |part, scratch, taps| {
-                let ((sums, scratch), share) = (scratch.split_at_mut(sums_len), part.share(tiles));
+                let (sums, scratch) = scratch.split_at_mut(sums_len);
+                let share = part.share(tiles);
                 let mut sums = Points::new(sums, part.inputs.len(), part.outputs.len());
                 for block in even_parts(share.len(), TILES) {
-                    let (first, tiles) =
-                        (block.start == 0, share.start + block.start..share.start + block.end);
+                    let first = block.start == 0;
+                    let tiles = share.start + block.start..share.start + block.end;
                     let channels = [part.inputs.clone(), part.outputs.clone()];
                     isa.run_with_simd(Block {
                         conv: self,
@@ -72,10 +73,11 @@ impl WithSimd for Block<'_, '_> {
     fn with_simd<S: Simd>(self, simd: S) {
         let Self { conv, tiles, channels: [inputs, outputs], sums, .. } = self;
         let (a, b) = self.scratch.split_at_mut(Points::len(tiles.len(), inputs.len()));
-        let (mut a, mut b) =
-            (Points::new(a, tiles.len(), inputs.len()), Points::new(b, tiles.len(), outputs.len()));
+        let mut a = Points::new(a, tiles.len(), inputs.len());
+        let mut b = Points::new(b, tiles.len(), outputs.len());
         let walks = [Walk::line(inputs.len(), 1), Walk::line(tiles.len(), a.width)];
-        let (tiles, columns) = (tiles.map(|tile| conv.tile(tile)), outputs.len());
+        let tiles = tiles.map(|tile| conv.tile(tile));
+        let columns = outputs.len();
         a.transform(
             simd,
             (self.x, conv.input, conv.window.padding),

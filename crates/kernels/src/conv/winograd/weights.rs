@@ -51,7 +51,9 @@ impl<'a> Taps<'a> {
     /// Writes the matrices of row number `row` of points, `step` apart.
     #[inline(always)]
     pub(super) fn transform<S: Simd>(self, simd: S, row: usize, to: &mut [f32], step: usize) {
-        let (width, inputs, factors) = (self.width, self.values.len() / (9 * self.width), TAPS[row]);
+        let width = self.width;
+        let inputs = self.values.len() / (9 * self.width);
+        let factors = TAPS[row];
         assert!(step.strict_mul(POINTS - 1).strict_add(inputs * width) <= to.len());
         for input in 0..inputs {
             for column in (0..width / S::F32_LANES).map(|vector| vector * S::F32_LANES) {
@@ -77,17 +79,17 @@ impl<'a> Taps<'a> {
         sums: &mut Points,
         first: bool,
     ) {
-        let (width, depth) = (self.width, self.values.len() / (9 * self.width));
+        let width = self.width;
+        let depth = self.values.len() / (9 * self.width);
         assert!(tiles > 0 && (tiles - 1).strict_mul(inputs.width).strict_add(depth) <= inputs.step);
         // Missing tiles repeat the last.
         let offsets = [0, 1, 2, 3].map(|tile: usize| tile.min(tiles - 1) * inputs.width);
-        let (mut next, half_step) = (self.values.as_ptr_range().end, 9 * S::F32_LANES / POINTS / 2);
+        let mut next = self.values.as_ptr_range().end;
+        let half_step = 9 * S::F32_LANES / POINTS / 2;
         for column in (0..width / S::F32_LANES).map(|vector| vector * S::F32_LANES) {
             for (row, factors) in TAPS.into_iter().enumerate() {
-                let (mut held, a) = (
-                    [[Lanes::zero(simd); FEW]; POINTS],
-                    &inputs.values[row * POINTS * inputs.step..][..POINTS * inputs.step],
-                );
+                let mut held = [[Lanes::zero(simd); FEW]; POINTS];
+                let a = &inputs.values[row * POINTS * inputs.step..][..POINTS * inputs.step];
                 for input in 0..depth {
                     // SAFETY: the loops stay inside the taps, and the assertion covers the rest.
                     unsafe {

@@ -42,7 +42,8 @@ pub(super) fn convolve(
 
 pub(super) fn transpose(b: &mut Builder, node: &Reader) -> Made {
     node.ignore(&["kernel_shape"]);
-    let [x, weight] = [node.input(0)?, node.input(1)?];
+    let x = node.input(0)?;
+    let weight = node.input(1)?;
     let image = spatial(b, x)?;
     let mut slides = Slide::listed(node, &spatial(b, weight)?)?;
     require(slides.len() == image.len(), "needs a weight with as many axes as its input")?;

@@ -103,7 +103,8 @@ fn polynomial(b: &mut Builder, x: ValueId, coefficients: &[f64]) -> Made {
 }
 
 pub(super) fn sample(b: &mut Builder, node: &Reader) -> Made {
-    let [x, grid] = [node.input(0)?, node.input(1)?];
+    let x = node.input(0)?;
+    let grid = node.input(1)?;
     let image = spatial(b, x)?;
     let shape = b.shape(x);
     let points = b.shape(grid);

@@ -101,7 +101,8 @@ fn rows(b: &mut Builder, x: ValueId, indices: ValueId, batch_axes: usize) -> Res
 }
 
 pub(super) fn gather_nd(b: &mut Builder, node: &Reader) -> Made {
-    let [x, indices] = [node.input(0)?, node.input(1)?];
+    let x = node.input(0)?;
+    let indices = node.input(1)?;
     let batch_axes = usize::try_from(node.int("batch_dims", 0)?).unwrap_or(usize::MAX);
     let [table, rows] = rows(b, x, indices, batch_axes)?;
     let y = b.add(Gather, &[table, rows])?;

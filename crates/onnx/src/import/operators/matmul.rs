@@ -12,7 +12,8 @@ use crate::import::{attention, patterns};
 
 /// As `numpy.matmul`. A right side that is one matrix makes it a linear layer, whose weight is packed once.
 pub(in crate::import) fn multiply(b: &mut Builder, left: ValueId, right: ValueId) -> Made {
-    let [mut left_shape, mut right_shape] = [b.shape(left), b.shape(right)];
+    let mut left_shape = b.shape(left);
+    let mut right_shape = b.shape(right);
     let fault = format!("cannot multiply {left_shape:?} by {right_shape:?}");
     require(!left_shape.is_empty() && !right_shape.is_empty(), &fault)?;
     match right_shape[..] {

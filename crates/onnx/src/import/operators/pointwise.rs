@@ -121,7 +121,9 @@ pub(super) fn compare(b: &mut Builder, node: &Reader) -> Made {
 
 pub(super) fn select(b: &mut Builder, node: &Reader) -> Made {
     node.gives(node.dtype(1)?);
-    let [condition, chosen, other] = [node.input(0)?, node.input(1)?, node.input(2)?];
+    let condition = node.input(0)?;
+    let chosen = node.input(1)?;
+    let other = node.input(2)?;
     // PyTorch writes zeros over the rows of attention that its mask emptied, also where there is no mask.
     let nan_guard = patterns::guarded_softmax(b, condition, chosen, other);
     if nan_guard { Ok(other) } else { b.select(condition, chosen, other) }

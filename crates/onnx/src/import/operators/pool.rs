@@ -96,7 +96,8 @@ pub(super) fn max(b: &mut Builder, node: &Reader) -> Made {
     if passes.len() == 2 && passes.iter().all(|pass| pass.slide.dilation == 1) {
         let mut slides = Vec::new();
         for pass in passes {
-            let [before, after] = [pass.slide.before, pass.overhang()];
+            let before = pass.slide.before;
+            let after = pass.overhang();
             if before + after > 0 {
                 x = b.add(ops::Pad { axis: pass.axis, before, after, value: f32::NEG_INFINITY }, &[x])?;
             }

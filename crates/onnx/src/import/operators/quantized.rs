@@ -103,7 +103,8 @@ fn dynamic(b: &mut Builder, node: &Reader) -> Result<Vec<Tensor>> {
         let with_zero = b.with(op, extreme, 0.0)?;
         b.reshape(with_zero, &[])
     };
-    let [lowest, highest] = [end(Binary::Min)?, end(Binary::Max)?];
+    let lowest = end(Binary::Min)?;
+    let highest = end(Binary::Max)?;
     let span = b.binary(Binary::Sub, highest, lowest)?;
     let step = b.with(Binary::Div, span, u8::MAX.into())?;
     // As in ONNX Runtime, zeros alone have a scale of 1.

@@ -97,7 +97,8 @@ fn read_tensors(input: &mut Scanner<'_>, storages: &HashMap<i64, Row>) -> Result
         let rank = input.size(4)?;
         let _padding = input.size(4)?;
         let mut sizes = || (0..rank).map(|_| input.size(8)).collect::<Result<Vec<_>>>();
-        let (shape, strides) = (sizes()?, sizes()?);
+        let shape = sizes()?;
+        let strides = sizes()?;
         let tensor = Stored::new(Layout::strided(dtype, &shape, &strides)?, storage, window, input.size(8)?)?;
         tensors.insert(key, tensor.saved_from(&device));
     }

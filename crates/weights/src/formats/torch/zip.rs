@@ -91,7 +91,8 @@ fn members(source: &Arc<Source>, file_len: usize) -> Result<HashMap<Vec<u8>, Sto
         if file.is_dir() {
             continue;
         }
-        let (name, len) = (file.name_raw(), size(file.size()));
+        let name = file.name_raw();
+        let len = size(file.size());
         let packed =
             Storage::new(source, file.data_start().map_or(usize::MAX, size), size(file.compressed_size()))?;
         budget.spend(len)?;
