@@ -85,9 +85,6 @@ pub(crate) fn serve(job: &str, model: &str, sizes: &str, cpu: Cpu) -> Result<()>
         loop {
             network.predict(images.view())?;
             if !turns.more(|| operations(&network.prediction_profile())) {
-                if std::env::var_os("FATWOOD_BENCH_PROFILE").is_some() {
-                    eprintln!("{}", network.prediction_profile());
-                }
                 return Ok(());
             }
         }
@@ -101,9 +98,6 @@ pub(crate) fn serve(job: &str, model: &str, sizes: &str, cpu: Cpu) -> Result<()>
             if more { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         if !more {
-            if std::env::var_os("FATWOOD_BENCH_PROFILE").is_some() {
-                eprintln!("{}", trainer.model().training_profile());
-            }
             return Ok(());
         }
         trained?;

@@ -11,7 +11,7 @@ pub(crate) struct ComputeArgs {
     threads: Option<NonZeroUsize>,
     #[command(flatten)]
     pub place: DeviceArgs,
-    /// bf16 rounds the factors of products, wherever that is faster: see `doctor` [default: f32]
+    /// bf16 multiplies and keeps activations in 16 bits, wherever that is faster: see `doctor` [default: f32]
     #[arg(long)]
     pub precision: Option<Precision>,
 }

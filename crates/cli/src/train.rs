@@ -138,7 +138,7 @@ struct LearningArgs {
     /// The strength of weight decay [default: 0; for adamw 0.01]
     #[arg(long)]
     weight_decay: Option<f64>,
-    /// The share of each target to spread over all classes [default: 0.1 when tuning all layers without --lr, or 0]
+    /// The share of each target to spread over all classes [default: 0.1 when tuning all layers without --lr or --multi-label, or 0]
     #[arg(long, value_name = "SHARE")]
     label_smoothing: Option<f64>,
     /// Stochastic depth in a MobileNet, EfficientNet or ConvNeXt: the last block's rate [default: the model's]

@@ -19,11 +19,11 @@ pub(crate) const CHUNK: usize = 8192;
 pub struct Cpu {
     isa: Isa,
     threads: usize,
-    crew: Arc<Mutex<Crew>>,
+    pool: Arc<Mutex<Pool>>,
     workspace: Arc<Mutex<Buffer>>,
 }
 
-struct Crew {
+struct Pool {
     threads: Threads,
     /// One for each thread.
     scratch: Vec<Buffer>,
@@ -43,13 +43,13 @@ impl Cpu {
     /// So many threads, counting the caller's: at least one, and at most [`Cpu::MAX_THREADS`].
     pub fn with_threads(threads: usize) -> Self {
         let threads = threads.clamp(1, Self::MAX_THREADS);
-        let crew = Crew {
+        let pool = Pool {
             threads: Threads::new(threads),
             scratch: vec![Buffer::default(); threads],
             alone: Vec::new(),
         };
         let isa = Isa::from_env().unwrap_or_else(|_| Isa::best());
-        Self { isa, threads, crew: Arc::new(Mutex::new(crew)), workspace: Arc::default() }
+        Self { isa, threads, pool: Arc::new(Mutex::new(pool)), workspace: Arc::default() }
     }
 
     /// Multiplies in `precision`, where that is faster than `f32`. Every CPU takes both of today's.
@@ -109,7 +109,7 @@ impl Cpu {
         work: impl Fn(usize, &Cpu, &mut T) + Sync,
     ) {
         assert_eq!(states.len(), self.threads, "each thread needs a state");
-        let Crew { threads, alone, .. } = &mut *lock(&self.crew);
+        let Pool { threads, alone, .. } = &mut *lock(&self.pool);
         alone.resize_with(self.threads, || Self::with_threads(1));
         alone.iter_mut().for_each(|cpu| cpu.isa = self.isa);
         let states = Shared::new(states);
@@ -143,7 +143,7 @@ impl Cpu {
 
     /// Calls `work(task, scratch)` for each task, with `scratch_len` floats left over from earlier tasks.
     pub(crate) fn run(&self, tasks: usize, scratch_len: usize, work: impl Fn(usize, &mut [f32]) + Sync) {
-        let Crew { threads, scratch, .. } = &mut *lock(&self.crew);
+        let Pool { threads, scratch, .. } = &mut *lock(&self.pool);
         for buffer in scratch.iter_mut() {
             // Scratch that nearly fills the L2 cache only fits it on a huge page.
             buffer.first(if scratch_len > HUGE_PAGE / 8 { scratch_len.max(HUGE_PAGE) } else { scratch_len });

@@ -20,18 +20,17 @@ impl MaxPool {
         self.0.output
     }
 
-    /// Overwrites `y`, and `winners` (as long as `y`) with each maximum's position in its window.
-    pub fn forward(&self, cpu: &Cpu, x: &[f32], y: &mut [f32], winners: &mut [u16]) {
+    /// Overwrites `y`, and `argmax` (as long as `y`) with each maximum's position in its window.
+    pub fn forward(&self, cpu: &Cpu, x: &[f32], y: &mut [f32], argmax: &mut [u16]) {
         let input = self.0.input;
         let output = self.0.output;
         let batch = input.batch(x.len(), output, y.len());
-        assert_eq!(winners.len(), y.len(), "each output needs a winner");
+        assert_eq!(argmax.len(), y.len(), "each output needs a winner");
         let y = Shared::new(y);
-        let winners = Shared::new(winners);
+        let argmax = Shared::new(argmax);
         cpu.run(batch * output.height, 0, |task, _| {
             let x = &x[task / output.height * input.size()..][..input.size()];
-            let to =
-                Pooled { y: &y, winners: &winners, start: task * output.row(), channels: output.channels };
+            let to = Pooled { y: &y, argmax: &argmax, start: task * output.row(), channels: output.channels };
             // SAFETY: each task has its own row of the output.
             cpu.isa().run(
                 #[inline(always)]
@@ -82,10 +81,10 @@ impl MaxPool {
     }
 
     /// Overwrites `dx` with the input's gradient.
-    pub fn backward(&self, cpu: &Cpu, dy: &[f32], winners: &[u16], dx: &mut [f32]) {
+    pub fn backward(&self, cpu: &Cpu, dy: &[f32], argmax: &[u16], dx: &mut [f32]) {
         let Pooling { input, output, .. } = self.0;
         input.batch(dx.len(), output, dy.len());
-        assert_eq!(winners.len(), dy.len(), "each output needs a winner");
+        assert_eq!(argmax.len(), dy.len(), "each output needs a winner");
         cpu.for_chunks(
             dx,
             input.size(),
@@ -100,7 +99,7 @@ impl MaxPool {
                             #[inline(always)]
                             |channel, len| {
                                 let dy = load(dy, at + channel, len);
-                                let winner = load(winners, at + channel, len);
+                                let winner = load(argmax, at + channel, len);
                                 self.0.each_position(
                                     row,
                                     column,
@@ -131,8 +130,7 @@ impl MaxPool {
         for column in 0..self.0.output.width {
             let start = to.start + column * self.0.output.channels;
             // SAFETY: the caller's promise.
-            let (y, winners) =
-                unsafe { (to.y.part(start, to.channels), to.winners.part(start, to.channels)) };
+            let (y, argmax) = unsafe { (to.y.part(start, to.channels), to.argmax.part(start, to.channels)) };
             let first = self.0.window.inside(0, row, self.0.input.height).start * self.0.window.size[1]
                 + self.0.window.inside(1, column, self.0.input.width).start;
             each_block(
@@ -155,7 +153,7 @@ impl MaxPool {
                         },
                     );
                     store(y, channel, len, best);
-                    store(winners, channel, len, lanes(|i| winner[i] as u16));
+                    store(argmax, channel, len, lanes(|i| winner[i] as u16));
                 },
             );
         }
@@ -165,7 +163,7 @@ impl MaxPool {
 /// Where a pooled row goes: `channels` values of each pixel, the first at `start`.
 pub(crate) struct Pooled<'a> {
     pub y: &'a Shared<'a>,
-    pub winners: &'a Shared<'a, u16>,
+    pub argmax: &'a Shared<'a, u16>,
     pub start: usize,
     pub channels: usize,
 }

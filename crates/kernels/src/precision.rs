@@ -1,15 +1,15 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// What the factors of matrix products are rounded to. Weights, activations and sums are always `f32`.
+/// What the factors of matrix products are rounded to. Sums and the stored weights are always `f32`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Precision {
     /// No rounding.
     #[default]
     F32,
-    /// Eight significant bits, wherever that is faster: see [`Isa::bf16_instructions`]. Short sums and Winograd's
-    /// convolutions stay in `f32`.
+    /// Eight significant bits, wherever that is faster: see [`Isa::bf16_instructions`]. A network then also keeps
+    /// the activations between its products in 16 bits.
     Bf16,
 }
 

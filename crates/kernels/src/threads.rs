@@ -22,7 +22,7 @@ type Work<'a> = &'a (dyn Fn(usize, usize) + Sync);
 struct Counter(AtomicUsize);
 
 /// The current job, as the workers see it.
-struct Board {
+struct SharedJob {
     /// The work and its number of tasks. Written only while no task is unfinished.
     job: UnsafeCell<(Work<'static>, usize)>,
     /// For each thread, how many tasks of its share nobody has claimed.
@@ -36,9 +36,9 @@ struct Board {
 }
 
 // SAFETY: `job` is read only by a thread that holds an unfinished task, and written only when there is none.
-unsafe impl Sync for Board {}
+unsafe impl Sync for SharedJob {}
 
-impl Board {
+impl SharedJob {
     /// Where the share of `thread` starts.
     fn share(&self, thread: usize, tasks: usize) -> usize {
         // The shares must add up to `tasks` even where `thread * tasks` would overflow.
@@ -79,14 +79,14 @@ impl Board {
 }
 
 pub(crate) struct Threads {
-    board: Arc<Board>,
+    shared: Arc<SharedJob>,
     workers: Vec<JoinHandle<()>>,
 }
 
 impl Threads {
     /// A pool of `count` threads, the caller's included. If the system refuses one, the others do its share.
     pub(crate) fn new(count: usize) -> Self {
-        let board = Arc::new(Board {
+        let shared = Arc::new(SharedJob {
             job: UnsafeCell::new((&|_, _| {}, 0)),
             unclaimed: (0..count).map(|_| Counter::default()).collect(),
             unfinished: Counter::default(),
@@ -95,11 +95,11 @@ impl Threads {
             panics: Mutex::new(Vec::new()),
         });
         let spawn = |thread| {
-            let board = Arc::clone(&board);
-            thread::Builder::new().name(format!("fatwood-{thread}")).spawn(move || board.serve(thread)).ok()
+            let shared = Arc::clone(&shared);
+            thread::Builder::new().name(format!("fatwood-{thread}")).spawn(move || shared.serve(thread)).ok()
         };
         let workers = (1..count).map_while(spawn).collect();
-        Self { board, workers }
+        Self { shared, workers }
     }
 
     /// Calls `work(thread, task)` once for each task, and returns when all are done. Calls with the same
@@ -108,25 +108,25 @@ impl Threads {
         if tasks <= 1 || self.workers.is_empty() {
             return (0..tasks).for_each(|task| work(0, task));
         }
-        let board = &*self.board;
+        let shared = &*self.shared;
         // SAFETY: no task is unfinished, so nobody reads `job`. The borrow is used only by tasks, and this
         // function does not return or unwind before the last one is done.
-        board
+        shared
             .job
             .with_mut(|job| unsafe { *job = (std::mem::transmute::<Work<'_>, Work<'static>>(work), tasks) });
-        board.unfinished.0.store(tasks, Relaxed);
-        for (thread, unclaimed) in board.unclaimed.iter().enumerate() {
-            unclaimed.0.store(board.share(thread + 1, tasks) - board.share(thread, tasks), Release);
+        shared.unfinished.0.store(tasks, Relaxed);
+        for (thread, unclaimed) in shared.unclaimed.iter().enumerate() {
+            unclaimed.0.store(shared.share(thread + 1, tasks) - shared.share(thread, tasks), Release);
         }
-        board.posted.0.fetch_add(1, Release);
+        shared.posted.0.fetch_add(1, Release);
         // This is one atomic swap for a worker that is awake.
         self.workers.iter().take(tasks - 1).for_each(|worker| worker.thread().unpark());
 
-        board.drain(0);
-        while !spin(|| board.unfinished.0.load(Acquire) == 0) {
+        shared.drain(0);
+        while !spin(|| shared.unfinished.0.load(Acquire) == 0) {
             thread::yield_now();
         }
-        let mut panics = std::mem::take(&mut *board.panics.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut panics = std::mem::take(&mut *shared.panics.lock().unwrap_or_else(PoisonError::into_inner));
         let Some(last) = panics.pop() else { return };
         for other in panics {
             if let Err(again) = catch_unwind(AssertUnwindSafe(|| drop(other))) {
@@ -139,7 +139,7 @@ impl Threads {
 
 impl Drop for Threads {
     fn drop(&mut self) {
-        self.board.closed.store(true, Release);
+        self.shared.closed.store(true, Release);
         self.workers.iter().for_each(|worker| worker.thread().unpark());
         for worker in self.workers.drain(..) {
             // Workers catch their tasks' panics, so there is none to pass on.

@@ -82,6 +82,11 @@ impl Port {
         Self { name: name.into(), shape: Some(shape), dtype: Some("float32") }
     }
 
+    /// The length of the first axis, if only one will do.
+    pub fn fixed_batch(&self) -> Option<usize> {
+        *self.shape.as_ref()?.first()?
+    }
+
     /// Whether an array of this shape is as declared.
     pub fn fits(&self, shape: &[usize]) -> bool {
         self.shape.as_ref().is_none_or(|declared| {

@@ -43,8 +43,10 @@ pub(crate) struct Journal {
     /// The folder of the run that this one goes on with.
     resumed: Option<PathBuf>,
     started: bool,
-    /// When the last checkpoint was done, and how long it took.
-    saved: (Instant, Duration),
+    /// When the last checkpoint was done.
+    saved_at: Instant,
+    /// How long it took.
+    saving_took: Duration,
     /// The best epoch as of the last checkpoint. A resume needs its weights, even once a later epoch has beaten it.
     pinned: Option<usize>,
 }
@@ -69,7 +71,7 @@ impl Journal {
             record.settings.val_data = saved.settings.val_data;
         }
         let started = resumed.is_some();
-        let saved = (Instant::now(), Duration::ZERO);
+
         Ok(Self {
             record,
             history: History::default(),
@@ -82,7 +84,8 @@ impl Journal {
             folder: reopened,
             resumed,
             started,
-            saved,
+            saved_at: Instant::now(),
+            saving_took: Duration::ZERO,
             pinned: None,
         })
     }
@@ -227,8 +230,8 @@ impl Journal {
 
     /// Whether the time has come for a checkpoint, within an epoch or at its end.
     pub(crate) fn is_due(&self, epoch_end: bool) -> bool {
-        let since = self.saved.0.elapsed();
-        let took = self.saved.1;
+        let since = self.saved_at.elapsed();
+        let took = self.saving_took;
         since >= self.record.settings.checkpoint_every || epoch_end && since >= took * WORK_PER_CHECKPOINT
     }
 
@@ -251,7 +254,9 @@ impl Journal {
         fatwood_weights::save_with_metadata(folder.file(CHECKPOINT), weights.chain(state.tensors()), notes)
             .map_err(damaged)?;
         folder.keep_best(&[best]);
-        (self.saved, self.pinned) = ((Instant::now(), began.elapsed()), best);
+        self.saved_at = Instant::now();
+        self.saving_took = began.elapsed();
+        self.pinned = best;
         Ok(())
     }
 

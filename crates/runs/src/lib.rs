@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod any_model;
 mod calibration;
 mod conclusion;
 mod course;
@@ -36,7 +37,7 @@ mod run;
 mod scoring;
 mod settings;
 mod setup;
-mod subject;
+mod start;
 mod tasks;
 
 pub use error::{Error, ErrorKind};

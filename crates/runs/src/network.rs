@@ -10,7 +10,7 @@ use fatwood_run_folder::{MODEL, RECORD};
 use crate::Training;
 use crate::error::{Error, ErrorKind};
 use crate::record::Record;
-use crate::subject::opening;
+use crate::start::opening;
 
 pub(crate) fn read_record(folder: &Path) -> Result<Option<Record>, Error> {
     let path = folder.join(RECORD);

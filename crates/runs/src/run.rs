@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use fatwood_nn::{Network, Profile};
 use fatwood_run_folder::{MODEL, REPORT};
 
+use crate::any_model::AnyModel;
 use crate::conclusion::conclude;
 use crate::course::Course;
 use crate::epochs::Epochs;
@@ -14,7 +15,6 @@ use crate::event::Watcher;
 use crate::folder::Folder;
 use crate::journal::Journal;
 use crate::setup::{Feeds, Setup};
-use crate::subject::Subject;
 use crate::{Epoch, Event, Plan, Recipe, Score, Training};
 
 /// A finished run.
@@ -81,10 +81,10 @@ impl Training {
 fn train(mut setup: Setup, journal: &mut Journal, watcher: &mut Watcher) -> Result<Profile, Error> {
     let settings = journal.record.settings.clone();
     let feeds = setup.feeds(&settings, watcher)?;
-    let Setup { mut subject, mut parts, .. } = setup;
+    let Setup { mut model, mut parts, .. } = setup;
     let (mut backbone, learner) = match &mut parts {
         Some((backbone, head)) => (Some(backbone), head),
-        None => (None, subject.network()?),
+        None => (None, model.network()?),
     };
 
     let mut trainer = settings.trainer(learner, &feeds.train)?;
@@ -100,7 +100,7 @@ fn train(mut setup: Setup, journal: &mut Journal, watcher: &mut Watcher) -> Resu
     journal.load_best(learner)?;
     conclude(&feeds, (backbone, learner), best, journal, watcher)?;
     if journal.writes() {
-        save(subject, parts, journal)?;
+        save(model, parts, journal)?;
         journal.record_early_end()?;
     }
     Ok(profile)
@@ -116,11 +116,11 @@ fn plan(journal: &Journal, feeds: &Feeds, done: u64) -> Plan {
     Plan { classes, train: feeds.train.items(), validation, test, epochs, steps, done }
 }
 
-fn save(mut subject: Subject, parts: Option<(Network, Network)>, journal: &mut Journal) -> Result<(), Error> {
+fn save(mut model: AnyModel, parts: Option<(Network, Network)>, journal: &mut Journal) -> Result<(), Error> {
     if let Some((_, head)) = parts {
-        subject.network()?.copy_from(&head)?;
+        model.network()?.copy_from(&head)?;
     }
     let folder = journal.folder()?;
     folder.logged()?;
-    subject.save(folder.path())
+    model.save(folder.path())
 }

@@ -7,6 +7,7 @@ use fatwood_nn::ndarray::ArrayD;
 use fatwood_run_folder::{FORMAT, RECORD};
 use fatwood_trainer::{Mode, Model};
 
+use crate::any_model::AnyModel;
 use crate::data::{Data, is_floats, sample_shape};
 use crate::error::{Error, ErrorKind};
 use crate::event::Watcher;
@@ -14,12 +15,12 @@ use crate::feed::{Feed, Preparation};
 use crate::filters::has_long_filters;
 use crate::holdout::listing;
 use crate::record::Record;
-use crate::settings::Situation;
-use crate::subject::{Start, Subject};
+use crate::settings::Conditions;
+use crate::start::Start;
 use crate::{Freeze, Training, calibration};
 
 pub(crate) struct Setup {
-    pub subject: Subject,
+    pub model: AnyModel,
     /// Copies of the frozen backbone and of the head, if the head alone learns.
     pub parts: Option<(Network, Network)>,
     pub data: Data,
@@ -44,31 +45,31 @@ impl Setup {
         let start = Start::open(&pinned)?;
         let first_weights = start.fingerprint()?;
         let mut data = Data::open(asked, start.classes(), saved.as_ref(), watcher)?;
-        let (mut subject, source) = start.fit(asked, &data.train)?;
+        let (mut model, source) = start.fit(asked, &data.train)?;
         let glyphs = !Augment::suited_to(&data.train).flips();
-        let is_detector = subject.detector().is_some();
+        let is_detector = model.detector().is_some();
         let is_pretrained = |key: &str| !is_detector || Detector::is_in_backbone(key);
-        let long_filters = asked.gets_full_recipe(source, data.tuning)
-            && has_long_filters(subject.network()?, is_pretrained)?;
-        let situation =
-            Situation { source, tuning: data.tuning, samples: data.train.len(), glyphs, long_filters };
-        let mut settings = match subject.detector() {
+        let long_filters =
+            asked.gets_full_recipe(source, data.tuning) && has_long_filters(model.network()?, is_pretrained)?;
+        let conditions =
+            Conditions { source, tuning: data.tuning, samples: data.train.len(), glyphs, long_filters };
+        let mut settings = match model.detector() {
             Some(detector) => {
-                asked.with_defaults_for_boxes(situation, detector.is_detr()).resolved(situation)
+                asked.with_defaults_for_boxes(conditions, detector.is_detr()).resolved(conditions)
             }
-            None => asked.resolved(situation),
+            None => asked.resolved(conditions),
         };
         settings.validation =
             if data.fingerprints.contains_key("validation") { asked.validation } else { Some(data.share) };
 
         let threads = device.cpu().threads();
         let mut parts = None;
-        subject = subject.with_device(device);
+        model = model.with_device(device);
         if settings.freeze == Freeze::Backbone && is_detector {
             // A pyramid takes several of the backbone's images, so the two stay one network.
-            subject.network()?.freeze(Detector::is_in_backbone);
+            model.network()?.freeze(Detector::is_in_backbone);
         } else if settings.freeze == Freeze::Backbone {
-            let network = subject.network()?;
+            let network = model.network()?;
             let head = network
                 .head()
                 .ok_or_else(|| ErrorKind::Model.at(&asked.model, "has no last layer to train"))?;
@@ -78,15 +79,15 @@ impl Setup {
 
         check_scores(&settings, &data)?;
         if settings.calibrate {
-            calibration::check(subject.network()?)?;
+            calibration::check(model.network()?)?;
         }
 
         let stored = sample_shape(&data.train)
             .filter(|_| is_floats(&data.train) || !data.tuning && asked.image_size.is_none());
-        let framing = subject.detector().map(|detector| detector.framing().clone());
+        let framing = model.detector().map(|detector| detector.framing().clone());
         let preparation = match framing.clone() {
             Some(framing) => Preparation::Framing(framing),
-            None => Preparation::of(subject.preprocess().filter(|_| stored.is_none())),
+            None => Preparation::of(model.preprocess().filter(|_| stored.is_none())),
         };
         let record = Record {
             format: FORMAT,
@@ -98,16 +99,16 @@ impl Setup {
             fingerprints: data.fingerprints.clone(),
             input_shape: preparation.shape().map_or_else(|| stored.unwrap_or_default().into(), Vec::from),
             floats: is_floats(&data.train),
-            preprocess: subject.preprocess().cloned(),
+            preprocess: model.preprocess().cloned(),
             framing,
             classes: data.train.classes().into(),
             held_out: data.held_out.clone(),
             listing: data.validation.as_ref().map(listing).unwrap_or_default(),
         };
         if parts.is_none() {
-            check_last_batch(subject.network()?, &record, data.train.len())?;
+            check_last_batch(model.network()?, &record, data.train.len())?;
         }
-        Ok((Self { subject, parts, data, preparation, threads }, record))
+        Ok((Self { model, parts, data, preparation, threads }, record))
     }
 
     /// Checks every sample, and runs a frozen backbone on those that are the same in each epoch.
@@ -119,7 +120,7 @@ impl Setup {
             batches.shuffle(settings.shuffle).seed(settings.seed).threads(threads)
         };
         let augment = settings.augmentation();
-        let task = self.subject.task(train)?;
+        let task = self.model.task(train)?;
         let batches = self.preparation.apply(cut(train)).augment(augment);
         let held_out = |samples| {
             Feed::held_out(samples, task.clone(), self.preparation.clone(), threads, &settings.ranks)

@@ -114,13 +114,19 @@ pub(crate) struct Objective {
     /// Of the model's first output. Its metric is the trainer's, and its loss says how much a batch counts.
     pub first: Head,
     pub heads: Vec<Head>,
-    /// The targets of the first loss's [formula](Loss::formula), and how many there are.
-    table: (Buffer, usize),
+    /// The targets of the first loss's [formula](Loss::formula), at its start.
+    table: Buffer,
+    table_len: usize,
 }
 
 impl Objective {
     pub(crate) fn new() -> Self {
-        Self { first: Head::new("", CrossEntropy::new()), heads: Vec::new(), table: Default::default() }
+        Self {
+            first: Head::new("", CrossEntropy::new()),
+            heads: Vec::new(),
+            table: Buffer::default(),
+            table_len: 0,
+        }
     }
 
     /// Whether a batch needs more of the model than one input and one output.
@@ -163,13 +169,13 @@ impl Objective {
         if !self.heads.is_empty() {
             return Ok(None);
         }
-        self.table.1 = shape.size();
-        self.first.loss.formula(&batch.targets, room(&mut self.table.0, shape)?)
+        self.table_len = shape.size();
+        self.first.loss.formula(&batch.targets, room(&mut self.table, shape)?)
     }
 
     /// The targets of the last formula.
     pub(crate) fn table(&self) -> &[f32] {
-        &self.table.0[..self.table.1]
+        &self.table[..self.table_len]
     }
 
     /// Keeps the `outputs` for which a device has found the formula's `loss`, and measures them.

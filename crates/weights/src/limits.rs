@@ -1,4 +1,4 @@
-//! Every bound on what a file may ask for. `docs/weights.md` states them.
+//! Every bound on what a file may ask for. `docs/limits.md` states them.
 
 use crate::{Error, Result};
 

@@ -10,12 +10,12 @@ use crate::simd::Lanes;
 /// Where a convolution's tasks put their results.
 pub(crate) struct Destination<'a> {
     pub y: Shared<'a>,
-    pub winners: Shared<'a, u16>,
+    pub argmax: Shared<'a, u16>,
     pub addend: Addend<'a>,
 }
 
 impl Destination<'_> {
-    /// Pools a 2×2 `square` of features, and writes the first `len` channels and their winners from `at` on.
+    /// Pools a 2×2 `square` of features, and writes the first `len` channels and their argmax from `at` on.
     ///
     /// # Safety
     /// Nothing else may touch those outputs meanwhile.
@@ -43,7 +43,7 @@ impl Destination<'_> {
         // SAFETY: `pointer` and `part` check the bounds, and the caller vouches for the rest.
         unsafe {
             if relu { best.relu() } else { best }.write(self.y.pointer(at..at + len), len);
-            match self.winners.part(at, len) {
+            match self.argmax.part(at, len) {
                 whole if len == S::F32_LANES => whole.copy_from_slice(&winner[..S::F32_LANES]),
                 part => part.copy_from_slice(&winner[..len]),
             }

@@ -16,12 +16,12 @@ use crate::{Cpu, Image, Isa, MaxPool, Window};
 const MIN_ROWS: usize = 12;
 
 impl Conv {
-    /// Overwrites `y`. If the output is pooled, `winners` is as long as `y` and receives each maximum's position
+    /// Overwrites `y`. If the output is pooled, `argmax` is as long as `y` and receives each maximum's position
     /// in its window; otherwise it is not used.
-    pub fn forward(&self, cpu: &Cpu, x: &[f32], packed: &PackedConv, y: &mut [f32], winners: &mut [u16]) {
-        assert!(self.pool.is_none() || winners.len() == y.len(), "each output needs a winner");
+    pub fn forward(&self, cpu: &Cpu, x: &[f32], packed: &PackedConv, y: &mut [f32], argmax: &mut [u16]) {
+        assert!(self.pool.is_none() || argmax.len() == y.len(), "each output needs a winner");
         self.input.batch(x.len(), self.output(), y.len());
-        let to = Destination { y: Shared::new(y), winners: Shared::new(winners), addend: Addend::None };
+        let to = Destination { y: Shared::new(y), argmax: Shared::new(argmax), addend: Addend::None };
         self.convolve(cpu, x, &packed.values, &to);
         self.activate_late(cpu, y);
     }
@@ -31,7 +31,7 @@ impl Conv {
         assert!(self.pool.is_none() && addend.len() == y.len(), "the addend does not fit {self:?}");
         self.input.batch(x.len(), self.output(), y.len());
         let to =
-            Destination { y: Shared::new(y), winners: Shared::new(&mut []), addend: Addend::Other(addend) };
+            Destination { y: Shared::new(y), argmax: Shared::new(&mut []), addend: Addend::Other(addend) };
         self.convolve(cpu, x, &packed.values, &to);
         self.activate_late(cpu, y);
     }
@@ -146,7 +146,7 @@ impl Conv {
             || {
                 for row in 0..rows / size[0] {
                     let start = first.start + row * output.row();
-                    let to = Pooled { y: &to.y, winners: &to.winners, start, channels: first.len() };
+                    let to = Pooled { y: &to.y, argmax: &to.argmax, start, channels: first.len() };
                     // SAFETY: the caller's promise.
                     unsafe { pool.pool_row(features, row, &to) };
                 }

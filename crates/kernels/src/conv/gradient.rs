@@ -9,26 +9,26 @@ use crate::block::{Block, each_block, lanes, load, store};
 #[derive(Clone, Copy, Debug)]
 pub struct ConvGradient<'a> {
     pub(super) dy: &'a [f32],
-    winners: &'a [u16],
+    argmax: &'a [u16],
 }
 
 impl<'a> ConvGradient<'a> {
-    /// `winners` is as [`Conv::forward`] left it. If that applied ReLU, `dy` has passed through
+    /// `argmax` is as [`Conv::forward`] left it. If that applied ReLU, `dy` has passed through
     /// [`relu_backward`](crate::relu_backward).
-    pub fn new(dy: &'a [f32], winners: &'a [u16]) -> Self {
-        Self { dy, winners }
+    pub fn new(dy: &'a [f32], argmax: &'a [u16]) -> Self {
+        Self { dy, argmax }
     }
 
-    /// A block of winners, as wide as the values that they choose between.
+    /// A block of the argmax, as wide as the values that it chooses between.
     #[inline(always)]
-    pub(super) fn winners(&self, at: usize, len: usize) -> Block<u32> {
-        let winners = load(self.winners, at, len);
-        lanes(|i| winners[i].into())
+    pub(super) fn argmax(&self, at: usize, len: usize) -> Block<u32> {
+        let argmax = load(self.argmax, at, len);
+        lanes(|i| argmax[i].into())
     }
 
     /// The number of samples, given the length of the input.
     pub(super) fn batch(&self, conv: &Conv, inputs: usize) -> usize {
-        assert!(conv.pool.is_none() || self.winners.len() == self.dy.len(), "each output needs a winner");
+        assert!(conv.pool.is_none() || self.argmax.len() == self.dy.len(), "each output needs a winner");
         conv.input.batch(inputs, conv.output(), self.dy.len())
     }
 }
@@ -66,7 +66,7 @@ impl Conv {
                                 if !pooled {
                                     return store(to, corner + channel, len, value);
                                 }
-                                let winner = gradient.winners(from + channel, len);
+                                let winner = gradient.argmax(from + channel, len);
                                 for i in 0..down {
                                     for j in 0..across {
                                         let position = (i * across + j) as u32;

@@ -110,7 +110,7 @@ impl Conv {
                 cpu,
                 gradient.dy,
                 flipped,
-                &Destination { y: dx, winners: Shared::new(&mut []), addend },
+                &Destination { y: dx, argmax: Shared::new(&mut []), addend },
             );
         }
 

@@ -81,7 +81,7 @@ impl Conv {
         2 * self.features.size() * self.depth()
     }
 
-    /// The winners that pooling records for each sample: one for each output, or none.
+    /// The length of the argmax that pooling records for each sample: one for each output, or none.
     pub fn winners(&self) -> usize {
         self.pool.map_or(0, |_| self.output().size())
     }

@@ -151,7 +151,7 @@ impl WithSimd for InputSums<'_> {
                         #[inline(always)]
                         |channel, len| {
                             let value = load(gradient.dy, at + channel, len);
-                            let winner = gradient.winners(at + channel, len);
+                            let winner = gradient.argmax(at + channel, len);
                             let bits = lanes(|i| u32::from((value[i] != 0.0) & (winner[i] == position)) << i);
                             won |= u64::from(bits.into_iter().fold(0, |all, bit| all | bit)) << channel;
                         },
@@ -203,7 +203,7 @@ impl WithSimd for WeightSums<'_> {
                     #[inline(always)]
                     |channel, len| {
                         let value = load(gradient.dy, at + channel, len);
-                        let winner = gradient.winners(at + channel, len);
+                        let winner = gradient.argmax(at + channel, len);
                         let bits = load(&alive, channel, BLOCK);
                         let mut offset = [0; BLOCK];
                         conv.each_candidate(

@@ -63,9 +63,9 @@ impl Case {
         let conv = self.conv();
         let mut packed = PackedConv::default();
         let mut y = poisoned(dy.len());
-        let mut winners = vec![u16::MAX; dy.len()];
+        let mut argmax = vec![u16::MAX; dy.len()];
         conv.pack(cpu, weight, None, Some(bias), &mut packed);
-        conv.forward(cpu, x, &packed, &mut y, &mut winners);
+        conv.forward(cpu, x, &packed, &mut y, &mut argmax);
         let mut dx = poisoned(x.len());
         let mut dw = vec![start; weight.len()];
         let mut db = vec![start; bias.len()];
@@ -73,7 +73,7 @@ impl Case {
         if self.relu {
             relu_backward(cpu, &y, &mut dy);
         }
-        let gradient = ConvGradient::new(&dy, &winners);
+        let gradient = ConvGradient::new(&dy, &argmax);
         if start != 0.0 {
             dx.fill(start);
         }

@@ -73,10 +73,10 @@ fn matches_the_twin_and_finite_differences() {
         for cpu in &cpus {
             let what = format!("{pool:?} on {cpu:?}");
             let mut y = poisoned(dy.len());
-            let mut winners = vec![u16::MAX; dy.len()];
+            let mut argmax = vec![u16::MAX; dy.len()];
             let mut dx = poisoned(x.len());
-            pool.forward(cpu, &x, &mut y, &mut winners);
-            pool.backward(cpu, &dy, &winners, &mut dx);
+            pool.forward(cpu, &x, &mut y, &mut argmax);
+            pool.backward(cpu, &dy, &argmax, &mut dx);
             assert_close(&y, &forward(&wide(&x)), &what);
             assert_close(&dx, &want_dx, &what);
             if !ties {
@@ -92,9 +92,9 @@ fn a_nan_wins() {
         .unwrap();
     for cpu in cpus() {
         let mut y = [0.0];
-        let mut winners = [0];
-        pool.forward(&cpu, &[1.0, f32::NAN, 2.0], &mut y, &mut winners);
-        assert!(y[0].is_nan() && winners == [1], "{cpu:?}");
+        let mut argmax = [0];
+        pool.forward(&cpu, &[1.0, f32::NAN, 2.0], &mut y, &mut argmax);
+        assert!(y[0].is_nan() && argmax == [1], "{cpu:?}");
     }
 }
 

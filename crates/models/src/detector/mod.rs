@@ -188,7 +188,7 @@ impl Detector {
     /// How many pictures go into one pass. A picture fills the cores, so it is one unless a file demands more.
     pub(crate) fn batch(&self) -> usize {
         let inputs = Runner::from(self.engine.clone()).inputs();
-        let stated = inputs.first().and_then(|input| *input.shape.as_ref()?.first()?);
+        let stated = inputs.first().and_then(|input| input.fixed_batch());
         stated.unwrap_or(1)
     }
 

@@ -80,7 +80,7 @@ fn decoding(graph: &Graph) -> Result<Option<Decoding>, Error> {
 
 /// Pictures of a larger batch must all have one shape.
 fn takes_one_picture(graph: &Graph) -> bool {
-    let batch = graph.inputs().first().and_then(|input| *input.shape.as_ref()?.first()?);
+    let batch = graph.inputs().first().and_then(|input| input.fixed_batch());
     batch.is_none_or(|batch| batch == 1)
 }
 

@@ -24,7 +24,7 @@ impl Imported {
         let [input] = graph.inputs() else {
             return Err(misfit(&graph, format!("the graph has {} inputs, not one", graph.inputs().len())));
         };
-        let batch = input.shape.as_ref().and_then(|shape| *shape.first()?);
+        let batch = input.fixed_batch();
         let size = batch.unwrap_or(1);
         let channels_last = !input.fits(&[size, channels, height, width]);
         if channels_last && !input.fits(&[size, height, width, channels]) {

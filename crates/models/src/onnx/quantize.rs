@@ -46,7 +46,7 @@ impl Classifier {
 
         let [channels, height, width] = self.preprocess.shape();
         let input = Graph::open(&floats)?.inputs()[0].clone();
-        let batch = input.shape.as_ref().and_then(|shape| *shape.first()?).unwrap_or(1);
+        let batch = input.fixed_batch().unwrap_or(1);
         let order = if input.fits(&[batch, channels, height, width]) { [0, 1, 2, 3] } else { [0, 2, 3, 1] };
         let pictures = pictures.permuted_axes(order);
         let calibration = pictures.slice(s![..;2, .., .., ..]).into_dyn();

@@ -21,9 +21,9 @@ const PASSING: [&str; 12] = [
 ];
 
 /// The node that makes each value of a graph.
-pub(crate) struct Makers<'a>(HashMap<&'a str, (usize, &'a Node)>);
+pub(crate) struct Producers<'a>(HashMap<&'a str, (usize, &'a Node)>);
 
-impl<'a> Makers<'a> {
+impl<'a> Producers<'a> {
     pub(crate) fn new(body: &'a Body) -> Self {
         let nodes = body.nodes.iter().enumerate();
         Self(

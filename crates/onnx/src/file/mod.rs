@@ -17,7 +17,7 @@ use rten_onnx::onnx::{
 };
 
 pub(crate) use self::cutting::{MIN_IR_VERSION, cut_at, note_names};
-pub(crate) use self::ending::Makers;
+pub(crate) use self::ending::Producers;
 pub(crate) use self::numbers::{Numbers, is_float, range_of};
 use crate::error::{Error, ErrorKind};
 

@@ -17,7 +17,7 @@ use ndarray::{ArrayD, ArrayView, Dimension};
 use self::fallback::Fallback;
 use self::native::{Native, OnGpu, Stop};
 use crate::error::{Error, ErrorKind};
-use crate::file::{self, Makers, Model};
+use crate::file::{self, Model, Producers};
 use crate::{Port, Value};
 
 /// An ONNX file, ready to run on the CPU or a [GPU](Graph::with_device). Clones share the weights, and any number of
@@ -69,7 +69,7 @@ impl Graph {
             file: file.into(),
             inputs: model.inputs.iter().map(Port::new).collect(),
             outputs: model.outputs.iter().map(Port::new).collect(),
-            ending: Makers::new(&model.body).operator(names[0]).into(),
+            ending: Producers::new(&model.body).operator(names[0]).into(),
             obstacle: crate::import::obstacle(&model, &names),
             native: Native::new(model),
             may_fall_back,

@@ -4,7 +4,7 @@
 use ndarray::ArrayView2;
 use rten_onnx::onnx::DataType;
 
-use crate::file::{Attribute, Makers, Model, Node};
+use crate::file::{Attribute, Model, Node, Producers};
 
 pub(super) struct Head {
     /// The name of its input.
@@ -16,13 +16,13 @@ pub(super) struct Head {
 
 struct Search<'a> {
     model: &'a Model,
-    makers: Makers<'a>,
+    producers: Producers<'a>,
 }
 
 impl Head {
     /// `None` unless the first output comes from a linear layer with weights of `f32`.
     pub(super) fn find(model: &Model) -> Option<Self> {
-        Search { model, makers: Makers::new(&model.body) }.head()
+        Search { model, producers: Producers::new(&model.body) }.head()
     }
 
     /// The number of its inputs.
@@ -34,19 +34,19 @@ impl Head {
 /// The name of the first output or, if that holds probabilities, of the logits that they are made of.
 pub(super) fn logits(model: &Model) -> &str {
     let output = &model.outputs[0].name;
-    let node = Makers::new(&model.body).source(output).ok();
+    let node = Producers::new(&model.body).source(output).ok();
     let node = node.filter(|node| matches!(&node.operator[..], "LogSoftmax" | "Sigmoid" | "Softmax"));
     node.and_then(|node| node.inputs.first()).unwrap_or(output)
 }
 
 impl<'a> Search<'a> {
     fn maker(&self, value: &'a str) -> Option<&'a Node> {
-        self.makers.source(value).ok()
+        self.producers.source(value).ok()
     }
 
     /// The numbers of a bias, which may have been reshaped on its way.
     fn bias(&self, value: &'a str) -> Option<Vec<f32>> {
-        match self.makers.source(value) {
+        match self.producers.source(value) {
             Ok(node) => match node.attribute("value").filter(|_| node.operator == "Constant")? {
                 Attribute::Tensor(numbers) if numbers.dtype == DataType::FLOAT => {
                     Some(numbers.values.iter().map(|&number| number as f32).collect())

@@ -9,8 +9,9 @@ use fatwood_models::Detection;
 use serde::Serialize;
 
 use super::coco::{Comparison, Curve, MOST, Outcome, Ranking, SIZES};
+use super::passing::Passing;
 use super::statistics::{Bins, mean, share, wilson};
-use super::{ClassScore, Evaluation, Tradeoff};
+use super::{ClassScore, Evaluation};
 use crate::Score;
 
 /// The thresholds at which precision and recall are given.
@@ -73,19 +74,18 @@ impl BoxEvaluation {
 }
 
 /// A detector's [`Evaluation`] in the making.
-pub(crate) struct Judge {
+pub(crate) struct BoxEvaluator {
     pub samples: Collection,
     /// The probability that a box must pass to be given.
     threshold: f64,
     /// For each class and size.
     rankings: Vec<[Ranking; 4]>,
     verdicts: Vec<Verdict>,
-    /// For each of the [`THRESHOLDS`], the boxes that pass it and those of them that are hits.
-    passing: [(usize, usize); THRESHOLDS.len()],
+    passing: [Passing; THRESHOLDS.len()],
     bins: Bins,
 }
 
-impl Judge {
+impl BoxEvaluator {
     /// Boxes down to this probability count for the mAP.
     pub(crate) const LEAST_PROB: f32 = 0.001;
 
@@ -95,7 +95,7 @@ impl Judge {
             threshold,
             rankings: vec![Default::default(); samples.classes().len()],
             verdicts: Vec::new(),
-            passing: Default::default(),
+            passing: THRESHOLDS.map(Passing::new),
             bins: Bins::default(),
         }
     }
@@ -130,11 +130,8 @@ impl Judge {
                 Outcome::FalseAlarm => {}
             }
             let is_true = outcome != Outcome::FalseAlarm;
-            for ((given, hits), _) in
-                self.passing.iter_mut().zip(THRESHOLDS).filter(|&(_, least)| passes(prob, least))
-            {
-                *given += 1;
-                *hits += usize::from(is_true);
+            for passing in self.passing.iter_mut().filter(|passing| passes(prob, passing.threshold)) {
+                passing.add(is_true);
             }
             if passes(prob, self.threshold) {
                 self.bins.add(prob, is_true);
@@ -189,12 +186,7 @@ impl Judge {
             mar: mean(of_size(0).map(|curve| curve.recall)),
             ..Score::new(samples.len(), loss, recall).with_means_of(&classes, |class| class.samples > 0)
         };
-        let tradeoff = |(threshold, (given, hits)): (f64, (usize, usize))| Tradeoff {
-            threshold,
-            precision: share(hits, given),
-            recall: share(hits, truths),
-            f1: share(2 * hits, given + truths),
-        };
+
         let boxes = BoxEvaluation {
             misses: truths - hits,
             false_alarms: total(|class| class.guessed) - hits,
@@ -214,7 +206,7 @@ impl Judge {
             calibration_error: bins.error(),
             reliability: bins.reliability(),
             coverage: Vec::new(),
-            tradeoff: THRESHOLDS.into_iter().zip(passing).map(tradeoff).collect(),
+            tradeoff: passing.into_iter().map(|passing| passing.tradeoff(truths)).collect(),
             classes,
             mistakes: Vec::new(),
             suspects: Vec::new(),

@@ -2,7 +2,8 @@
 
 mod boxes;
 mod coco;
-mod ledger;
+mod evaluator;
+pub(crate) mod passing;
 mod rows;
 pub(crate) mod statistics;
 
@@ -13,8 +14,8 @@ use serde::Serialize;
 use serde::ser::SerializeMap;
 
 pub use self::boxes::BoxEvaluation;
-pub(crate) use self::boxes::{Judge, Verdict};
-pub(crate) use self::ledger::{Ledger, MAX_KEPT, Usual};
+pub(crate) use self::boxes::{BoxEvaluator, Verdict};
+pub(crate) use self::evaluator::{Evaluator, MAX_KEPT, Usual};
 pub use self::rows::Row;
 use self::statistics::share;
 use crate::Score;

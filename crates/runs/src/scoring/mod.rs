@@ -14,9 +14,10 @@ use fatwood_trainer::Ranks;
 use maud::Markup;
 
 use self::selection::select;
+use crate::any_model::AnyModel;
 use crate::data::is_floats;
 use crate::error::{Error, ErrorKind};
-use crate::evaluation::Judge;
+use crate::evaluation::BoxEvaluator;
 use crate::event::Watcher;
 use crate::feed::{Feed, Preparation};
 use crate::logits::Logits;
@@ -26,7 +27,7 @@ use crate::network::{network_of, read_record};
 use crate::output::check_output;
 use crate::record::Record;
 use crate::report::{self, Report, Scored};
-use crate::subject::{Subject, opening};
+use crate::start::opening;
 use crate::tasks::boxes::all_boxes;
 use crate::tasks::{LearningTask, ManyLabels, OneLabel};
 use crate::{Evaluation, Event, Measure, Task, calibration, files};
@@ -130,59 +131,61 @@ impl Scoring {
         let cpu = self.threads.map_or_else(Cpu::new, Cpu::with_threads);
         let threads = cpu.threads();
         let device = Device::open(self.device, cpu)?;
-        let subject = match record.as_ref().filter(|record| !record.takes_pictures()) {
-            Some(_) => Subject::Arrays(network_of(&self.model, self.own_architecture)?.into()),
+        let model = match record.as_ref().filter(|record| !record.takes_pictures()) {
+            Some(_) => AnyModel::Arrays(network_of(&self.model, self.own_architecture)?.into()),
             None => match self.predictor()? {
                 Predictor::Detector(model) => {
                     return self.score_boxes(model.with_device(device), record.as_ref(), watcher);
                 }
-                model => Subject::Pictures(Box::new(model.try_into()?)),
+                model => AnyModel::Pictures(Box::new(model.try_into()?)),
             },
         };
         let is_declared =
             self.multi_label || record.as_ref().is_some_and(|record| record.settings.multi_label);
-        let subject = if is_declared { self.with_sigmoids(subject)? } else { subject }.with_device(device);
-        let (samples, name) = select(self, record.as_ref(), is_declared || has_sigmoids(&subject), None)?;
+        let model = if is_declared { self.with_sigmoids(model)? } else { model }.with_device(device);
+        let (samples, name) = select(self, record.as_ref(), is_declared || has_sigmoids(&model), None)?;
         if samples.has_boxes() {
             let fault = "the data has boxes, and the model is a classifier; --boxes no reads any other labels that it has";
             return Err(ErrorKind::Data.at(&self.data, fault));
         }
-        let subject = match subject {
-            Subject::Pictures(model) => Subject::Pictures(worded_for(*model, &self.model, &samples)?.into()),
+        let model = match model {
+            AnyModel::Pictures(model) => {
+                AnyModel::Pictures(worded_for(*model, &self.model, &samples)?.into())
+            }
             arrays => arrays,
         };
-        let has_sigmoids = has_sigmoids(&subject);
+        let has_sigmoids = has_sigmoids(&model);
 
-        let (mut subject, original, classes) = match subject {
-            Subject::Pictures(original) => {
+        let (mut model, original, classes) = match model {
+            AnyModel::Pictures(original) => {
                 let model = renamed_for((*original).clone(), &self.model, &samples)?;
                 let classes = model.labels().to_vec();
-                (Subject::Pictures(model.into()), self.calibrate.is_some().then_some(*original), classes)
+                (AnyModel::Pictures(model.into()), self.calibrate.is_some().then_some(*original), classes)
             }
             arrays => {
                 (arrays, None, record.as_ref().map(|record| record.classes.clone()).unwrap_or_default())
             }
         };
         let samples = self.relabelled(&samples, record.as_ref(), &classes)?;
-        let preparation = Preparation::of(subject.preprocess().filter(|_| !is_floats(&samples)));
+        let preparation = Preparation::of(model.preprocess().filter(|_| !is_floats(&samples)));
         let task = self.task(&samples, is_declared, has_sigmoids);
         let feed = Feed::held_out(&samples, task, preparation, threads, ranks);
         Feed::check(&[&feed], &self.data, watcher)?;
-        let mut evaluation = feed.score_with(&mut logits(&mut subject)?, Task::Test, watcher)?;
+        let mut evaluation = feed.score_with(&mut logits(&mut model)?, Task::Test, watcher)?;
         if let Some(out) = &self.calibrate {
             let fault = "a run on floats can be calibrated only as it is trained";
             let original = original.ok_or_else(|| ErrorKind::Model.at(&self.model, fault))?;
             let is_flawless = evaluation.score.accuracy == 1.0;
-            let temperature = calibration::fit(&feed, &mut logits(&mut subject)?, is_flawless, watcher)?;
+            let temperature = calibration::fit(&feed, &mut logits(&mut model)?, is_flawless, watcher)?;
             let copy = calibration::write_copy(original, temperature, out)?;
-            subject = Subject::Pictures(copy.with_labels(classes)?.into());
-            evaluation = feed.score_with(&mut logits(&mut subject)?, Task::Test, watcher)?;
+            model = AnyModel::Pictures(copy.with_labels(classes)?.into());
+            evaluation = feed.score_with(&mut logits(&mut model)?, Task::Test, watcher)?;
             evaluation.temperature = Some(temperature);
         }
         if let Some(path) = &self.report {
             let scored = Scored::new(&feed.samples, &evaluation, name);
             let scored =
-                scored.with_maps(|sample| feed.as_seen(sample), &mut logits(&mut subject)?, usize::MAX);
+                scored.with_maps(|sample| feed.as_seen(sample), &mut logits(&mut model)?, usize::MAX);
             self.write_report(path, feed.task.sections(&scored), &evaluation)?;
         }
         Ok(evaluation)
@@ -214,12 +217,12 @@ impl Scoring {
         };
         samples.survey().require_readable().map_err(advice)?;
 
-        let mut judge = Judge::new(&samples, self.threshold.unwrap_or(model.threshold().into()));
+        let mut evaluator = BoxEvaluator::new(&samples, self.threshold.unwrap_or(model.threshold().into()));
         for sample in 0..samples.len() {
-            judge.add(sample, &model.detect_frame_with(&samples.frame(sample)?, &all_boxes())?);
+            evaluator.add(sample, &model.detect_frame_with(&samples.frame(sample)?, &all_boxes())?);
             watcher.pass(Task::Test, sample + 1, samples.len())?;
         }
-        let evaluation = judge.finish(f64::NAN);
+        let evaluation = evaluator.finish(f64::NAN);
         if let Some(path) = &self.report {
             self.write_report(
                 path,
@@ -243,16 +246,16 @@ impl Scoring {
         files::write(path, &report.html())
     }
 
-    fn with_sigmoids(&self, subject: Subject) -> Result<Subject, Error> {
-        let Subject::Pictures(model) = subject else { return Ok(subject) };
+    fn with_sigmoids(&self, model: AnyModel) -> Result<AnyModel, Error> {
+        let AnyModel::Pictures(model) = model else { return Ok(model) };
         if model.problem() != Problem::SingleLabel || model.labels().is_empty() {
-            return Ok(Subject::Pictures(model));
+            return Ok(AnyModel::Pictures(model));
         }
         log::warn!(
             "{} does not say that it was trained for several labels, but each gets a sigmoid of its own",
             self.model.display()
         );
-        Ok(Subject::Pictures(model.with_problem(Problem::MultiLabel)?.into()))
+        Ok(AnyModel::Pictures(model.with_problem(Problem::MultiLabel)?.into()))
     }
 
     /// Several labels are scored if they were `declared`, or if `samples` do not have one each.
@@ -309,15 +312,15 @@ fn warn_of_absent_labels(samples: &Collection) {
 }
 
 /// One output stands for two classes instead.
-fn has_sigmoids(subject: &Subject) -> bool {
-    matches!(subject, Subject::Pictures(model) if model.problem() == Problem::MultiLabel && model.labels().len() > 1)
+fn has_sigmoids(model: &AnyModel) -> bool {
+    matches!(model, AnyModel::Pictures(model) if model.problem() == Problem::MultiLabel && model.labels().len() > 1)
 }
 
-fn logits(subject: &mut Subject) -> Result<Logits<'_>, Error> {
+fn logits(model: &mut AnyModel) -> Result<Logits<'_>, Error> {
     let is_plain =
         |model: &Classifier| model.network().is_ok_and(|it| it.output_shape() == [model.labels().len()]);
-    Ok(match subject {
-        Subject::Pictures(model) => match is_plain(model) {
+    Ok(match model {
+        AnyModel::Pictures(model) => match is_plain(model) {
             true => Logits::Parts(None, model.network_mut()?),
             false => Logits::Whole(model),
         },

@@ -32,7 +32,7 @@ pub(crate) enum Source {
 
 /// What the defaults depend on.
 #[derive(Clone, Copy)]
-pub(crate) struct Situation {
+pub(crate) struct Conditions {
     pub source: Source,
     pub tuning: bool,
     /// The number of training samples.
@@ -156,8 +156,8 @@ impl Training {
     }
 
     /// These settings with every other default filled in. Doing so again changes nothing.
-    pub(crate) fn resolved(&self, situation: Situation) -> Self {
-        let Situation { source, tuning, samples, glyphs, long_filters } = situation;
+    pub(crate) fn resolved(&self, conditions: Conditions) -> Self {
+        let Conditions { source, tuning, samples, glyphs, long_filters } = conditions;
         let is_full = self.gets_full_recipe(source, tuning);
         let augments_fully = is_full && self.augment.is_none();
         let is_faster = long_filters && self.optimizer.is_adam();
@@ -250,31 +250,31 @@ mod tests {
     #[test]
     fn defaults_are_stable_and_leave_no_sample_alone() {
         for (samples, tuning) in (1..1200).flat_map(|samples| [(samples, true), (samples, false)]) {
-            let situation = Situation {
+            let conditions = Conditions {
                 source: Source::Pretrained(1e-3),
                 tuning,
                 samples,
                 glyphs: false,
                 long_filters: false,
             };
-            let once = Training::new("a", "b").resolved(situation);
+            let once = Training::new("a", "b").resolved(conditions);
             let size = once.batch_size.unwrap();
             assert!(samples == 1 || samples % size != 1 && size < 200, "{samples} by {size}");
-            assert_eq!(serde_json::json!(once.resolved(situation)), serde_json::json!(once));
+            assert_eq!(serde_json::json!(once.resolved(conditions)), serde_json::json!(once));
         }
     }
 
     #[test]
     fn digits_are_not_mirrored_and_a_frozen_backbone_sees_plain_pictures() {
         let augment = |freeze, glyphs| {
-            let situation = Situation {
+            let conditions = Conditions {
                 source: Source::Pretrained(1e-3),
                 tuning: true,
                 samples: 100,
                 glyphs,
                 long_filters: false,
             };
-            Training { freeze, ..Training::default() }.resolved(situation).augment.unwrap()
+            Training { freeze, ..Training::default() }.resolved(conditions).augment.unwrap()
         };
         assert_eq!(augment(Freeze::None, false), Augmentation::CropFlip);
         assert_eq!(augment(Freeze::None, true), Augmentation::Crop);

@@ -3,7 +3,7 @@
 use fatwood_datasets::Collection;
 
 use super::defaults::{LONG_FILTERS_FACTOR, without_stragglers};
-use super::{Augmentation, Freeze, ScheduleKind, Situation, Source, Training};
+use super::{Augmentation, Conditions, Freeze, ScheduleKind, Source, Training};
 
 /// The longer side of the input is chosen between these, in steps of 32.
 const LEAST_SIDE: usize = 320;
@@ -56,23 +56,23 @@ impl Training {
     }
 
     /// These settings with the defaults that differ from a classifier's.
-    pub(crate) fn with_defaults_for_boxes(&self, situation: Situation, is_detr: bool) -> Self {
+    pub(crate) fn with_defaults_for_boxes(&self, conditions: Conditions, is_detr: bool) -> Self {
         let head_rate = if is_detr { DETR_HEAD_RATE } else { HEAD_RATE };
-        let factor = if situation.long_filters && !is_detr { LONG_FILTERS_FACTOR } else { 1.0 };
-        let backbone_rate = match situation.source {
+        let factor = if conditions.long_filters && !is_detr { LONG_FILTERS_FACTOR } else { 1.0 };
+        let backbone_rate = match conditions.source {
             Source::Pretrained(rate) if self.freeze == Freeze::None => head_rate.min(factor * rate),
             _ => head_rate,
         };
         // On little data, many steps teach more than large ones.
-        let batch_size = if is_detr { 2 } else { (situation.samples / 64).clamp(4, 16) };
-        let usual_augmentation = if situation.glyphs { Augmentation::Crop } else { Augmentation::CropFlip };
+        let batch_size = if is_detr { 2 } else { (conditions.samples / 64).clamp(4, 16) };
+        let usual_augmentation = if conditions.glyphs { Augmentation::Crop } else { Augmentation::CropFlip };
         let has_own_rate = self.lr.is_some();
         Self {
             boxes: Some(true),
             augment: self.augment.or(Some(usual_augmentation)),
             crop_area: self.crop_area.or(self.augment.is_none().then_some(CROP_AREA)),
-            epochs: self.epochs.or(Some((SHOWN / situation.samples.max(1)).clamp(10, 40))),
-            batch_size: self.batch_size.or(Some(without_stragglers(batch_size, situation.samples))),
+            epochs: self.epochs.or(Some((SHOWN / conditions.samples.max(1)).clamp(10, 40))),
+            batch_size: self.batch_size.or(Some(without_stragglers(batch_size, conditions.samples))),
             ema: self.ema.or((!has_own_rate && !is_detr).then_some(EMA)),
             lr: self.lr.or(Some(self.optimizer.rate_like(backbone_rate))),
             head_lr_factor: self.head_lr_factor.or((!has_own_rate).then_some(head_rate / backbone_rate)),

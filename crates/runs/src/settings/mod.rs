@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::augment::ColorJitter;
 pub use self::choices::{Augmentation, ClassWeights, Freeze, OptimizerKind, ScheduleKind, Twins};
-pub(crate) use self::defaults::{FIRST_EDITION, Situation, Source};
+pub(crate) use self::defaults::{Conditions, FIRST_EDITION, Source};
 use crate::Measure;
 use crate::error::{Error, ErrorKind};
 

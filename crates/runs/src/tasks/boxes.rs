@@ -9,7 +9,7 @@ use maud::Markup;
 
 use super::{Labelling, LearningTask, Tally};
 use crate::error::{Error, ErrorKind};
-use crate::evaluation::Judge;
+use crate::evaluation::BoxEvaluator;
 use crate::report::{self, Scored};
 use crate::settings::Loop;
 use crate::{Evaluation, Measure, Training};
@@ -50,7 +50,7 @@ fn learnt(objects: &[Object]) -> impl Iterator<Item = (usize, Bounds)> {
 /// Those with which a detector gives all boxes that count for the mAP.
 pub(crate) fn all_boxes() -> AnswerOptions {
     let mut options = AnswerOptions::default();
-    options.threshold = Some(Judge::LEAST_PROB);
+    options.threshold = Some(BoxEvaluator::LEAST_PROB);
     options
 }
 
@@ -91,8 +91,8 @@ impl LearningTask for Boxes {
     }
 
     fn tally(&self, samples: &Collection) -> Box<dyn Tally> {
-        let judge = Judge::new(samples, self.decoder.threshold().into());
-        Box::new(Count { task: self.clone(), judge, loss: 0.0 })
+        let evaluator = BoxEvaluator::new(samples, self.decoder.threshold().into());
+        Box::new(Count { task: self.clone(), evaluator, loss: 0.0 })
     }
 
     fn sections(&self, scored: &Scored) -> Markup {
@@ -102,7 +102,7 @@ impl LearningTask for Boxes {
 
 struct Count {
     task: Boxes,
-    judge: Judge,
+    evaluator: BoxEvaluator,
     /// The sum over the pictures.
     loss: f64,
 }
@@ -110,7 +110,7 @@ struct Count {
 impl Tally for Count {
     fn add(&mut self, predictions: ArrayView2<f32>, sample: usize) -> Result<(), Error> {
         let Boxes { decoder, loss } = &self.task;
-        let samples = &self.judge.samples;
+        let samples = &self.evaluator.samples;
         let columns = samples.classes().len() + 5;
         let rows = predictions.into_shape_with_order((predictions.len() / columns, columns));
         let rows = rows.map_err(|error| ErrorKind::Model.because(error))?;
@@ -121,12 +121,12 @@ impl Tally for Count {
             learnt(samples.objects(sample)).map(|(class, bounds)| (class, placement.to_frame(bounds)));
         let targets = BoxLoss::targets(&[truths.filter(|(_, bounds)| bounds.area().is_normal()).collect()]);
         self.loss += loss.measure(rows.insert_axis(Axis(0)).into_dyn(), &targets.into())?;
-        self.judge.add(sample, &decoder.boxes(rows, size, &all_boxes())?);
+        self.evaluator.add(sample, &decoder.boxes(rows, size, &all_boxes())?);
         Ok(())
     }
 
     fn finish(self: Box<Self>) -> Evaluation {
-        let pictures = self.judge.samples.len();
-        self.judge.finish(self.loss / pictures as f64)
+        let pictures = self.evaluator.samples.len();
+        self.evaluator.finish(self.loss / pictures as f64)
     }
 }

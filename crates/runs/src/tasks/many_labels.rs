@@ -9,11 +9,12 @@ use maud::{Markup, html};
 use super::label_loss::{AllRight, LabelLoss};
 use super::{Dissent, Labelling, LearningTask, Tally, class_weights, dense, entropy, mixed, thresholds};
 use crate::error::{Error, ErrorKind};
+use crate::evaluation::passing::Passing;
 use crate::evaluation::statistics::{mean, share};
-use crate::evaluation::{Ledger, Usual};
+use crate::evaluation::{Evaluator, Usual};
 use crate::report::{Scored, gallery, tables};
 use crate::settings::Loop;
-use crate::{ClassScore, Evaluation, Measure, Mistake, Tradeoff, Training};
+use crate::{ClassScore, Evaluation, Measure, Mistake, Training};
 
 const THRESHOLDS: [f64; 7] = [0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9];
 /// The most labels that a caption names in one line.
@@ -89,8 +90,8 @@ impl LearningTask for ManyLabels {
 
     fn tally(&self, samples: &Collection) -> Box<dyn Tally> {
         let threshold = self.threshold.unwrap_or(Problem::LABEL_THRESHOLD.into());
-        let steps = thresholds(&THRESHOLDS, Some(threshold)).into_iter().map(|threshold| (threshold, 0, 0));
-        Box::new(Count { threshold, ledger: Ledger::new(samples), steps: steps.collect() })
+        let steps = thresholds(&THRESHOLDS, Some(threshold)).into_iter().map(Passing::new);
+        Box::new(Count { threshold, evaluator: Evaluator::new(samples), steps: steps.collect() })
     }
 
     fn sections(&self, scored: &Scored) -> Markup {
@@ -137,35 +138,35 @@ impl LearningTask for ManyLabels {
 
 struct Count {
     threshold: f64,
-    ledger: Ledger,
-    /// Thresholds, each with the labels that it gives and those of them that are right.
-    steps: Vec<(f64, usize, usize)>,
+    evaluator: Evaluator,
+    steps: Vec<Passing>,
 }
 
 impl Tally for Count {
     fn add(&mut self, logits: ArrayView2<f32>, sample: usize) -> Result<(), Error> {
-        let labels = self.ledger.samples.labels_of(sample).to_vec();
+        let labels = self.evaluator.samples.labels_of(sample).to_vec();
         let logs = Problem::MultiLabel.log_probabilities(logits).expect("the problem has classes");
         let loss =
             Problem::MultiLabel.loss_of_set(logits, &labels).expect("the labels are among the classes");
         let probabilities = logs.mapv(|log| log.exp() as f32);
         let mut guesses = Vec::new();
-        let mut worst = (0, -1.0);
+        let mut worst = 0;
+        let mut worst_error = -1.0;
         for (class, &probability) in probabilities.iter().enumerate() {
             let is_true = labels.contains(&(class as u32));
             let is_given = probability >= self.threshold as f32;
             guesses.extend(is_given.then_some(class));
             let error = if is_true { 1.0 - probability } else { probability };
-            if is_given != is_true && error > worst.1 {
-                worst = (class, error);
+            if is_given != is_true && error > worst_error {
+                worst = class;
+                worst_error = error;
             }
-            self.ledger.bins.add(probability, is_true);
-            for (_, given, right) in self.steps.iter_mut().filter(|step| probability >= step.0 as f32) {
-                *given += 1;
-                *right += usize::from(is_true);
+            self.evaluator.bins.add(probability, is_true);
+            for step in self.steps.iter_mut().filter(|step| probability >= step.threshold as f32) {
+                step.add(is_true);
             }
         }
-        self.ledger.add(sample, probabilities.view(), guesses, loss, [worst.0; 2]);
+        self.evaluator.add(sample, probabilities.view(), guesses, loss, [worst; 2]);
         Ok(())
     }
 
@@ -176,7 +177,7 @@ impl Tally for Count {
         };
         let is_sure =
             |mistake: &Mistake, usual| mistake.dissent() > SURE.into() && is_unusual(mistake, usual);
-        let mut done = self.ledger.finish(|_| true, is_sure);
+        let mut done = self.evaluator.finish(|_| true, is_sure);
         let balanced = |class: &ClassScore| {
             let others = done.rows.len() - class.samples;
             mean(
@@ -187,13 +188,8 @@ impl Tally for Count {
         let precisions = done.classes.iter().map(|class| class.average_precision.unwrap_or(0.0));
         done.score.map = mean(precisions).filter(|_| done.probabilities().is_some());
         let labelled = done.classes.iter().map(|class| class.samples).sum();
-        let tradeoff = |(threshold, given, right)| Tradeoff {
-            threshold,
-            precision: share(right, given),
-            recall: share(right, labelled),
-            f1: share(2 * right, given + labelled),
-        };
-        done.tradeoff = self.steps.into_iter().map(tradeoff).collect();
+
+        done.tradeoff = self.steps.into_iter().map(|step| step.tradeoff(labelled)).collect();
         done.threshold = Some(self.threshold);
         done
     }

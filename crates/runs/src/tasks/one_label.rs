@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::{Dissent, Labelling, LearningTask, Tally, class_weights, entropy, mixed, thresholds};
 use crate::error::{Error, ErrorKind};
 use crate::evaluation::statistics::{mean, share};
-use crate::evaluation::{Ledger, Usual};
+use crate::evaluation::{Evaluator, Usual};
 use crate::report::{Scored, confusion, gallery, tables};
 use crate::settings::Loop;
 use crate::{ClassScore, Coverage, Evaluation, Measure, Mistake, Training};
@@ -84,7 +84,7 @@ impl LearningTask for OneLabel {
     }
 
     fn tally(&self, samples: &Collection) -> Box<dyn Tally> {
-        Box::new(Count { task: *self, ledger: Ledger::new(samples), in_top5: 0 })
+        Box::new(Count { task: *self, evaluator: Evaluator::new(samples), in_top5: 0 })
     }
 
     fn sections(&self, scored: &Scored) -> Markup {
@@ -113,13 +113,13 @@ impl LearningTask for OneLabel {
 
 struct Count {
     task: OneLabel,
-    ledger: Ledger,
+    evaluator: Evaluator,
     in_top5: usize,
 }
 
 impl Tally for Count {
     fn add(&mut self, logits: ArrayView2<f32>, sample: usize) -> Result<(), Error> {
-        let label = self.ledger.samples.labels()[sample] as usize;
+        let label = self.evaluator.samples.labels()[sample] as usize;
         // In logarithms, so that a sure mistake has a large loss and not an infinite one.
         let logs = self.task.problem.log_probabilities(logits).expect("the problem has classes");
         let loss = self.task.problem.loss(logits, label).expect("the label is one of the classes");
@@ -130,14 +130,14 @@ impl Tally for Count {
         self.in_top5 += usize::from(ahead.count() < 5);
 
         let probabilities = logs.mapv(|log| log.exp() as f32);
-        self.ledger.bins.add(probabilities[guess], guess == label);
-        self.ledger.add(sample, probabilities.view(), vec![guess], loss, [label, guess]);
+        self.evaluator.bins.add(probabilities[guess], guess == label);
+        self.evaluator.add(sample, probabilities.view(), vec![guess], loss, [label, guess]);
         Ok(())
     }
 
     fn finish(self: Box<Self>) -> Evaluation {
         let is_sure = |mistake: &Mistake, usual: Usual| usual.own.is_some_and(|own| mistake.prob >= own);
-        let mut done = self.ledger.finish(|class| class.samples + class.guessed > 0, is_sure);
+        let mut done = self.evaluator.finish(|class| class.samples + class.guessed > 0, is_sure);
         done.score.balanced_accuracy = mean(done.classes.iter().filter_map(ClassScore::recall));
         done.score.top5_accuracy = share(self.in_top5, done.rows.len());
         done.score.map = mean(done.classes.iter().filter_map(|class| class.average_precision));

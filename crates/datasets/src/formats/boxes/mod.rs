@@ -76,7 +76,10 @@ const READERS: [(&str, Reader); 3] =
     [("COCO JSON", coco::read), ("Pascal VOC", voc::read), ("YOLO text", yolo::read)];
 
 fn open(path: &Path, reading: &Rc<Reading>) -> Result<Found> {
-    let Some(index) = Index::of(path).filter(|_| reading.boxes != Some(false)) else { return Ok(None) };
+    if reading.boxes == Some(false) {
+        return Ok(None);
+    }
+    let Some(index) = Index::of(path) else { return Ok(None) };
     // A table or class folders may give the labels, and the boxes are then only a warning.
     let may_yield = reading.boxes.is_none() && path.is_dir() && index.may_have_boxes();
     let has_table = may_yield && matches!((csv::FORMAT.open)(path, &reading.apart().into()), Ok(Some(_)));

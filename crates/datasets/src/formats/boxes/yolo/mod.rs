@@ -46,13 +46,14 @@ pub(super) fn read(index: &Index, reading: &Reading) -> Result<Option<Annotation
 
     // A split's own folder may be named, and the names lie above it.
     let outer = list(&above(&index.root)).unwrap_or_default();
+    let own_names = names_file(index.files(&["txt", "names", "labels"]));
     let settings = match settings {
-        None if names_file(index.files(&["txt", "names", "labels"])).is_none() => {
+        None if own_names.is_none() => {
             Settings::find(outer.iter().filter(|file| has_extension(file, &["yaml", "yml"])))?
         }
         own => own,
     };
-    let names = match (&settings, names_file(index.files(&["txt", "names", "labels"]))) {
+    let names = match (&settings, own_names) {
         (Some(settings), _) => {
             all.files.push(settings.path.clone());
             Some(settings.names.clone())

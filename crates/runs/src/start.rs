@@ -2,22 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use fatwood_datasets::Collection;
 use fatwood_hub::Hub;
 use fatwood_models::{Architecture, Checkpoint, Classifier, Detector, Open, Predictor, Preprocess, Problem};
-use fatwood_nn::{Device, Network};
-use fatwood_run_folder::MODEL;
+use fatwood_nn::Network;
 use fatwood_video_io::Resize;
 
+use crate::any_model::AnyModel;
 use crate::data::{is_floats, sample_shape};
 use crate::error::{Error, ErrorKind};
 use crate::imported::{check_gradients, with_head_for};
 use crate::settings::Source;
-use crate::tasks::boxes::Boxes;
-use crate::tasks::{self, LearningTask};
-use crate::{Freeze, Training};
+use crate::{Freeze, Training, tasks};
 
 /// The model before the data is known.
 pub(crate) enum Start {
@@ -27,14 +24,6 @@ pub(crate) enum Start {
     /// It came from an ONNX file, which knows its classes by their number alone.
     Imported(Box<Classifier>),
     Detector(Box<Detector>),
-}
-
-/// The model that is trained or scored.
-pub(crate) enum Subject {
-    Pictures(Box<Classifier>),
-    /// It takes arrays that no picture is known to map to.
-    Arrays(Box<Network>),
-    Boxes(Box<Detector>),
 }
 
 impl Start {
@@ -100,20 +89,20 @@ impl Start {
     ///
     /// Version 0.1.0 gave a checkpoint the preprocessing and the rates of random weights, and so must a run with
     /// its defaults.
-    pub(crate) fn fit(self, settings: &Training, train: &Collection) -> Result<(Subject, Source), Error> {
-        let (mut subject, source) = if train.has_boxes() {
+    pub(crate) fn fit(self, settings: &Training, train: &Collection) -> Result<(AnyModel, Source), Error> {
+        let (mut model, source) = if train.has_boxes() {
             self.fit_to_boxes(settings, train)?
         } else {
             self.fit_to_labels(settings, train)?
         };
-        match subject.network()?.first_not_finite() {
+        match model.network()?.first_not_finite() {
             Some(key) => Err(ErrorKind::Model
                 .at(settings.init.as_ref().unwrap_or(&settings.model), format!("{key} is not finite"))),
-            None => Ok((subject, source)),
+            None => Ok((model, source)),
         }
     }
 
-    fn fit_to_boxes(self, settings: &Training, train: &Collection) -> Result<(Subject, Source), Error> {
+    fn fit_to_boxes(self, settings: &Training, train: &Collection) -> Result<(AnyModel, Source), Error> {
         let is_pretrained = !matches!(self, Self::Fresh(_, None));
         let (model, size) = match self {
             Self::Detector(model) => {
@@ -146,10 +135,10 @@ impl Start {
             model.freeze_first_layers()?;
         }
         let source = if is_pretrained { Source::Pretrained(model.tuning_rate()?) } else { Source::Fresh };
-        Ok((Subject::Boxes(model.into()), source))
+        Ok((AnyModel::Boxes(model.into()), source))
     }
 
-    fn fit_to_labels(self, settings: &Training, train: &Collection) -> Result<(Subject, Source), Error> {
+    fn fit_to_labels(self, settings: &Training, train: &Collection) -> Result<(AnyModel, Source), Error> {
         if settings.image_size.is_some() && is_floats(train) {
             return Err(
                 ErrorKind::Data.at(&settings.data, "floats are used as they are, so they take no image size")
@@ -162,7 +151,7 @@ impl Start {
         }
         let classes = train.classes();
         let problem = tasks::of(train).labelling().map(|task| task.problem()).unwrap_or_default();
-        let (subject, source) = match self {
+        let (model, source) = match self {
             Self::Detector(_) => {
                 let fault = format!("the model is a detector, and {} has no boxes", settings.data.display());
                 return Err(ErrorKind::Model.at(&settings.model, fault));
@@ -170,11 +159,11 @@ impl Start {
             Self::Imported(model) => {
                 let model = with_head_for(*model, settings, classes)?;
                 let source = Source::Pretrained(model.tuning_rate()?);
-                let mut subject = Subject::Pictures(model.into());
+                let mut model = AnyModel::Pictures(model.into());
                 if settings.freeze != Freeze::Backbone {
-                    check_gradients(subject.network()?, &settings.model)?;
+                    check_gradients(model.network()?, &settings.model)?;
                 }
-                (subject, source)
+                (model, source)
             }
             Self::Pretrained(model) => {
                 let model = sized(*model, settings)?;
@@ -194,24 +183,21 @@ impl Start {
                     model.with_new_head(classes, settings.seed)?
                 };
                 let source = Source::Pretrained(model.tuning_rate()?);
-                (Subject::Pictures(model.into()), source)
+                (AnyModel::Pictures(model.into()), source)
             }
             Self::Fresh(architecture, init) => {
                 let trained = init.as_deref().filter(|_| !settings.is_first_edition());
-                let mut subject = fresh(architecture, trained, settings, train)?;
+                let mut model = fresh(architecture, trained, settings, train)?;
                 // On arrays, these two start from a file to go on as they began.
                 let is_small = takes_arrays && ["mlp", "convnet"].contains(&architecture.name());
                 let is_tuned = trained.is_some() && !is_small;
-                load_first_weights(init, subject.network()?, architecture, settings)?;
-                (
-                    subject,
-                    if is_tuned { Source::Pretrained(architecture.tuning_rate()) } else { Source::Fresh },
-                )
+                load_first_weights(init, model.network()?, architecture, settings)?;
+                (model, if is_tuned { Source::Pretrained(architecture.tuning_rate()) } else { Source::Fresh })
             }
         };
-        match subject {
-            Subject::Pictures(model) => {
-                Ok((Subject::Pictures(with_drops(model.with_problem(problem)?, settings)?.into()), source))
+        match model {
+            AnyModel::Pictures(model) => {
+                Ok((AnyModel::Pictures(with_drops(model.with_problem(problem)?, settings)?.into()), source))
             }
             _ if settings.drop_path.is_some() => {
                 Err(ErrorKind::Data.at(&settings.data, "stochastic depth is for a run on pictures"))
@@ -267,7 +253,7 @@ fn fresh(
     init: Option<&Checkpoint>,
     settings: &Training,
     train: &Collection,
-) -> Result<Subject, Error> {
+) -> Result<AnyModel, Error> {
     let classes = train.classes();
     let stored = sample_shape(train);
     let preprocess = match stored {
@@ -287,11 +273,11 @@ fn fresh(
         (Some(Ok(preprocess)), _) => {
             let shape = preprocess.shape();
             let model = Classifier::untrained(architecture, preprocess, classes, settings.seed);
-            Ok(Subject::Pictures(model.map_err(|error| misfit(&shape, &error))?.into()))
+            Ok(AnyModel::Pictures(model.map_err(|error| misfit(&shape, &error))?.into()))
         }
         (_, Some(shape)) => {
             let network = architecture.network(classes.len(), shape, settings.seed);
-            Ok(Subject::Arrays(network.map_err(|error| misfit(shape, &error))?.into()))
+            Ok(AnyModel::Arrays(network.map_err(|error| misfit(shape, &error))?.into()))
         }
         (Some(Err(error)), None) => Err(ErrorKind::Setting.because(error)),
         (None, None) => {
@@ -327,51 +313,4 @@ fn for_files(
 fn plain(channels: usize, size @ [height, width]: [usize; 2]) -> fatwood_video_io::Result<Preprocess> {
     let resize = if height == width { Resize::ShortSide(height) } else { Resize::Exact(size) };
     Preprocess::builder(resize).normalize(&[0.0; 3][..channels], &[1.0; 3][..channels]).build()
-}
-
-impl Subject {
-    pub(crate) fn network(&mut self) -> Result<&mut Network, Error> {
-        match self {
-            Self::Pictures(model) => Ok(model.network_mut()?),
-            Self::Arrays(network) => Ok(network),
-            Self::Boxes(model) => Ok(model.network_mut()?),
-        }
-    }
-
-    pub(crate) fn with_device(self, device: Device) -> Self {
-        match self {
-            Self::Pictures(model) => Self::Pictures(model.with_device(device).into()),
-            Self::Arrays(network) => Self::Arrays(network.with_device(device).into()),
-            Self::Boxes(model) => Self::Boxes(model.with_device(device).into()),
-        }
-    }
-
-    pub(crate) fn preprocess(&self) -> Option<&Preprocess> {
-        let Self::Pictures(model) = self else { return None };
-        Some(model.preprocess())
-    }
-
-    pub(crate) fn detector(&self) -> Option<&Detector> {
-        let Self::Boxes(model) = self else { return None };
-        Some(model)
-    }
-
-    /// What it is to learn from `samples`.
-    pub(crate) fn task(&self, samples: &Collection) -> Result<Arc<dyn LearningTask>, Error> {
-        Ok(match self.detector() {
-            Some(detector) => Arc::new(Boxes::of(detector)?),
-            None => tasks::of(samples),
-        })
-    }
-
-    /// Writes the weights last.
-    pub(crate) fn save(&self, folder: &Path) -> Result<(), Error> {
-        match self {
-            Self::Pictures(model) => model.save(folder).map_err(|error| ErrorKind::Folder.because(error)),
-            Self::Boxes(model) => model.save(folder).map_err(|error| ErrorKind::Folder.because(error)),
-            Self::Arrays(network) => {
-                network.save(folder.join(MODEL)).map_err(|error| ErrorKind::Folder.because(error))
-            }
-        }
-    }
 }

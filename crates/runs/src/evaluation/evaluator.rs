@@ -15,12 +15,12 @@ const CERTAIN: f64 = 0.95;
 pub(crate) const MAX_KEPT: usize = 1 << 26;
 
 /// An [`Evaluation`] in the making.
-pub(crate) struct Ledger {
+pub(crate) struct Evaluator {
     pub samples: Collection,
     pub bins: Bins,
     classes: Vec<ClassScore>,
-    /// For each class, the sum of its probability over its own samples, and over all.
-    masses: Vec<[f64; 2]>,
+    /// For each class.
+    masses: Vec<Mass>,
     rows: Vec<Row>,
     mistakes: Vec<Mistake>,
     probabilities: Option<Array2<f32>>,
@@ -33,14 +33,21 @@ pub(crate) struct Usual {
     pub others: Option<f64>,
 }
 
-impl Ledger {
+/// The sum of a class's probability over its own samples, and over all.
+#[derive(Clone, Copy, Default)]
+struct Mass {
+    own: f64,
+    all: f64,
+}
+
+impl Evaluator {
     pub(crate) fn new(samples: &Collection) -> Self {
         let classes: Vec<_> = samples.classes().iter().map(|name| ClassScore::new(name)).collect();
         let fits = samples.items().count().saturating_mul(classes.len()) <= MAX_KEPT;
         Self {
             samples: samples.clone(),
             bins: Bins::default(),
-            masses: vec![[0.0; 2]; classes.len()],
+            masses: vec![Mass::default(); classes.len()],
             rows: Vec::new(),
             mistakes: Vec::new(),
             probabilities: fits.then(|| Array2::zeros((0, classes.len()))),
@@ -64,10 +71,10 @@ impl Ledger {
             class.samples += 1;
             class.right += usize::from(guesses.contains(&label));
             guesses.iter().for_each(|&guess| *class.guesses.entry(guess).or_default() += 1);
-            self.masses[label][0] += f64::from(probabilities[label]);
+            self.masses[label].own += f64::from(probabilities[label]);
         }
         guesses.iter().for_each(|&guess| self.classes[guess].guessed += 1);
-        self.masses.iter_mut().zip(probabilities).for_each(|(mass, &prob)| mass[1] += f64::from(prob));
+        self.masses.iter_mut().zip(probabilities).for_each(|(mass, &prob)| mass.all += f64::from(prob));
         if let Some(all) = &mut self.probabilities {
             all.push_row(probabilities).expect("each row has a value for each class");
         }
@@ -100,7 +107,7 @@ impl Ledger {
         self.rank();
         let Self { bins, classes, masses, rows, mut mistakes, probabilities, .. } = self;
         let usual = |class: usize| {
-            let [own, all] = masses[class];
+            let Mass { own, all } = masses[class];
             let samples = classes[class].samples;
             let per = |mass: f64, count: usize| (count > 0).then(|| mass / count as f64);
             Usual { own: per(own, samples), others: per(all - own, rows.len() - samples) }
