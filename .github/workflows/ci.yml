@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        task: [test, install, licences]
+        task: [test, install, cross, licences]
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install

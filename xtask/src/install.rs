@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::shell::{Result, at, cargo, command, output, root, run, target};
+use crate::jobs;
+use crate::shell::{Result, at, cargo, command, expect, output, root, run, target};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const JOB: &str = "train --model mlp --data fashion-mnist --epochs 1";
 
 /// What no crate brings unless a feature asks for it.
 const OPTIONAL: &str = "aws-sdk-s3 axum ffmpeg-next mpi parquet rten tokenizers wgpu";
@@ -38,19 +38,14 @@ fn scratch(name: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn expect(printed: String, wanted: &str) -> Result {
-    if printed.contains(wanted) { Ok(()) } else { Err(format!("expected `{wanted}`, but got\n{printed}")) }
-}
-
-/// Installs the last commit into `target/installed`, and trains with it.
+/// Installs the last commit into `target/installed`, and runs a job of each kind with it.
 pub(crate) fn from_git() -> Result {
     let folder = scratch("git")?;
     let installed = target().join("installed");
     let mut install = cargo("install --locked --force fatwood-cli --git");
     install.arg(format!("file://{}", root().display())).arg("--root").arg(&installed);
     run(install.arg("--target-dir").arg(target()).current_dir(&folder))?;
-    let mut train = command(installed.join("bin/fatwood"));
-    expect(output(train.args(JOB.split(' ')).current_dir(&folder))?, "test accuracy: 8")?;
+    jobs::run_each(&installed.join("bin/fatwood"), &folder)?;
     fs::remove_dir_all(&folder).map_err(at(&folder))
 }
 

@@ -1,6 +1,8 @@
 //! `cargo xtask`: each task sets the machine up, then does its job. It has no dependencies, so it starts in seconds.
 
+mod cross;
 mod install;
+mod jobs;
 mod python;
 mod semver;
 mod shell;
@@ -23,6 +25,7 @@ cargo xtask bench [NAME...]     time fatwood beside its peers: cpu and frames by
 cargo xtask parity              the tests that need PyTorch itself
 cargo xtask setup               install what a full build needs
 cargo xtask install [WAY]       use fatwood from outside the checkout: by git, packages or features, or all three
+cargo xtask cross [SYSTEM...]   test the kernels and the engine on aarch64 under qemu, and check for macos and windows
 cargo xtask licences            check the dependencies' licences
 cargo xtask semver COMMIT       check that programs written against that commit still compile
 cargo xtask fuzz SECONDS [NAME...]  fuzz each parser for so long";
@@ -66,6 +69,8 @@ fn main() -> ExitCode {
         ["setup"] => setup(),
         ["install"] => ["git", "packages", "features"].into_iter().try_for_each(install),
         ["install", way] => install(way),
+        ["cross"] => cross::SYSTEMS.into_iter().try_for_each(cross::to),
+        ["cross", ref systems @ ..] => systems.iter().copied().try_for_each(cross::to),
         ["licences"] => tools::licences(),
         ["semver", commit, ref flags @ ..] => setup().and_then(|()| semver::check(commit, flags)),
         ["fuzz", seconds, ref names @ ..] => {
@@ -82,14 +87,25 @@ fn main() -> ExitCode {
     )
 }
 
-/// Runs the command without FFmpeg and the AWS SDK, which these tasks seldom need and which double the build.
+/// Runs a build of the command that is quick to make: it has no optional feature and reads no `hubconf.py`.
 fn fatwood(args: &[&str], flags: &[&str]) -> Result {
     system::require(&[BUILD])?;
-    let mut build = cargo("build --release --package fatwood-cli --no-default-features");
+    // The profile `demo` optimises only what the convnet needs on built-in data.
+    let is_other_job = flags.iter().any(|flag| ["--model", "--data", "--config"].contains(&name_of(flag)));
+    let profile = if is_other_job { "release" } else { "demo" };
+    let mut build = cargo(&format!("build --profile {profile} --package fatwood-cli --no-default-features"));
+    if !is_other_job {
+        build.args(["--config", "build.rustflags = ['--cfg=fatwood_without_hubconf']"]);
+    }
     run(build.args(flags.iter().any(|flag| flag.contains("s3://")).then_some("--features=s3")))?;
     // Paths in the flags start from where the user is.
     let here = std::env::current_dir().map_err(|error| error.to_string())?;
-    run(shell::command(target().join("release/fatwood")).current_dir(here).args(args).args(flags))
+    run(shell::command(target().join(profile).join("fatwood")).current_dir(here).args(args).args(flags))
+}
+
+/// `--data` of `--data=photos`.
+fn name_of(flag: &str) -> &str {
+    flag.split_once('=').map_or(flag, |(name, _)| name)
 }
 
 fn demo(flags: &[&str]) -> Result {

@@ -56,6 +56,11 @@ fn finish(command: &mut Command) -> Result<String> {
     }
 }
 
+/// Fails unless what a program `printed` has the `wanted` words.
+pub(crate) fn expect(printed: String, wanted: &str) -> Result {
+    if printed.contains(wanted) { Ok(()) } else { Err(format!("expected `{wanted}`, but got\n{printed}")) }
+}
+
 /// For `map_err`: names the file.
 pub(crate) fn at(path: &Path) -> impl Fn(std::io::Error) -> String {
     move |error| format!("{}: {error}", path.display())

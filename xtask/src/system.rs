@@ -117,6 +117,14 @@ pub(crate) const CHROMIUM: Need = Need {
     ..PLAIN
 };
 
+pub(crate) const AARCH64: Need = Need {
+    what: "a C compiler for aarch64, and qemu to run what it links",
+    probe: "command -v qemu-aarch64 && echo '#include <stdint.h>' | aarch64-linux-gnu-gcc -E -",
+    debian: "qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
+    elsewhere: "`pacman -S qemu-user aarch64-linux-gnu-gcc`; or on an Arm machine, run `cargo xtask test` instead",
+    ..PLAIN
+};
+
 pub(crate) const FASHION_MNIST: Need = Need {
     what: "Fashion-MNIST",
     probe: "test -f /usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz",

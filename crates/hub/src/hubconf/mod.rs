@@ -1,22 +1,15 @@
 //! The entry points of a `hubconf.py`, found by reading it.
 
-mod expressions;
-mod imports;
+#[cfg(not(fatwood_without_hubconf))]
 mod reader;
-mod source;
-mod statements;
-mod value;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::{panic, thread};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub::Hub;
 
-/// Enough for the deepest syntax tree under the longest chain of imports. Only the part in use takes memory.
-const STACK_BYTES: usize = 64 << 20;
-
+#[cfg_attr(fatwood_without_hubconf, allow(dead_code))]
 pub(crate) struct Entries {
     file: PathBuf,
     /// With their docstrings as written.
@@ -35,7 +28,19 @@ pub(crate) fn file_in(repo: &Path) -> Result<PathBuf> {
     Ok(file)
 }
 
+/// `cargo xtask demo` is built without Python's parser, which it has no use for.
+#[cfg(fatwood_without_hubconf)]
+pub(crate) fn read(_: &Path) -> Result<Entries> {
+    Err(Error::new(ErrorKind::MissingDependency, "this build cannot read a hubconf.py"))
+}
+
+#[cfg(not(fatwood_without_hubconf))]
 pub(crate) fn read(repo: &Path) -> Result<Entries> {
+    use std::{panic, thread};
+
+    /// Enough for the deepest syntax tree under the longest chain of imports. Only the part in use takes memory.
+    const STACK_BYTES: usize = 64 << 20;
+
     let file = file_in(repo)?;
     thread::scope(|scope| {
         let thread = thread::Builder::new().name("fatwood-hub".into()).stack_size(STACK_BYTES);

@@ -10,7 +10,7 @@ use ruff_python_ast::{Expr, Stmt};
 const MAX_LEN: usize = 1 << 16;
 
 #[derive(Clone)]
-pub(super) enum Value {
+pub(crate) enum Value {
     Callable(Rc<Callable>),
     /// A module of the repository, by its index.
     Module(usize),
@@ -31,33 +31,33 @@ pub(super) enum Value {
 }
 
 /// A function or class.
-pub(super) struct Callable {
+pub(crate) struct Callable {
     /// Shared by all aliases, since `f.__doc__ = …` changes it for all.
-    pub(super) doc: RefCell<Option<Rc<str>>>,
-    pub(super) methods: HashMap<String, Value>,
+    pub(crate) doc: RefCell<Option<Rc<str>>>,
+    pub(crate) methods: HashMap<String, Value>,
 }
 
 impl Value {
-    pub(super) fn function(body: &[Stmt]) -> Self {
+    pub(crate) fn function(body: &[Stmt]) -> Self {
         Self::documented(docstring(body))
     }
 
-    pub(super) fn documented(doc: Option<Rc<str>>) -> Self {
+    pub(crate) fn documented(doc: Option<Rc<str>>) -> Self {
         Self::Callable(Rc::new(Callable { doc: doc.into(), methods: HashMap::new() }))
     }
 
-    pub(super) fn class(body: &[Stmt]) -> Self {
+    pub(crate) fn class(body: &[Stmt]) -> Self {
         let methods = body.iter().filter_map(Stmt::as_function_def_stmt);
         let methods = methods.map(|method| (method.name.to_string(), Self::function(&method.body))).collect();
         Self::Callable(Rc::new(Callable { doc: docstring(body).into(), methods }))
     }
 
-    pub(super) fn text(text: &str) -> Self {
+    pub(crate) fn text(text: &str) -> Self {
         if text.len() > MAX_LEN { Self::Data } else { Self::Text(text.into()) }
     }
 
     /// Keeps two levels of nesting, so that no value is deep.
-    pub(super) fn sequence(mut items: Vec<Self>) -> Self {
+    pub(crate) fn sequence(mut items: Vec<Self>) -> Self {
         let is_sequence = |item: &Self| matches!(item, Self::Sequence(_));
         for item in &mut items {
             if matches!(item, Self::Sequence(inner) if inner.len() > 64 || inner.iter().any(is_sequence)) {
@@ -67,12 +67,12 @@ impl Value {
         if items.len() > MAX_LEN { Self::Data } else { Self::Sequence(items.into()) }
     }
 
-    pub(super) fn from_truth(truth: Option<bool>) -> Self {
+    pub(crate) fn from_truth(truth: Option<bool>) -> Self {
         truth.map_or(Self::Data, |truth| Self::Int(truth.into()))
     }
 
     /// `None` if reading cannot tell. A list may have been changed in ways that are not followed.
-    pub(super) fn truth(&self) -> Option<bool> {
+    pub(crate) fn truth(&self) -> Option<bool> {
         match self {
             Self::Callable(_) | Self::Module(_) => Some(true),
             Self::Text(text) => Some(!text.is_empty()),
@@ -82,16 +82,16 @@ impl Value {
         }
     }
 
-    pub(super) fn is_undecided(&self) -> bool {
+    pub(crate) fn is_undecided(&self) -> bool {
         matches!(self, Self::Foreign(_) | Self::Unknown)
     }
 
-    pub(super) fn as_text(&self) -> Option<&str> {
+    pub(crate) fn as_text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
     /// What is known of a value that is one of these two. A callable wins, and `self` before `other`.
-    pub(super) fn or(self, other: Self) -> Self {
+    pub(crate) fn or(self, other: Self) -> Self {
         match (self, other) {
             (found @ Self::Callable(_), _) | (_, found @ Self::Callable(_)) => found,
             (found @ Self::Module(_), _) | (_, found @ Self::Module(_)) => found,
@@ -105,7 +105,7 @@ impl Value {
     }
 
     /// The work of copying its contents.
-    pub(super) fn cost(&self) -> usize {
+    pub(crate) fn cost(&self) -> usize {
         match self {
             Self::Text(text) | Self::Foreign(text) => text.len() / 16,
             Self::Sequence(items) => items.iter().map(|item| 1 + item.cost()).sum(),

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use ruff_python_ast::{self as ast, BoolOp, CmpOp, Expr, Number, Operator, UnaryOp};
 
-use super::reader::{Reader, Scope};
 use super::value::Value;
+use super::{Reader, Scope};
 use crate::error::Result;
 
 /// The version that conditions on `sys.version_info` see.
 const PYTHON: [i64; 3] = [3, 12, 0];
 
 impl Reader {
-    pub(super) fn evaluate(&mut self, scope: Scope, expression: &Expr) -> Result<Value> {
+    pub(crate) fn evaluate(&mut self, scope: Scope, expression: &Expr) -> Result<Value> {
         let value = match expression {
             Expr::Name(name) => match self.modules[scope.module].names.get(name.id.as_str()) {
                 Some(value) => value.clone(),
@@ -68,7 +68,7 @@ impl Reader {
         Ok(value)
     }
 
-    pub(super) fn attribute(&self, owner: &Value, name: &str) -> Value {
+    pub(crate) fn attribute(&self, owner: &Value, name: &str) -> Value {
         match (owner, name) {
             (Value::Module(module), _) => {
                 self.modules[*module].names.get(name).cloned().unwrap_or(Value::Unknown)
@@ -89,7 +89,7 @@ impl Reader {
         }
     }
 
-    pub(super) fn binary(
+    pub(crate) fn binary(
         &mut self,
         scope: Scope,
         left: &Expr,
@@ -161,7 +161,7 @@ impl Reader {
 }
 
 impl Value {
-    pub(super) fn apply(self, operator: Operator, right: Self) -> Self {
+    pub(crate) fn apply(self, operator: Operator, right: Self) -> Self {
         match (self, operator, right) {
             (Self::Text(left), Operator::Add, Self::Text(right)) => Self::text(&format!("{left}{right}")),
             (Self::Text(left), Operator::Div, Self::Text(right)) => path(&Path::new(&*left).join(&*right)),

@@ -17,7 +17,7 @@ const MAX_BRACKETS: usize = 200;
 /// Operators and brackets around any one part of an expression.
 const MAX_DEPTH: usize = 2000;
 
-pub(super) fn parse(path: &Path) -> Result<Suite> {
+pub(crate) fn parse(path: &Path) -> Result<Suite> {
     let too_large = |why: &str| Error::new(ErrorKind::TooLarge, format!("{} {why}", path.display()));
     let mut bytes = Vec::new();
     let read =

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use ruff_python_ast::{StmtImport, StmtImportFrom};
 
-use super::reader::{Module, Reach, Reader, Scope};
 use super::statements::Raises;
 use super::value::Value;
-use super::{is_public, source};
+use super::{Module, Reach, Reader, Scope, source};
 use crate::error::{Error, ErrorKind, Result};
+use crate::hubconf::is_public;
 
 /// Files being read, one inside the other.
 const MAX_DEPTH: usize = 100;
@@ -16,7 +16,7 @@ const MAX_MODULES: usize = 10_000;
 const MAX_SEARCH_FOLDERS: usize = 32;
 
 impl Reader {
-    pub(super) fn import(&mut self, scope: Scope, import: &StmtImport) -> Result<Raises> {
+    pub(crate) fn import(&mut self, scope: Scope, import: &StmtImport) -> Result<Raises> {
         for alias in &import.names {
             let module = self.module(scope, &alias.name)?;
             let top = alias.name.split('.').next().unwrap_or_default();
@@ -32,7 +32,7 @@ impl Reader {
         Ok(false)
     }
 
-    pub(super) fn import_from(&mut self, scope: Scope, import: &StmtImportFrom) -> Result<Raises> {
+    pub(crate) fn import_from(&mut self, scope: Scope, import: &StmtImportFrom) -> Result<Raises> {
         let from = self.absolute_name(scope, import);
         let module = from.as_ref().map_or(Ok(None), |from| self.module(scope, from))?;
         let mut raises = false;
@@ -57,7 +57,7 @@ impl Reader {
     }
 
     /// Takes in the folders of the repository that a file adds to `sys.path`.
-    pub(super) fn extend_search_path(&mut self, added: &Value) {
+    pub(crate) fn extend_search_path(&mut self, added: &Value) {
         let added = if let Value::Sequence(items) = added { items } else { std::slice::from_ref(added) };
         for folder in added.iter().take(MAX_SEARCH_FOLDERS).filter_map(Value::as_text) {
             if let Ok(folder) = self.root.join(folder).canonicalize()

@@ -2,16 +2,16 @@
 
 use ruff_python_ast::{self as ast, ExceptHandler, Expr, Operator, Stmt};
 
-use super::reader::{Reach, Reader, Scope};
 use super::value::Value;
+use super::{Reach, Reader, Scope};
 use crate::error::Result;
 
 /// Whether a statement surely raises an exception.
-pub(super) type Raises = bool;
+pub(crate) type Raises = bool;
 
 impl Reader {
     /// Goes on after an exception, so that one missing module does not hide all entry points.
-    pub(super) fn block(&mut self, scope: Scope, body: &[Stmt]) -> Result<Raises> {
+    pub(crate) fn block(&mut self, scope: Scope, body: &[Stmt]) -> Result<Raises> {
         body.iter().try_fold(false, |raises, statement| Ok(raises | self.statement(scope, statement)?))
     }
 
@@ -121,7 +121,7 @@ impl Reader {
         Ok(self.block(scope, &attempt.finalbody)? || raises)
     }
 
-    pub(super) fn assign(&mut self, scope: Scope, target: &Expr, value: Value) -> Result<()> {
+    pub(crate) fn assign(&mut self, scope: Scope, target: &Expr, value: Value) -> Result<()> {
         match target {
             Expr::Name(name) => self.bind(scope, &name.id, value),
             Expr::Tuple(ast::ExprTuple { elts, .. }) | Expr::List(ast::ExprList { elts, .. }) => {

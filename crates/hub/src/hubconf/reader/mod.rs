@@ -3,14 +3,20 @@
 //! The reader goes through top-level statements in order, as Python would, but works on [`Value`]s and enters
 //! no function. Each statement is visited once, so there are no loops to run.
 
+mod expressions;
+mod imports;
+mod source;
+mod statements;
+mod value;
+
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{Expr, Stmt};
 
-use super::value::Value;
-use super::{Entries, source};
+use self::value::Value;
+use super::Entries;
 use crate::error::{Error, ErrorKind, Result};
 
 /// Expressions evaluated and items copied, over all files.
