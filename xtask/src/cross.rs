@@ -23,8 +23,10 @@ pub(crate) fn to(system: &str) -> Result {
 
 fn test_with_neon() -> Result {
     system::require(&[AARCH64])?;
-    let mut test = cargo_for("aarch64-unknown-linux-gnu", "test --tests --no-fail-fast")?;
+    let mut test = cargo_for("aarch64-unknown-linux-gnu", "test --lib --test kernels --test engine")?;
     test.args(["fatwood-kernels", "fatwood-engine"].map(|name| format!("--package={name}")));
+    // qemu runs the interpreter twenty times as slowly. The test of finite differences runs no kernel.
+    test.env("FATWOOD_GRAPHS", "120").args(["--", "--skip", "the_gradient_rules_agree"]);
     test.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
     run(test.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-aarch64 -L /usr/aarch64-linux-gnu"))
 }

@@ -9,7 +9,7 @@ use crate::Model;
 use crate::case::{Case, OnCpu, TOLERANCE, direction, error};
 use crate::generator::random_graph;
 
-/// `FATWOOD_GRAPHS` asks for more.
+/// `FATWOOD_GRAPHS` asks for more, or for fewer under an emulator.
 const GRAPHS: u64 = 800;
 
 fn graphs() -> u64 {
@@ -32,6 +32,9 @@ fn the_engine_agrees_with_the_interpreter_forward_and_backward() {
     }
 
     assert!(compared > graphs() * 8 / 10, "only {compared} graphs were steady enough to compare");
+    if graphs() < GRAPHS {
+        return eprintln!("skipped: the check that each kind of step came up, which takes {GRAPHS} graphs");
+    }
     let fused = [
         "conv+add+relu",
         "conv+pool+relu",
