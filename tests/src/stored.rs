@@ -5,12 +5,13 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use fatwood::hub::Hub;
-use fatwood::models::Classifier;
+use fatwood::models::{AnswerOptions, Classifier, Inputs};
 use fatwood::runs::{Event, Scoring, Training};
 use fatwood::weights::Weights;
+use serde_json::{Value, json};
 
 use crate::runs::files;
-use crate::{assert_close, fixture, read_json};
+use crate::{assert_close, fixture, floats, read_json};
 
 pub(crate) fn stored(name: &str) -> PathBuf {
     fixture("stored/1").join(name)
@@ -83,6 +84,53 @@ fn frozen_and_dropout_runs_go_on_to_their_stored_weights() {
             assert_close(got.as_slice().unwrap(), wanted.as_slice().unwrap(), 1e-4, 1.0, key);
         }
     }
+}
+
+/// The classes, probabilities and edges of an answer in JSON.
+fn numbers(answer: &Value) -> Vec<f32> {
+    let found = answer.get("boxes").unwrap_or(&answer["top"]).as_array().unwrap();
+    let numbers = |found: &Value| {
+        let edges = found.get("box").map(floats).unwrap_or_default();
+        [floats(&json!([found["index"], found["prob"]])), edges].concat()
+    };
+    found.iter().flat_map(numbers).collect()
+}
+
+#[test]
+fn each_kind_of_model_answers_as_it_did() {
+    let kinds = stored("kinds");
+    let answers = fs::read_to_string(kinds.join("answers.jsonl")).unwrap();
+    let models = ["boxes", "boxes.onnx", "multi-label", "tuned", "int8.onnx"];
+    assert_eq!(answers.lines().count(), models.len());
+    for (name, then) in models.into_iter().zip(answers.lines()) {
+        if !cfg!(feature = "onnx") && (name.ends_with(".onnx") || name == "tuned") {
+            continue;
+        }
+        let then: Value = serde_json::from_str(then).unwrap();
+        let mut options = AnswerOptions::default();
+        options.top = 2.try_into().ok();
+        options.threshold = then.get("boxes").map(|_| 0.0);
+        let model = fatwood::models::open(kinds.join(name)).predictor().unwrap();
+        let inputs = Inputs::new([kinds.join(then["input"].as_str().unwrap())]);
+        let now = serde_json::to_value(model.answer_all(&inputs, &options).unwrap().next()).unwrap();
+        assert_eq!(now["labels"], then["labels"], "{name}");
+        assert_close(&numbers(&now), &numbers(&then), 1e-3, 1.0, name);
+    }
+}
+
+#[test]
+fn a_detectors_checkpoint_goes_on() {
+    let folder = copy_of("kinds/boxes-stopped");
+    let mut resumed_at = 0;
+    let outcome = Training::resuming(folder.path()).unwrap().run_with(|event| {
+        if let Event::Start(plan) = event {
+            resumed_at = plan.done;
+        }
+        ControlFlow::Continue(())
+    });
+    let epochs = outcome.unwrap().epochs;
+    assert!(resumed_at >= 3 && epochs.len() == 12);
+    assert!(epochs[11].train.loss < epochs[2].train.loss);
 }
 
 #[test]
