@@ -27,8 +27,11 @@ const JOBS: [(&str, &str); 15] = [
     ("predict --model @detectors/detr @stored/1/kinds/scenes --threshold 0.1 --track --draw boxes.mp4", "#1"),
     ("video flow boxes.mp4 flow.npy", "flow.npy"),
     ("video track boxes.mp4 tracks.npy --grid 3", "tracks.npy"),
-    ("predict --model @words/siglip --labels red,blue @stored/1/photos/red/0.png", "blue"),
-    ("search --model @words/siglip --text red @stored/1/photos --no-store", ".png"),
+    (
+        "predict --model @words/siglip --labels @stored/1/kinds/scenes/classes.txt @stored/1/photos/red/0.png",
+        "blue",
+    ),
+    ("search --model @words/siglip --text red @stored/1/photos", ".png"),
     ("embed --model tuned @stored/1/photos --out features.npy", "features.npy"),
 ];
 
@@ -38,7 +41,9 @@ pub(crate) fn run_each(program: &Path, folder: &Path) -> Result {
     for (args, prints) in JOBS {
         let args =
             args.split(' ').map(|arg| arg.strip_prefix('@').map_or(arg.into(), |name| fixtures.join(name)));
-        expect(output(command(program).args(args).current_dir(folder))?, prints)?;
+        let mut job = command(program);
+        job.args(args).current_dir(folder).env("FATWOOD_SEARCH_DIR", folder.join("stores"));
+        expect(output(&mut job)?, prints)?;
     }
     let answer = serve(program, folder).map_err(|error| format!("the server failed: {error}"))?;
     expect(answer, "200 OK")
