@@ -32,7 +32,7 @@ const JOBS: [(&str, &str); 15] = [
         "blue",
     ),
     ("search --model @words/siglip --text red @stored/1/photos", ".png"),
-    ("embed --model tuned @stored/1/photos --out features.npy", "features.npy"),
+    ("embed --model tuned @stored/1/photos --out features.npy", "\"row\":11"),
 ];
 
 /// Runs them in `folder`, and then serves the model that they trained.
