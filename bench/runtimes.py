@@ -67,7 +67,7 @@ def measure(name: str, batch: int, file: Path, native: bool, dtype: str = "f32")
             worker.end()
     times = {runtime: 1e3 * statistics.median(worker.timings) / batch for runtime, worker in workers.items()}
     if native:
-        times["peak"] *= batch * operations["native"] / operations["peak"]
+        times["peak"] *= operations["native"] / operations["peak"]
     return times
 
 

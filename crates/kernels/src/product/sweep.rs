@@ -18,6 +18,20 @@ const B_LEAD: usize = 6 * PANEL;
 const SHALLOW: usize = 96;
 const C_LEAD: usize = 24;
 
+/// A loop of at most eight turns, written out. The optimizer unrolls a real one too late to move the sums into
+/// registers, unless it runs twice, as it does not with `codegen-units = 1` or `lto = "off"`.
+macro_rules! unrolled {
+    ($index:ident in $count:ident, $body:block) => {
+        unrolled!($index in $count, $body, 0 1 2 3 4 5 6 7)
+    };
+    ($index:ident in $count:ident, $body:block, $($turn:literal)*) => {
+        $(if const { $turn < $count } {
+            let $index: usize = $turn;
+            $body
+        })*
+    };
+}
+
 /// One pass of some rows of `A` over some rows of `B`.
 #[derive(Clone, Copy)]
 pub(super) struct Sweep<'a> {
@@ -140,6 +154,8 @@ impl Sweep<'_> {
     }
 
     #[inline(always)]
+    // The lint sees the turns that `unrolled!` leaves out.
+    #[allow(unconditional_panic)]
     unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &self,
         simd: S,
@@ -157,28 +173,28 @@ impl Sweep<'_> {
         // An addend is waited for, where an output is only written.
         let wanted = if self.addend.is_null() { self.c.cast_const() } else { self.addend };
         let wanted = wanted.wrapping_add(ahead.outputs).wrapping_add(column);
-        for i in 0..ROWS {
+        unrolled!(i in ROWS, {
             for line in 0..(VECTORS * lanes).div_ceil(BLOCK) {
                 prefetch_near(wanted.wrapping_add(c_rows[i] + line * BLOCK));
             }
-        }
+        });
         // SAFETY: as for `run`.
         unsafe {
-            for i in 0..ROWS {
+            unrolled!(i in ROWS, {
                 a[i] = self.a.add(a_rows[i]);
-                for v in 0..VECTORS {
+                unrolled!(v in VECTORS, {
                     sums[i][v] = Lanes::read(simd, self.bias.as_ptr().add(column + v * lanes), lanes);
-                }
-            }
+                });
+            });
             let width = padded(self.columns);
             let mut b = self.b.add(column);
             let Ahead { mut next, step, .. } = *ahead;
             for &k in self.depth {
                 let mut row = [zero; VECTORS];
-                for v in 0..VECTORS {
+                unrolled!(v in VECTORS, {
                     row[v] = Lanes::read(simd, b.add(v * lanes), lanes);
-                }
-                for i in 0..ROWS {
+                });
+                unrolled!(i in ROWS, {
                     let value = *a[i].add(k);
                     if (ROWS + 1) * VECTORS + 1 == S::REGISTER_COUNT {
                         // With every register in use the compiler may spill a sum, which halves the speed. So one
@@ -186,10 +202,10 @@ impl Sweep<'_> {
                         compiler_fence(SeqCst);
                         row[VECTORS - 1] = Lanes::read(simd, b.add((VECTORS - 1) * lanes), lanes);
                     }
-                    for v in 0..VECTORS {
+                    unrolled!(v in VECTORS, {
                         sums[i][v] = plus(sums[i][v], value, row[v]);
-                    }
-                }
+                    });
+                });
                 if VECTORS * lanes < 2 * BLOCK {
                     prefetch_near(b.wrapping_add(B_LEAD));
                 }
@@ -203,26 +219,26 @@ impl Sweep<'_> {
                 return self.finish_edge(copy.as_flattened(), VECTORS, c_rows, column);
             }
             if !self.addend.is_null() {
-                for i in 0..ROWS {
-                    for v in 0..VECTORS {
+                unrolled!(i in ROWS, {
+                    unrolled!(v in VECTORS, {
                         let from = self.addend.add(c_rows[i] + column + v * lanes);
                         sums[i][v] = sums[i][v] + Lanes::read(simd, from, lanes);
-                    }
-                }
+                    });
+                });
             }
             if self.relu {
-                for i in 0..ROWS {
-                    for v in 0..VECTORS {
+                unrolled!(i in ROWS, {
+                    unrolled!(v in VECTORS, {
                         sums[i][v] = sums[i][v].relu();
-                    }
-                }
+                    });
+                });
             }
-            for i in 0..ROWS {
+            unrolled!(i in ROWS, {
                 let to = self.c.add(c_rows[i] + column);
-                for v in 0..VECTORS {
+                unrolled!(v in VECTORS, {
                     sums[i][v].write(to.add(v * lanes), lanes);
-                }
-            }
+                });
+            });
         }
     }
 
