@@ -32,6 +32,8 @@ pub(crate) async fn serve(
     _ = stream.set_nodelay(true);
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(BUFFER_BYTES);
+    // The buffer may outgrow its size by one read, so it bounds the headers only roughly.
+    builder.max_header_size(BUFFER_BYTES);
     let socket = TokioIo::new(Socket { stream, patience, deadline: None });
     let mut connection = builder.serve_connection(socket, TowerToHyperService::new(router));
     let ended = tokio::select! {

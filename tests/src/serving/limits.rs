@@ -71,7 +71,7 @@ fn too_many_bytes_or_pixels_get_413() {
     bomb.write_all(&[0; 100_000]).unwrap();
     let compressed = "POST /v2/models/model/infer\ncontent-encoding: deflate";
     ask(address, compressed, &bomb.finish().unwrap()).assert_refused(413, "1000 bytes");
-    assert_eq!(ask(address, &format!("GET /\nlong: {}", "x".repeat(200_000)), b"").status, 431);
+    assert_eq!(ask(address, &format!("GET /\nlong: {}", "x".repeat(66_000)), b"").status, 431);
 }
 
 #[test]
