@@ -12,7 +12,7 @@ def draw(ratios: dict[str, float], path: Path) -> None:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"',
         'font-family="sans-serif" font-size="13">',
         f'<rect width="{width}" height="{height}" fill="white"/>',
-        '<text x="12" y="24" font-weight="bold">Speed of fatwood over the fastest of PyTorch, ONNX Runtime and OpenVINO</text>',
+        '<text x="12" y="24" font-weight="bold">Speed of fatwood over the fastest peer</text>',
     ]
     for row, (name, ratio) in enumerate(ratios.items()):
         y = TOP + row * ROW

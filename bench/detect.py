@@ -4,7 +4,6 @@ The runtimes get PyTorch's export for the one shape that is timed. Each contende
 """
 
 import json
-import os
 import re
 import statistics
 import time

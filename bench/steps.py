@@ -213,7 +213,7 @@ class Worker:
 
 @dataclass
 class Result:
-    """Samples a second and peak MiB of each contender, and the samples a second that the peak for its type would give."""
+    """Samples a second and peak MiB of each contender, and the rate that the peak for its type would give."""
 
     rates: dict[str, float]
     memory: dict[str, float]
