@@ -13,7 +13,9 @@ mod copies;
 mod dataset;
 mod error;
 mod formats;
+#[cfg(feature = "images")]
 mod grouping;
+#[cfg(feature = "images")]
 mod holdout;
 #[cfg(feature = "images")]
 mod info;
@@ -23,6 +25,7 @@ mod loader;
 mod named;
 mod names;
 mod normalize;
+#[cfg(feature = "images")]
 mod random;
 mod reading;
 mod split;
