@@ -1,6 +1,9 @@
 //! What the passes make of a graph, beyond its numbers.
 
-use fatwood_engine::{ErrorKind, Program};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use fatwood_engine::{Bindings, ErrorKind, PackedWeights, Program, Session};
 use fatwood_graph::ops::{self, Unary};
 use fatwood_graph::{Graph, ValueId, Window};
 use fatwood_kernels::Cpu;
@@ -140,5 +143,38 @@ fn a_large_batch_of_a_light_network_goes_through_in_parts() {
             [&0.0, &0.0, &0.0, &1.0, &2.0, &3.0]
         );
         assert_eq!(outputs[1], samples.map(|number| number * (1 << 20) as f32));
+    }
+}
+
+#[test]
+fn a_batch_in_parts_does_not_wait_for_a_caller_that_packs() {
+    const SHAPE: [usize; 3] = [4, 1 << 16, 16];
+    let mut graph = Graph::new();
+    let x = graph.input("x", &SHAPE).unwrap();
+    let weight = graph.constant(&[16, 16], [1.0; 256]).unwrap();
+    let y = graph.add(ops::Linear, &[x, weight]).unwrap();
+    graph.output("y", y);
+    let program = Program::for_inference(graph).unwrap();
+    assert_eq!(program.graph()[x].shape[0], 1);
+
+    let shared = Arc::new((program, Cpu::with_threads(2), PackedWeights::new()));
+    let (sender, results) = mpsc::channel();
+    // Each caller has its own version of the weights, so each makes the other pack again.
+    for version in 0..2 {
+        let shared = Arc::clone(&shared);
+        let sender = sender.clone();
+        std::thread::spawn(move || {
+            let (program, cpu, packed) = &*shared;
+            let model = Bindings { cpu, weights: &[], state: &[], version, packed };
+            let input = vec![1.0; SHAPE.iter().product()];
+            let mut session = Session::new();
+            for _ in 0..20 {
+                program.forward(&model, &mut session, |_| &input, 0).unwrap();
+            }
+            sender.send(program.output(&session, 0)[0]).unwrap();
+        });
+    }
+    for _ in 0..2 {
+        assert_eq!(results.recv_timeout(Duration::from_secs(300)), Ok(16.0));
     }
 }

@@ -69,7 +69,7 @@ impl Rules for MaxPool {
         let [x] = exactly(inputs)?;
         let shape = pooled_shape(&self.window, x)?;
         if self.window.size[0].saturating_mul(self.window.size[1]) > MAX_POSITIONS {
-            return Err(self.window.misfit(x));
+            return Err(format!("cannot pool {}, which has over {MAX_POSITIONS} positions", self.window));
         }
         Ok(vec![shape; 2])
     }
