@@ -80,6 +80,40 @@ impl MaxPool {
         });
     }
 
+    /// Overwrites `y` alone, where both tensors are bytes on the same [`Levels`](crate::Levels).
+    pub fn forward_bytes(&self, cpu: &Cpu, x: &[u8], y: &mut [u8]) {
+        let Pooling { input, output, .. } = self.0;
+        input.batch(x.len(), output, y.len());
+        cpu.for_chunks(
+            y,
+            output.row(),
+            #[inline(always)]
+            |start, y| {
+                let x = &x[start / output.size() * input.size()..][..input.size()];
+                let row = start / output.row() % output.height;
+                for (column, y) in y.chunks_exact_mut(output.channels).enumerate() {
+                    each_block(
+                        output.channels,
+                        #[inline(always)]
+                        |channel, len| {
+                            let mut best = [u8::MIN; BLOCK];
+                            self.0.each_position(
+                                row,
+                                column,
+                                #[inline(always)]
+                                |_, pixel| {
+                                    let value = load(x, pixel + channel, len);
+                                    best = lanes(|i| best[i].max(value[i]));
+                                },
+                            );
+                            store(y, channel, len, best);
+                        },
+                    );
+                }
+            },
+        );
+    }
+
     /// Overwrites `dx` with the input's gradient.
     pub fn backward(&self, cpu: &Cpu, dy: &[f32], argmax: &[u16], dx: &mut [f32]) {
         let Pooling { input, output, .. } = self.0;

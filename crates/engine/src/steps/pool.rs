@@ -1,6 +1,6 @@
 //! Pooling.
 
-use fatwood_graph::{Window, ops};
+use fatwood_graph::{DType, Window, ops};
 use fatwood_kernels as kernels;
 
 use super::conv::{argmax, argmax_mut, image, too_large, window};
@@ -13,6 +13,14 @@ fn max_kernel(pool: Window, input: &[usize]) -> Result<kernels::MaxPool, Unfit> 
 pub(super) fn max_pool(site: &Site, op: &ops::MaxPool) -> Result<Step, Unfit> {
     let [x] = site.inputs();
     let kernel = max_kernel(op.window, site.shape(x))?;
+    if matches!(site.output().dtype, DType::U8(_)) {
+        let x_len = site.graph[x].size();
+        let y_len = site.output().size();
+        return Ok(Step::new(move |call, [y, ..]| {
+            let x = &bytemuck::cast_slice(call.read(x))[..x_len];
+            kernel.forward_bytes(call.cpu(), x, &mut bytemuck::cast_slice_mut(y)[..y_len]);
+        }));
+    }
     let argmax = site.node.outputs[1];
     if !site.graph.nodes().iter().any(|node| node.inputs.contains(&argmax)) {
         let y = site.result();

@@ -2,9 +2,9 @@
 
 use fatwood_engine::Program;
 use fatwood_graph::ndarray::ArrayD;
-use fatwood_graph::ops::{Binary, IntegerProduct, Levels, Quantize, Unary};
+use fatwood_graph::ops::{Binary, IntegerProduct, Levels, MaxPool, Op, Quantize, Unary};
 use fatwood_graph::reference::{Arguments, interpret};
-use fatwood_graph::{DType, Graph, ValueId, Window};
+use fatwood_graph::{DType, Graph, Value, ValueId, Window};
 use fatwood_kernels::Cpu;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
@@ -25,10 +25,11 @@ fn chain(rng: &mut ChaCha8Rng) -> Graph {
         let x = values[values.len() - 1];
         let levels =
             [Levels { scale: 0.5, zero: 128 }, Levels { scale: 2.0, zero: 9 }][rng.random_range(0..2)];
-        let value = match rng.random_range(0..8) {
+        let value = match rng.random_range(0..10) {
             0..3 => product(&mut graph, rng, x, levels),
             3..6 => graph.add(Quantize(levels), &[x]).unwrap(),
             6 => graph.add(Unary::Relu, &[x]).unwrap(),
+            7..9 => graph.add(MaxPool { window: Window::new([3, 3], [1, 1], [1, 1]) }, &[x]).unwrap(),
             _ => graph.add(Binary::Add, &[x, values[rng.random_range(0..values.len())]]).unwrap(),
         };
         values.push(value);
@@ -52,7 +53,8 @@ fn fusing_roundings_and_keeping_bytes_changes_no_number() {
     let rng = &mut ChaCha8Rng::seed_from_u64(8);
     let mut narrowed = 0;
     let mut rounded_twice = 0;
-    for _ in 0..200 {
+    let mut pooled_as_bytes = 0;
+    for _ in 0..400 {
         let graph = chain(rng);
         let x = whole_numbers(rng, SHAPE.iter().product());
         let inputs = [ArrayD::from_shape_vec(&SHAPE[..], x.clone()).unwrap().mapv(f64::from)];
@@ -64,9 +66,13 @@ fn fusing_roundings_and_keeping_bytes_changes_no_number() {
             assert!(got.iter().map(|&number| f64::from(number)).eq(wanted.iter().copied()), "{program:?}");
         }
         let compiled = program.graph();
-        narrowed += compiled.values().iter().filter(|value| matches!(value.dtype, DType::U8(_))).count();
+        let is_bytes = |value: &Value| matches!(value.dtype, DType::U8(_));
+        narrowed += compiled.values().iter().filter(|value| is_bytes(value)).count();
+        let poolings = compiled.nodes().iter().filter(|node| matches!(node.op, Op::MaxPool(_)));
+        pooled_as_bytes += poolings.filter(|node| is_bytes(&compiled[node.outputs[0]])).count();
         rounded_twice +=
             compiled.nodes().iter().filter(|node| node.epilogue.product_levels.is_some()).count();
     }
     assert!(narrowed > 20 && rounded_twice > 20, "{narrowed} and {rounded_twice}");
+    assert!(pooled_as_bytes > 10, "{pooled_as_bytes}");
 }

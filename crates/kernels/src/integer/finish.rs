@@ -1,11 +1,10 @@
 //! From a piece of sums to the output.
 
-use super::{IntegerConv, Stored};
+use super::{IntegerConv, Levels, Stored};
 use crate::Isa;
 use crate::activation::Activation;
-use crate::ahead::{prefetch, prefetch_run};
-use crate::block::{each_block, lanes, load, store};
-use crate::elementwise::add_into;
+use crate::ahead::prefetch_run;
+use crate::block::{Block, each_block, lanes, load, store};
 use crate::narrow::{Piece, Places};
 use crate::parts::PANEL;
 use crate::shared::Shared;
@@ -22,111 +21,176 @@ impl IntegerConv {
     /// Nothing else may touch the piece's places in `y` meanwhile.
     pub(super) unsafe fn finish(&self, isa: Isa, piece: Piece, addend: Option<Stored<'_>>, y: &Output<'_>) {
         let Piece { sums, header, places } = piece;
-        isa.run(
-            #[inline(always)]
-            || {
-                self.rescale(sums, header);
-                if let Some(addend) = addend {
-                    add(addend, places, sums);
-                }
-            },
-        );
         // A byte cannot go below zero anyway, if that is its lowest level.
         let is_clamped =
             self.activation == Activation::Relu && self.result.is_some_and(|levels| levels.zero == 0);
-        if !is_clamped {
-            self.activation.apply(isa, sums.as_flattened_mut());
+        if is_clamped || self.activation == Activation::Identity {
+            return isa.run(
+                #[inline(always)]
+                || {
+                    let terms = Terms::new(self, header, addend, places);
+                    // SAFETY: the caller's promise.
+                    unsafe { write(Some(&terms), sums, self.result, places, y) };
+                },
+            );
         }
         isa.run(
             #[inline(always)]
-            || match (y, self.result) {
-                (Output::Bytes(y), Some(levels)) => places.each_row(
-                    sums,
-                    #[inline(always)]
-                    |at, row| {
-                        // SAFETY: the caller's promise.
-                        let to = unsafe { y.part(at, row.len()) };
-                        prefetch(to.as_ptr().wrapping_add(places.lead));
-                        each_block(
-                            row.len(),
-                            #[inline(always)]
-                            |column, len| {
-                                store(to, column, len, levels.nearest_bytes(load(row, column, len)))
-                            },
-                        );
-                    },
-                ),
-                (Output::Bytes(_), None) => panic!("bytes need levels"),
-                (Output::Floats(y), levels) => {
-                    if let Some(levels) = levels {
-                        for number in sums.as_flattened_mut() {
-                            *number = levels.nearest(*number);
-                        }
-                    }
-                    places.each_row(
-                        sums,
-                        #[inline(always)]
-                        |at, row| {
-                            // SAFETY: the caller's promise.
-                            let to = unsafe { y.part(at, row.len()) };
-                            prefetch_run(to.as_ptr().wrapping_add(places.lead), row.len());
-                            to.copy_from_slice(row);
-                        },
-                    );
-                }
-            },
+            || Terms::new(self, header, addend, places).apply_in_place(sums, places),
         );
-    }
-
-    /// Turns the bits of integer sums into the numbers that they stand for.
-    #[inline(always)]
-    fn rescale(&self, rows: &mut [Row], header: &[Row]) {
-        let &[totals, mut scales, biases] = header else { unreachable!("a panel starts with these") };
-        let mut offsets: [i32; PANEL] = bytemuck::cast(totals);
-        for i in 0..scales.len() {
-            offsets[i] *= i32::from(self.levels.zero);
-            scales[i] *= self.levels.scale();
-        }
-        for row in rows.iter_mut() {
-            for i in 0..row.len() {
-                row[i] = (row[i].to_bits() as i32).wrapping_sub(offsets[i]) as f32 * scales[i] + biases[i];
-            }
-        }
-        if let Some(levels) = self.product {
-            for number in rows.as_flattened_mut() {
-                *number = levels.nearest(*number);
-            }
-        }
+        self.activation.apply(isa, sums.as_flattened_mut());
+        isa.run(
+            #[inline(always)]
+            // SAFETY: as above.
+            || unsafe { write(None, sums, self.result, places, y) },
+        );
     }
 }
 
-#[inline(always)]
-fn add(addend: Stored<'_>, places: Places, rows: &mut [Row]) {
-    match addend {
-        Stored::Floats(floats) => places.each_row(
+/// All that turns a panel's integer sums into the activation's inputs.
+struct Terms<'a> {
+    /// What the input's zero has added to each sum.
+    offsets: [i32; PANEL],
+    scales: Row,
+    biases: Row,
+    product: Option<Levels>,
+    addend: Option<Stored<'a>>,
+    lead: usize,
+}
+
+impl<'a> Terms<'a> {
+    #[inline(always)]
+    fn new(conv: &IntegerConv, header: &[Row], addend: Option<Stored<'a>>, places: Places) -> Self {
+        let &[totals, mut scales, biases] = header else { unreachable!("a panel starts with these") };
+        let mut offsets: [i32; PANEL] = bytemuck::cast(totals);
+        for i in 0..PANEL {
+            offsets[i] *= i32::from(conv.levels.zero);
+            scales[i] *= conv.levels.scale();
+        }
+        Self { offsets, scales, biases, product: conv.product, addend, lead: places.lead }
+    }
+
+    /// Asks for the addend that the next piece has in place of `len` values from `at` on.
+    #[inline(always)]
+    fn prefetch(&self, at: usize, len: usize) {
+        match self.addend {
+            Some(Stored::Floats(floats)) => prefetch_run(floats.as_ptr().wrapping_add(at + self.lead), len),
+            Some(Stored::Bytes(bytes, _)) => prefetch_run(bytes.as_ptr().wrapping_add(at + self.lead), len),
+            None => {}
+        }
+    }
+
+    /// For `len` columns of the row that goes to `at` in the output. `sums` has the bits of integers.
+    #[inline(always)]
+    fn apply(&self, sums: Block, at: usize, column: usize, len: usize) -> Block {
+        let offsets = load(&self.offsets, column, len);
+        let scales = load(&self.scales, column, len);
+        let biases = load(&self.biases, column, len);
+        let mut numbers =
+            lanes(|i| (sums[i].to_bits() as i32).wrapping_sub(offsets[i]) as f32 * scales[i] + biases[i]);
+        if let Some(levels) = self.product {
+            numbers = lanes(|i| levels.nearest(numbers[i]));
+        }
+        match self.addend {
+            Some(Stored::Floats(floats)) => {
+                let floats = load(floats, at + column, len);
+                lanes(|i| numbers[i] + floats[i])
+            }
+            Some(Stored::Bytes(bytes, levels)) => {
+                let bytes = load(bytes, at + column, len);
+                lanes(|i| numbers[i] + levels.number(bytes[i]))
+            }
+            None => numbers,
+        }
+    }
+
+    #[inline(always)]
+    fn apply_in_place(&self, rows: &mut [Row], places: Places) {
+        places.each_row(
             rows,
             #[inline(always)]
             |at, row| {
-                prefetch_run(floats.as_ptr().wrapping_add(at + places.lead), row.len());
-                add_into(&floats[at..][..row.len()], row);
-            },
-        ),
-        Stored::Bytes(bytes, levels) => places.each_row(
-            rows,
-            #[inline(always)]
-            |at, row| {
-                let bytes = &bytes[at..][..row.len()];
-                prefetch(bytes.as_ptr().wrapping_add(places.lead));
+                self.prefetch(at, row.len());
                 each_block(
                     row.len(),
                     #[inline(always)]
                     |column, len| {
-                        let sums = load(row, column, len);
-                        let bytes = load(bytes, column, len);
-                        store(row, column, len, lanes(|i| sums[i] + levels.number(bytes[i])));
+                        let numbers = self.apply(load(row, column, len), at, column, len);
+                        store(row, column, len, numbers);
                     },
                 );
             },
-        ),
+        );
+        // The activation passes over whole rows, and stale numbers could slow it.
+        if places.columns < PANEL {
+            rows.iter_mut().for_each(|row| row[places.columns..].fill(0.0));
+        }
     }
+}
+
+/// Writes `rows` to the output, with any `terms` applied on the way, and rounded to any `result` levels.
+///
+/// # Safety
+/// As for [`IntegerConv::finish`].
+#[inline(always)]
+unsafe fn write(terms: Option<&Terms>, rows: &mut [Row], result: Option<Levels>, places: Places, y: &Output) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (y, result) {
+            (Output::Bytes(y), Some(levels)) => write_as(
+                terms,
+                rows,
+                places,
+                y,
+                #[inline(always)]
+                |numbers| levels.nearest_bytes(numbers),
+            ),
+            (Output::Bytes(_), None) => panic!("bytes need levels"),
+            (Output::Floats(y), _) => write_as(
+                terms,
+                rows,
+                places,
+                y,
+                #[inline(always)]
+                |numbers| match result {
+                    Some(levels) => lanes(|i| levels.nearest(numbers[i])),
+                    None => numbers,
+                },
+            ),
+        }
+    }
+}
+
+/// [`write()`] for one type of output.
+#[inline(always)]
+unsafe fn write_as<T: Copy>(
+    terms: Option<&Terms>,
+    rows: &mut [Row],
+    places: Places,
+    y: &Shared<T>,
+    round: impl Fn(Block) -> Block<T>,
+) {
+    places.each_row(
+        rows,
+        #[inline(always)]
+        |at, row| {
+            // SAFETY: the caller's promise.
+            let to = unsafe { y.part(at, row.len()) };
+            prefetch_run(to.as_ptr().wrapping_add(places.lead), row.len());
+            if let Some(terms) = terms {
+                terms.prefetch(at, row.len());
+            }
+            each_block(
+                row.len(),
+                #[inline(always)]
+                |column, len| {
+                    let mut numbers = load(row, column, len);
+                    if let Some(terms) = terms {
+                        numbers = terms.apply(numbers, at, column, len);
+                    }
+                    store(to, column, len, round(numbers));
+                },
+            );
+        },
+    );
 }

@@ -106,8 +106,7 @@ impl Windows {
         let pixel_bytes = input.channels * self.number_size;
         let tap_bytes = channels.len() * self.number_size;
         let x = &x[channels.start * self.number_size..];
-        // Inside the image, a line of the window is one run if its taps follow each other.
-        let is_joined = dilation[1] == 1 && tap_bytes == pixel_bytes;
+        let is_joined = self.is_joined(tap_bytes);
         let inside = Runs {
             lines: window.size[0],
             line_step: dilation[0].saturating_mul(input.width * pixel_bytes),
@@ -156,17 +155,40 @@ impl Windows {
     fn gather_edge(&self, image: &[u8], [top, left]: [usize; 2], tap_bytes: usize, row: &mut [u8]) {
         let Self { input, window, dilation, zero, .. } = *self;
         let pixel_bytes = input.channels * self.number_size;
-        let mut taps = row.chunks_exact_mut(tap_bytes);
+        let taps = window.size[1];
+        let line_bytes = taps * tap_bytes;
         for i in 0..window.size[0] {
+            let line = &mut row[i * line_bytes..][..line_bytes];
             let y = top.wrapping_add(i * dilation[0]);
-            for (j, tap) in taps.by_ref().take(window.size[1]).enumerate() {
+            if y >= input.height {
+                line.fill(zero);
+                continue;
+            }
+            let pixels = &image[y * input.width * pixel_bytes..];
+            if self.is_joined(tap_bytes) {
+                let taps_before = if left < input.width { 0 } else { left.wrapping_neg().min(taps) };
+                let first = left.wrapping_add(taps_before).min(input.width);
+                let taps_inside = (input.width - first).min(taps - taps_before);
+                let (before, rest) = line.split_at_mut(taps_before * tap_bytes);
+                let (inside, after) = rest.split_at_mut(taps_inside * tap_bytes);
+                before.fill(zero);
+                inside.copy_from_slice(&pixels[first * pixel_bytes..][..inside.len()]);
+                after.fill(zero);
+                continue;
+            }
+            for (j, tap) in line.chunks_exact_mut(tap_bytes).enumerate() {
                 let x = left.wrapping_add(j * dilation[1]);
-                match y < input.height && x < input.width {
-                    true => tap.copy_from_slice(&image[(y * input.width + x) * pixel_bytes..][..tap_bytes]),
+                match x < input.width {
+                    true => tap.copy_from_slice(&pixels[x * pixel_bytes..][..tap_bytes]),
                     false => tap.fill(zero),
                 }
             }
         }
+    }
+
+    /// Whether taps of so many bytes follow each other in the image, so that a line of the window is one run there.
+    fn is_joined(&self, tap_bytes: usize) -> bool {
+        self.dilation[1] == 1 && tap_bytes == self.input.channels * self.number_size
     }
 }
 
@@ -188,20 +210,33 @@ impl Runs {
         last_line.saturating_add(last_run).saturating_add(self.len.next_multiple_of(TILE_ROW))
     }
 
-    /// Copies one run after another, in whole cache lines. Each run overwrites what the one before has copied too much.
+    /// Copies one run after another, in whole vectors. Each run overwrites what the one before has copied too much.
     ///
     /// # Safety
     /// `from` must have [so many](Runs::reach) bytes, and `to` room for all runs and one more line.
     #[inline(always)]
-    unsafe fn copy(self, from: *const u8, mut to: *mut u8) {
-        type Line = [u8; TILE_ROW];
+    unsafe fn copy(self, from: *const u8, to: *mut u8) {
+        const HALF_LINE: usize = TILE_ROW / 2;
+        // SAFETY: the caller's promise.
+        unsafe {
+            // A first layer's runs are short, and a shorter store less often straddles two cache lines.
+            match self.len <= HALF_LINE {
+                true => self.copy_by::<HALF_LINE>(from, to),
+                false => self.copy_by::<TILE_ROW>(from, to),
+            }
+        }
+    }
+
+    /// [`Runs::copy`] with vectors of so many bytes, which are at most a cache line.
+    #[inline(always)]
+    unsafe fn copy_by<const BYTES: usize>(self, from: *const u8, mut to: *mut u8) {
         for line in 0..self.lines {
             for run in 0..self.runs {
                 // SAFETY: the caller's promise.
                 unsafe {
-                    let from = from.add(line * self.line_step + run * self.run_step).cast::<Line>();
-                    for index in 0..self.len.div_ceil(TILE_ROW) {
-                        to.cast::<Line>().add(index).write(from.add(index).read());
+                    let from = from.add(line * self.line_step + run * self.run_step).cast::<[u8; BYTES]>();
+                    for index in 0..self.len.div_ceil(BYTES) {
+                        to.cast::<[u8; BYTES]>().add(index).write(from.add(index).read());
                         // Or the loop would become a call of `memcpy`, which costs more than a short run does.
                         compiler_fence(SeqCst);
                     }

@@ -110,7 +110,7 @@ pub(crate) struct Places<'a> {
     /// Of each row's pixel in the output.
     offsets: &'a [usize],
     first_column: usize,
-    columns: usize,
+    pub columns: usize,
     /// From an element to the one that the next piece is likely to have in its place.
     pub lead: usize,
 }

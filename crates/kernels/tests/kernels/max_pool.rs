@@ -87,6 +87,24 @@ fn matches_the_twin_and_finite_differences() {
 }
 
 #[test]
+fn bytes_are_pooled_as_their_numbers() {
+    let rng = &mut rng(4);
+    let cpus = cpus();
+    for _ in 0..40 {
+        let (input, slide) = random_pooling(rng);
+        let pool = MaxPool::new(input, Window::new(slide[0], slide[1], slide[2])).unwrap();
+        let x: Vec<u8> = (0..2 * input.size()).map(|_| rng.random()).collect();
+        let numbers: Vec<_> = x.iter().copied().map(f64::from).collect();
+        let wanted: Vec<_> = naive_sources(&numbers, input, slide).into_iter().map(|i| x[i]).collect();
+        for cpu in &cpus {
+            let mut y = vec![77; wanted.len()];
+            pool.forward_bytes(cpu, &x, &mut y);
+            assert_eq!(y, wanted, "{pool:?} on {cpu:?}");
+        }
+    }
+}
+
+#[test]
 fn a_nan_wins() {
     let pool = MaxPool::new(Image { height: 1, width: 3, channels: 1 }, Window::new([1, 3], [1, 1], [0, 0]))
         .unwrap();
