@@ -1,4 +1,4 @@
-use crate::block::{BLOCK, each_block, lanes, load, store};
+use crate::block::{BLOCK, Block, each_block, lanes, load, store};
 use crate::shared::Shared;
 use crate::window::Pooling;
 use crate::{Cpu, Floats, FloatsMut, Image, Window};
@@ -82,6 +82,7 @@ impl MaxPool {
 
     /// Overwrites `y` alone, where both tensors are bytes on the same [`Levels`](crate::Levels).
     pub fn forward_bytes(&self, cpu: &Cpu, x: &[u8], y: &mut [u8]) {
+        const LINE: usize = size_of::<Block>();
         let Pooling { input, output, .. } = self.0;
         input.batch(x.len(), output, y.len());
         cpu.for_chunks(
@@ -92,23 +93,32 @@ impl MaxPool {
                 let x = &x[start / output.size() * input.size()..][..input.size()];
                 let row = start / output.row() % output.height;
                 for (column, y) in y.chunks_exact_mut(output.channels).enumerate() {
-                    each_block(
-                        output.channels,
-                        #[inline(always)]
-                        |channel, len| {
-                            let mut best = [u8::MIN; BLOCK];
-                            self.0.each_position(
-                                row,
-                                column,
-                                #[inline(always)]
-                                |_, pixel| {
-                                    let value = load(x, pixel + channel, len);
-                                    best = lanes(|i| best[i].max(value[i]));
-                                },
-                            );
-                            store(y, channel, len, best);
-                        },
-                    );
+                    let (lines, rest) = y.as_chunks_mut::<LINE>();
+                    for (index, line) in lines.iter_mut().enumerate() {
+                        let mut best = [u8::MIN; LINE];
+                        self.raise_to_bytes(&x[index * LINE..], row, column, &mut best);
+                        *line = best;
+                    }
+                    if !rest.is_empty() {
+                        rest.fill(u8::MIN);
+                        self.raise_to_bytes(&x[lines.len() * LINE..], row, column, rest);
+                    }
+                }
+            },
+        );
+    }
+
+    /// Raises `best` to the first channels of each pixel under the window at this `row` and `column`.
+    #[inline(always)]
+    fn raise_to_bytes(&self, x: &[u8], row: usize, column: usize, best: &mut [u8]) {
+        self.0.each_position(
+            row,
+            column,
+            #[inline(always)]
+            |_, pixel| {
+                let bytes = &x[pixel..][..best.len()];
+                for (best, &byte) in best.iter_mut().zip(bytes) {
+                    *best = byte.max(*best);
                 }
             },
         );

@@ -1,3 +1,5 @@
+use std::mem::swap;
+
 use crate::graph::Graph;
 use crate::node::Node;
 use crate::ops::{Levels, Op, Quantize};
@@ -6,6 +8,7 @@ use crate::value::{DType, ValueId};
 /// Stores a value as bytes if it is rounded to [`Levels`], and only integer products read it, or a max-pooling whose result is
 /// stored so too. Layouts must be chosen.
 pub fn narrow(graph: &mut Graph) {
+    round_after_reordering(graph);
     let mut levels = rounded_to(graph);
     remove_repeated_roundings(graph, &levels);
 
@@ -27,6 +30,23 @@ pub fn narrow(graph: &mut Graph) {
     }
     for (value, levels) in graph.values.iter_mut().zip(levels) {
         value.dtype = levels.map_or(value.dtype, DType::U8);
+    }
+}
+
+/// Swaps a rounding with a reordering that alone reads it, as a file's input has them, so that its result can be bytes.
+fn round_after_reordering(graph: &mut Graph) {
+    let uses = graph.uses();
+    let producers = graph.producers();
+    for second in 0..graph.nodes.len() {
+        let Op::Reorder(_) = graph.nodes[second].op else { continue };
+        let between = graph.nodes[second].inputs[0];
+        let Some(first) = producers[between.0].filter(|_| uses[between.0] == 1) else { continue };
+        let [first, second] = graph.nodes.get_disjoint_mut([first, second]).expect("no node reads itself");
+        if let Op::Quantize(_) = first.op {
+            swap(&mut first.op, &mut second.op);
+            swap(&mut first.source, &mut second.source);
+            graph.values[between.0].layout = graph.values[second.outputs[0].0].layout.clone();
+        }
     }
 }
 

@@ -4,7 +4,6 @@ use super::{IntegerConv, Levels, Stored};
 use crate::Isa;
 use crate::activation::Activation;
 use crate::ahead::prefetch_run;
-use crate::block::{Block, each_block, lanes, load, store};
 use crate::narrow::{Piece, Places};
 use crate::parts::PANEL;
 use crate::shared::Shared;
@@ -70,38 +69,39 @@ impl<'a> Terms<'a> {
         Self { offsets, scales, biases, product: conv.product, addend, lead: places.lead }
     }
 
-    /// Asks for the addend that the next piece has in place of `len` values from `at` on.
+    /// For the row that goes to `at` in the output. `sums` has the bits of integers. Each choice is made for the whole row, which
+    /// stays in registers.
     #[inline(always)]
-    fn prefetch(&self, at: usize, len: usize) {
-        match self.addend {
-            Some(Stored::Floats(floats)) => prefetch_run(floats.as_ptr().wrapping_add(at + self.lead), len),
-            Some(Stored::Bytes(bytes, _)) => prefetch_run(bytes.as_ptr().wrapping_add(at + self.lead), len),
-            None => {}
+    fn apply(&self, sums: &[f32], at: usize) -> Row {
+        let len = sums.len();
+        let mut numbers = [0.0; PANEL];
+        for i in 0..len {
+            let sum = (sums[i].to_bits() as i32).wrapping_sub(self.offsets[i]);
+            numbers[i] = sum as f32 * self.scales[i] + self.biases[i];
         }
-    }
-
-    /// For `len` columns of the row that goes to `at` in the output. `sums` has the bits of integers.
-    #[inline(always)]
-    fn apply(&self, sums: Block, at: usize, column: usize, len: usize) -> Block {
-        let offsets = load(&self.offsets, column, len);
-        let scales = load(&self.scales, column, len);
-        let biases = load(&self.biases, column, len);
-        let mut numbers =
-            lanes(|i| (sums[i].to_bits() as i32).wrapping_sub(offsets[i]) as f32 * scales[i] + biases[i]);
         if let Some(levels) = self.product {
-            numbers = lanes(|i| levels.nearest(numbers[i]));
+            for i in 0..len {
+                numbers[i] = levels.nearest(numbers[i]);
+            }
         }
         match self.addend {
             Some(Stored::Floats(floats)) => {
-                let floats = load(floats, at + column, len);
-                lanes(|i| numbers[i] + floats[i])
+                let floats = &floats[at..][..len];
+                prefetch_run(floats.as_ptr().wrapping_add(self.lead), len);
+                for i in 0..len {
+                    numbers[i] += floats[i];
+                }
             }
             Some(Stored::Bytes(bytes, levels)) => {
-                let bytes = load(bytes, at + column, len);
-                lanes(|i| numbers[i] + levels.number(bytes[i]))
+                let bytes = &bytes[at..][..len];
+                prefetch_run(bytes.as_ptr().wrapping_add(self.lead), len);
+                for i in 0..len {
+                    numbers[i] += levels.number(bytes[i]);
+                }
             }
-            None => numbers,
+            None => {}
         }
+        numbers
     }
 
     #[inline(always)]
@@ -109,17 +109,7 @@ impl<'a> Terms<'a> {
         places.each_row(
             rows,
             #[inline(always)]
-            |at, row| {
-                self.prefetch(at, row.len());
-                each_block(
-                    row.len(),
-                    #[inline(always)]
-                    |column, len| {
-                        let numbers = self.apply(load(row, column, len), at, column, len);
-                        store(row, column, len, numbers);
-                    },
-                );
-            },
+            |at, row| row.copy_from_slice(&self.apply(row, at)[..row.len()]),
         );
         // The activation passes over whole rows, and stale numbers could slow it.
         if places.columns < PANEL {
@@ -143,20 +133,18 @@ unsafe fn write(terms: Option<&Terms>, rows: &mut [Row], result: Option<Levels>,
                 places,
                 y,
                 #[inline(always)]
-                |numbers| levels.nearest_bytes(numbers),
+                |number| levels.nearest_byte(number),
             ),
             (Output::Bytes(_), None) => panic!("bytes need levels"),
-            (Output::Floats(y), _) => write_as(
+            (Output::Floats(y), Some(levels)) => write_as(
                 terms,
                 rows,
                 places,
                 y,
                 #[inline(always)]
-                |numbers| match result {
-                    Some(levels) => lanes(|i| levels.nearest(numbers[i])),
-                    None => numbers,
-                },
+                |number| levels.nearest(number),
             ),
+            (Output::Floats(y), None) => write_as(terms, rows, places, y, |number| number),
         }
     }
 }
@@ -168,7 +156,7 @@ unsafe fn write_as<T: Copy>(
     rows: &mut [Row],
     places: Places,
     y: &Shared<T>,
-    round: impl Fn(Block) -> Block<T>,
+    round: impl Fn(f32) -> T,
 ) {
     places.each_row(
         rows,
@@ -177,20 +165,14 @@ unsafe fn write_as<T: Copy>(
             // SAFETY: the caller's promise.
             let to = unsafe { y.part(at, row.len()) };
             prefetch_run(to.as_ptr().wrapping_add(places.lead), row.len());
-            if let Some(terms) = terms {
-                terms.prefetch(at, row.len());
+            let mut numbers = [0.0; PANEL];
+            match terms {
+                Some(terms) => numbers = terms.apply(row, at),
+                None => numbers[..row.len()].copy_from_slice(row),
             }
-            each_block(
-                row.len(),
-                #[inline(always)]
-                |column, len| {
-                    let mut numbers = load(row, column, len);
-                    if let Some(terms) = terms {
-                        numbers = terms.apply(numbers, at, column, len);
-                    }
-                    store(to, column, len, round(numbers));
-                },
-            );
+            for (to, &number) in to.iter_mut().zip(&numbers) {
+                *to = round(number);
+            }
         },
     );
 }

@@ -1,6 +1,5 @@
 //! Real numbers as bytes.
 
-use crate::block::{Block, lanes};
 use crate::cpu::CHUNK;
 use crate::{Cpu, Isa};
 
@@ -13,6 +12,9 @@ pub struct Levels {
     scale: f32,
     inverse: f32,
     pub(super) zero: u8,
+    /// The first and the last level, counted from zero.
+    lowest: f32,
+    highest: f32,
 }
 
 /// The numbers of a tensor, stored one way or the other.
@@ -45,7 +47,8 @@ impl Stored<'_> {
 impl Levels {
     /// With `scale` between neighbours, and the byte `zero` for 0.
     pub fn new(scale: f32, zero: u8) -> Self {
-        Self { scale, inverse: scale.recip(), zero }
+        let lowest = -f32::from(zero);
+        Self { scale, inverse: scale.recip(), zero, lowest, highest: lowest + f32::from(u8::MAX) }
     }
 
     /// Rounds each number to the nearest level, and on a tie to the even one, as ONNX's `QuantizeLinear` does. NaN gets
@@ -89,22 +92,21 @@ impl Levels {
         (self.shifted(x * self.inverse) - ROUNDER) * self.scale
     }
 
-    /// The same levels' bytes.
+    /// The same level's byte.
     #[inline(always)]
-    pub(super) fn nearest_bytes(self, x: Block) -> Block<u8> {
-        lanes(|i| self.low_byte(self.shifted(x[i] * self.inverse)))
+    pub(super) fn nearest_byte(self, x: f32) -> u8 {
+        self.low_byte(self.shifted(x * self.inverse))
     }
 
     #[inline(always)]
     pub(super) fn number(self, byte: u8) -> f32 {
-        (f32::from(byte) - f32::from(self.zero)) * self.scale
+        (f32::from(byte) + self.lowest) * self.scale
     }
 
     /// A count of levels from zero, held within their range, plus [`ROUNDER`].
     #[inline(always)]
     fn shifted(self, count: f32) -> f32 {
-        let lowest = -f32::from(self.zero);
-        let highest = lowest + f32::from(u8::MAX);
+        let Self { lowest, highest, .. } = self;
         let raised = if count > lowest { count } else { lowest };
         (if raised < highest { raised } else { highest }) + ROUNDER
     }

@@ -215,33 +215,39 @@ impl Runs {
     /// # Safety
     /// `from` must have [so many](Runs::reach) bytes, and `to` room for all runs and one more line.
     #[inline(always)]
-    unsafe fn copy(self, from: *const u8, to: *mut u8) {
+    unsafe fn copy(self, from: *const u8, mut to: *mut u8) {
         const HALF_LINE: usize = TILE_ROW / 2;
+        type Line = [u8; TILE_ROW];
         // SAFETY: the caller's promise.
         unsafe {
-            // A first layer's runs are short, and a shorter store less often straddles two cache lines.
-            match self.len <= HALF_LINE {
-                true => self.copy_by::<HALF_LINE>(from, to),
-                false => self.copy_by::<TILE_ROW>(from, to),
+            match (self.runs, self.len) {
+                // A shorter store less often straddles two cache lines.
+                (1, 1..=HALF_LINE) => return self.copy_short::<HALF_LINE>(from, to),
+                (1, 1..=TILE_ROW) => return self.copy_short::<TILE_ROW>(from, to),
+                _ => {}
             }
-        }
-    }
-
-    /// [`Runs::copy`] with vectors of so many bytes, which are at most a cache line.
-    #[inline(always)]
-    unsafe fn copy_by<const BYTES: usize>(self, from: *const u8, mut to: *mut u8) {
-        for line in 0..self.lines {
-            for run in 0..self.runs {
-                // SAFETY: the caller's promise.
-                unsafe {
-                    let from = from.add(line * self.line_step + run * self.run_step).cast::<[u8; BYTES]>();
-                    for index in 0..self.len.div_ceil(BYTES) {
-                        to.cast::<[u8; BYTES]>().add(index).write(from.add(index).read());
+            for line in 0..self.lines {
+                for run in 0..self.runs {
+                    let from = from.add(line * self.line_step + run * self.run_step).cast::<Line>();
+                    for index in 0..self.len.div_ceil(TILE_ROW) {
+                        to.cast::<Line>().add(index).write(from.add(index).read());
                         // Or the loop would become a call of `memcpy`, which costs more than a short run does.
                         compiler_fence(SeqCst);
                     }
                     to = to.add(self.len);
                 }
+            }
+        }
+    }
+
+    /// [`Runs::copy`] where each line is one run of at most so many bytes, as in a network's first layer.
+    #[inline(always)]
+    unsafe fn copy_short<const BYTES: usize>(self, from: *const u8, to: *mut u8) {
+        for line in 0..self.lines {
+            // SAFETY: as for `copy`.
+            unsafe {
+                let run = from.add(line * self.line_step).cast::<[u8; BYTES]>().read();
+                to.add(line * self.len).cast::<[u8; BYTES]>().write(run);
             }
         }
     }

@@ -91,7 +91,8 @@ fn bytes_are_pooled_as_their_numbers() {
     let rng = &mut rng(4);
     let cpus = cpus();
     for _ in 0..40 {
-        let (input, slide) = random_pooling(rng);
+        let (mut input, slide) = random_pooling(rng);
+        input.channels *= 4;
         let pool = MaxPool::new(input, Window::new(slide[0], slide[1], slide[2])).unwrap();
         let x: Vec<u8> = (0..2 * input.size()).map(|_| rng.random()).collect();
         let numbers: Vec<_> = x.iter().copied().map(f64::from).collect();
