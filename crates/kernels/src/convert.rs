@@ -23,7 +23,7 @@ impl Isa {
     #[inline(always)]
     pub(crate) fn run_converting(self, work: impl FnOnce(Converter)) {
         #[cfg(target_arch = "x86_64")]
-        if self.has_avx512() && is_x86_feature_detected!("avx512bf16") {
+        if self.converts_natively() {
             // SAFETY: the CPU has all of those instructions.
             return unsafe { run_natively(work) };
         }
@@ -36,6 +36,24 @@ impl Isa {
                 });
             },
         );
+    }
+
+    /// The same for code that is of use only with AVX-512 BF16, and so is compiled for nothing else.
+    #[inline(always)]
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub(crate) fn run_with_avx512_bf16(self, work: impl FnOnce(Converter)) {
+        #[cfg(target_arch = "x86_64")]
+        if self.converts_natively() {
+            // SAFETY: the CPU has all of those instructions.
+            return unsafe { run_natively(work) };
+        }
+        panic!("the kernel was made for another instruction set than {}", self.name());
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn converts_natively(self) -> bool {
+        self.has_avx512() && is_x86_feature_detected!("avx512bf16")
     }
 }
 
@@ -82,6 +100,24 @@ impl Converter {
         }
         let [even, odd]: [Block<u32>; 2] = bytemuck::cast([self.widen(even), self.widen(odd)]);
         std::array::from_fn(|i| even[i] >> 16 | odd[i])
+    }
+
+    /// [`Converter::interleave`] of both, rounded.
+    #[inline(always)]
+    pub(crate) fn round_pairs(self, even: Block, odd: Block) -> Block<u32> {
+        #[cfg(target_arch = "x86_64")]
+        if self.is_native {
+            let order = crate::block::lanes(|i| (i | (even.len() + i) << 16) as u32);
+            // SAFETY: the CPU has the instructions, and the first one's result is 32 numbers of 16 bits.
+            return bytemuck::cast(unsafe {
+                let both = _mm512_cvtne2ps_pbh(bytemuck::cast(odd), bytemuck::cast(even));
+                _mm512_permutexvar_epi16(
+                    bytemuck::cast(order),
+                    std::mem::transmute::<__m512bh, __m512i>(both),
+                )
+            });
+        }
+        self.interleave(self.round(even), self.round(odd))
     }
 
     /// Fills `to` from the start of `from`.

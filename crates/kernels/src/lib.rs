@@ -36,6 +36,7 @@ mod rank;
 mod reduce;
 mod resample;
 pub mod scalar;
+mod separable;
 mod shared;
 mod shortage;
 mod simd;

@@ -54,8 +54,9 @@ fn forward(site: &Site, kernel: Bf16Conv) -> Step {
         let ending = values.ending(call, second);
         kernel.forward(call.cpu(), call.floats(x), &call.packed().conv, ending, call.output(y, first));
     });
+    let form = if kernel.is_winograd() { "Winograd bf16" } else { "bf16" };
     step.rounding([x]).halving(values.all().chain([y])).over(values.addend).packing(
-        "bf16",
+        form,
         move |call, packed| {
             let scale = epilogue.scale.map(|scale| call.read(scale));
             let bias = epilogue.bias.map(|bias| call.read(bias));
@@ -79,7 +80,8 @@ fn input_gradient(site: &Site, kernel: Bf16Conv) -> Step {
         );
     });
     let step = step.rounding([dy]).halving(values.all().chain([dx])).over(values.addend);
-    step.packing("flipped bf16", move |call, packed| {
+    let form = if kernel.is_winograd() { "flipped Winograd bf16" } else { "flipped bf16" };
+    step.packing(form, move |call, packed| {
         kernel.pack_flipped(call.cpu(), call.read(weight), &mut packed.conv);
     })
 }

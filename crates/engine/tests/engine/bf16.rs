@@ -27,13 +27,13 @@ fn normalize(graph: &mut Graph, op: impl Into<Op>, x: ValueId, width: usize) -> 
     }
 }
 
-fn residual_network() -> Graph {
+fn residual_network(channels: usize) -> Graph {
     let mut graph = Graph::new();
     let layer = |graph: &mut Graph, x: ValueId, side: usize, stride: usize| {
-        let weight = param(graph, &[40, graph[x].shape[1], side, side]);
+        let weight = param(graph, &[channels, graph[x].shape[1], side, side]);
         let window = Window::new([side; 2], [stride; 2], [side / 2; 2]);
         let features = graph.add(ops::Conv::new(window), &[x, weight]).unwrap();
-        normalize(graph, ops::BatchNorm { epsilon: 1e-5 }, features, 40)
+        normalize(graph, ops::BatchNorm { epsilon: 1e-5 }, features, channels)
     };
     let mut x = graph.input("x", &[2, 4, 6, 7]).unwrap();
     x = layer(&mut graph, x, 3, 1);
@@ -44,6 +44,19 @@ fn residual_network() -> Graph {
         let branch = layer(&mut graph, inner, 1, 1);
         let shortcut = if stride == 1 { x } else { layer(&mut graph, x, 1, stride) };
         x = graph.add(Binary::Add, &[branch, shortcut]).unwrap();
+    }
+    graph.output("y", x);
+    graph
+}
+
+/// The last image is too small for Winograd's method, so the weight is packed in two ways.
+fn one_weight_on_two_sizes() -> Graph {
+    let mut graph = Graph::new();
+    let conv = |padding| ops::Conv::new(Window::new([3, 3], [1, 1], [padding; 2]));
+    let weight = param(&mut graph, &[32, 32, 3, 3]);
+    let mut x = graph.input("x", &[2, 32, 7, 7]).unwrap();
+    for padding in [1, 0, 0] {
+        x = graph.add(conv(padding), &[x, weight]).unwrap();
     }
     graph.output("y", x);
     graph
@@ -99,7 +112,14 @@ fn steps(graph: Graph) -> Vec<(String, bool)> {
 #[test]
 fn whole_networks_stay_close_and_have_the_same_bytes_on_any_threads() {
     // A rounding that moves a value across a ReLU's kink changes its gradient wholly.
-    for (graph, tolerance) in [(residual_network(), 6e-2), (transformer(), 1.5e-2)] {
+    let networks = [
+        (residual_network(40), 6e-2),
+        // Whole blocks of channels may go by Winograd's method.
+        (residual_network(48), 9e-2),
+        (one_weight_on_two_sizes(), 1.5e-2),
+        (transformer(), 1.5e-2),
+    ];
+    for (graph, tolerance) in networks {
         let case = Case::new(&graph, 1);
         let want = case.interpret(|_| 0.0, |_| 0.0);
         assert!(error(&step(&graph, &case, Cpu::new()), &want) < 1e-4);
@@ -113,7 +133,7 @@ fn whole_networks_stay_close_and_have_the_same_bytes_on_any_threads() {
 
 #[test]
 fn a_residual_network_is_in_16_bits_between_its_ends() {
-    let steps = steps(residual_network());
+    let steps = steps(residual_network(40));
     let wide: Vec<_> = steps.iter().filter(|(_, is_bf16)| !is_bf16).map(|(kind, _)| &kind[..]).collect();
     let is_at_an_end = |kind: &&str| ["transpose", "conv weight gradient"].contains(kind);
     assert_eq!(wide.into_iter().filter(|kind| !is_at_an_end(kind)).collect::<Vec<_>>(), ["batch norm+add"]);

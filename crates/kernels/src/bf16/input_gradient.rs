@@ -2,6 +2,7 @@
 
 use super::finish::Finish;
 use super::matrices::{View, pair_rows};
+use super::winograd::Winograd;
 use super::{Bf16Conv, input, windows};
 use crate::block::padded;
 use crate::narrow::{self, Input, NarrowConv, Placement};
@@ -56,6 +57,9 @@ impl Bf16Conv {
     /// Rounds `weight` and prepares it for [`Bf16Conv::input_gradient`].
     pub fn pack_flipped(&self, cpu: &Cpu, weight: &[f32], packed: &mut PackedConv) {
         self.conv.check_weight(weight, None);
+        if let Some(winograd) = self.winograd() {
+            return self.transform_flipped(cpu, winograd.flipped(), weight, packed);
+        }
         let Conv { input, window, features, .. } = self.conv;
         let flipped = move |axis: usize, phase: Phase| {
             (0..phase.taps).rev().map(move |i| phase.remainder + i * window.stride[axis])
@@ -90,18 +94,37 @@ impl Bf16Conv {
         });
     }
 
+    fn transform_flipped(&self, cpu: &Cpu, flipped: Winograd, weight: &[f32], packed: &mut PackedConv) {
+        let inputs = self.conv.input.channels;
+        let mut workspace = cpu.workspace();
+        let order = (0..self.conv.taps()).rev();
+        let (turned, len) = self.conv.pack_flipped(cpu, weight, order, true, &mut workspace);
+        let height = flipped.panel_height();
+        let rows = narrow::rows_to_fill(&mut packed.values, flipped.packed_height());
+        cpu.run(inputs.div_ceil(PANEL), 0, |panel, _| {
+            // SAFETY: each task has its own panel.
+            let rows = unsafe { rows.part(panel * height, height) };
+            rows[0] = [0.0; PANEL];
+            let taps = &turned[panel * len + PANEL..];
+            flipped.transform_weights(cpu.isa(), taps, panel_columns(panel, inputs).len(), &mut rows[1..]);
+        });
+    }
+
     /// Overwrites `dx` with the input's gradient.
     pub fn input_gradient(&self, cpu: &Cpu, dy: Floats, packed: &PackedConv, ending: Ending, dx: FloatsMut) {
         let finish = Finish::new(cpu.isa(), Activation::Identity, ending, dx);
         let batch = self.conv.input.batch(finish.len(), self.conv.features, dy.len());
+        let mut packed = narrow::rows(&packed.values);
         let mut workspace;
         let mut dy = input(dy);
+        if let Some(winograd) = self.winograd() {
+            return winograd.flipped().run(cpu, dy, batch, packed, &finish);
+        }
         if self.conv.window.stride != [1, 1] {
             // Rounded once, for all phases.
             workspace = cpu.workspace();
             dy = Input::Narrow(dy.narrow(cpu, size_of::<u16>(), &mut workspace));
         }
-        let mut packed = narrow::rows(&packed.values);
         for phase in self.phase_pairs() {
             let conv = self.phase_conv(phase);
             // SAFETY: each piece has its own places.

@@ -5,10 +5,12 @@ mod finish;
 mod input_gradient;
 mod matrices;
 mod weight_gradient;
+mod winograd;
 
 pub use self::attention::Bf16Attention;
 use self::finish::Finish;
 use self::matrices::{View, pair_rows};
+use self::winograd::Winograd;
 use crate::block::padded;
 use crate::narrow::{self, Input, NarrowConv, Placement, Unit, Windows};
 use crate::parts::{PANEL, panel_columns};
@@ -47,6 +49,16 @@ impl Bf16Conv {
         Self { activation, ..self }
     }
 
+    /// Whether it uses Winograd's method. Convolutions with weights of one shape can share a [`PackedConv`] if they agree in
+    /// this.
+    pub fn is_winograd(&self) -> bool {
+        self.winograd().is_some()
+    }
+
+    fn winograd(&self) -> Option<Winograd> {
+        Winograd::new(self.unit, &self.conv)
+    }
+
     fn windows(&self) -> Windows {
         let Conv { input, window, features, .. } = self.conv;
         windows(input, [features.height, features.width], window)
@@ -79,14 +91,19 @@ impl Bf16Conv {
         self.conv.check_weight(weight, scale);
         let depth = self.conv.depth();
         let narrow = self.narrow();
-        let height = narrow.panel_height();
-        let rows = narrow::rows_to_fill(&mut packed.values, narrow.packed_height());
-        cpu.run(narrow.outputs.div_ceil(PANEL), depth * PANEL, |panel, floats| {
+        let winograd = self.winograd();
+        let height = winograd.map_or(narrow.panel_height(), |winograd| winograd.panel_height());
+        let panels = narrow.outputs.div_ceil(PANEL);
+        let rows = narrow::rows_to_fill(&mut packed.values, panels.strict_mul(height));
+        cpu.run(panels, depth * PANEL, |panel, floats| {
             let channels = panel_columns(panel, narrow.outputs);
             // SAFETY: each task has its own panel.
             let rows = unsafe { rows.part(panel * height, height) };
             rows[0] = bias_row(bias.map(|bias| &bias[channels.clone()]));
-            self.conv.pack_panel(cpu.isa(), weight, scale, channels.clone(), false, floats);
+            self.conv.pack_panel(cpu.isa(), weight, scale, channels.clone(), winograd.is_some(), floats);
+            if let Some(winograd) = winograd {
+                return winograd.transform_weights(cpu.isa(), floats, channels.len(), &mut rows[1..]);
+            }
             let floats = View { values: Floats::F32(floats), step: padded(channels.len()) };
             pair_rows(cpu.isa(), floats, [depth, channels.len()], &mut rows[1..], 0);
         });
@@ -96,9 +113,12 @@ impl Bf16Conv {
     pub fn forward(&self, cpu: &Cpu, x: Floats, packed: &PackedConv, ending: Ending, y: FloatsMut) {
         let finish = Finish::new(cpu.isa(), self.activation, ending, y);
         let batch = self.conv.input.batch(x.len(), self.conv.features, finish.len());
-        // SAFETY: each piece has its own places.
-        self.narrow()
-            .run(cpu, input(x), batch, narrow::rows(&packed.values), &|piece| unsafe { finish.apply(piece) });
+        let packed = narrow::rows(&packed.values);
+        match self.winograd() {
+            Some(winograd) => winograd.run(cpu, input(x), batch, packed, &finish),
+            // SAFETY: each piece has its own places.
+            None => self.narrow().run(cpu, input(x), batch, packed, &|piece| unsafe { finish.apply(piece) }),
+        }
     }
 }
 

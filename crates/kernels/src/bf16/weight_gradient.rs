@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use super::matrices::{Left, Multiplier, Right, Sums, View, padded_groups, pair_rows, take};
+use super::winograd::Winograd;
 use super::{Bf16Conv, input};
 use crate::ahead::prefetch_run;
 use crate::cpu::CHUNK;
@@ -29,10 +30,11 @@ const GROUP_PIXELS: usize = 1024;
 const TASKS: usize = 16;
 
 /// One task's part.
-struct Tile {
-    pixels: Range<usize>,
-    inputs: Range<usize>,
-    outputs: Range<usize>,
+pub(super) struct Part {
+    /// Pixels of the output, or Winograd's tiles.
+    pub places: Range<usize>,
+    pub inputs: Range<usize>,
+    pub outputs: Range<usize>,
 }
 
 impl Bf16Conv {
@@ -40,10 +42,13 @@ impl Bf16Conv {
     pub fn add_weight_gradient(&self, cpu: &Cpu, x: Floats, dy: Floats, dw: &mut [f32]) {
         self.conv.check_weight(dw, None);
         let windows = self.windows();
-        let pixels = self.conv.input.batch(x.len(), self.conv.features, dy.len()) * windows.places();
+        let samples = self.conv.input.batch(x.len(), self.conv.features, dy.len());
+        let pixels = samples * windows.places();
         if pixels == 0 {
             return;
         }
+        let winograd = self.winograd();
+        let places = winograd.map_or(pixels, |winograd| samples * winograd.tiles_per_sample());
         let taps = self.conv.taps();
         let inputs = self.conv.input.channels;
         let outputs = self.conv.features.channels;
@@ -51,43 +56,50 @@ impl Bf16Conv {
         let unit = if taps <= 9 { PANEL } else { SIDE / 2 };
         let span = inputs.div_ceil((inputs * taps).div_ceil(TILE_COLUMNS)).next_multiple_of(unit).min(inputs);
         let spans = inputs.div_ceil(span);
-        let slabs = outputs.div_ceil((TILE_SUMS / (span * taps)).max(SIDE));
+        let most_outputs = if winograd.is_some() { PANEL } else { (TILE_SUMS / (span * taps)).max(SIDE) };
+        let slabs = outputs.div_ceil(most_outputs);
         let groups = 1 << (pixels / GROUP_PIXELS).min(TASKS / (spans * slabs)).max(1).ilog2();
         let slab =
             outputs.div_ceil(slabs * cpu.share_among(groups * spans * slabs)).next_multiple_of(SIDE / 2);
         let tiles = spans * outputs.div_ceil(slab);
 
         let mut workspace = cpu.workspace();
-        let is_rounded_first = matches!(x, Floats::F32(_)) && !windows.is_pointwise();
-        let rounded_len = if is_rounded_first { x.len().div_ceil(2) } else { 0 };
+        let x_room = if windows.is_pointwise() { 0 } else { room_to_round(x) };
+        let dy_room = if winograd.is_some() { room_to_round(dy) } else { 0 };
         let partials_len = if groups > 1 { groups * dw.len() } else { 0 };
-        let (partials, rounded) = workspace.first(partials_len + rounded_len).split_at_mut(partials_len);
-        let x = match is_rounded_first {
-            true => Floats::Bf16(bytemuck::cast_slice(input(x).narrow_into(cpu, size_of::<u16>(), rounded))),
-            false => x,
-        };
+        let mut room = workspace.first(partials_len + x_room + dy_room);
+        let partials = take(&mut room, partials_len);
+        let x = rounded(cpu, x, take(&mut room, x_room));
+        let dy = rounded(cpu, dy, take(&mut room, dy_room));
         let len = dw.len();
         let to = Shared::new(if groups > 1 { &mut *partials } else { &mut *dw });
         let columns = span * taps;
-        let scratch_len = Sums::len([slab, columns])
-            + Left::len([slab, CHUNK_PIXELS])
+        let direct_scratch = Left::len([slab, CHUNK_PIXELS])
             + Right::len([CHUNK_PIXELS, columns.max(slab)])
             + GATHERED * Windows::step_for(2 * columns) / GROUP;
+        let scratch_len = Sums::len([slab, columns])
+            + if winograd.is_some() { Winograd::part_scratch() } else { direct_scratch };
         cpu.run(groups * tiles, scratch_len, |task, mut scratch| {
             let group = task / tiles;
             let first_input = task % spans * span;
             let first_output = task % tiles / spans * slab;
-            let tile = Tile {
-                pixels: group * pixels / groups..(group + 1) * pixels / groups,
+            let part = Part {
+                places: group * places / groups..(group + 1) * places / groups,
                 inputs: first_input..inputs.min(first_input + span),
                 outputs: first_output..outputs.min(first_output + slab),
             };
             let mut sums = Sums::new([slab, columns], &mut scratch);
-            self.sum_tile(cpu.isa(), x, dy, &tile, &mut sums, scratch);
-            for (output, sums) in tile.outputs.zip(sums.values.chunks(sums.step)) {
+            match (winograd, x, dy) {
+                (Some(winograd), Floats::Bf16(x), Floats::Bf16(dy)) => {
+                    winograd.sum_part(cpu.isa(), x, dy, &part, &mut sums, scratch);
+                }
+                (Some(_), ..) => unreachable!("both were rounded"),
+                (None, ..) => self.sum_part(cpu.isa(), x, dy, &part, &mut sums, scratch),
+            }
+            for (output, sums) in part.outputs.clone().zip(sums.values.chunks(sums.step)) {
                 let start = group * len + (output * inputs + first_input) * taps;
                 // SAFETY: each task has its own tile of its own group.
-                let to = unsafe { to.part(start, tile.inputs.len() * taps) };
+                let to = unsafe { to.part(start, part.inputs.len() * taps) };
                 prefetch_run(to.as_ptr().wrapping_add(2 * inputs * taps), to.len());
                 if groups > 1 {
                     to.fill(0.0);
@@ -106,35 +118,35 @@ impl Bf16Conv {
         }
     }
 
-    /// Overwrites `sums` with a row for each of the tile's outputs, which has tap after tap.
-    fn sum_tile(
+    /// Overwrites `sums` with a row for each of the part's outputs, which has tap after tap.
+    fn sum_part(
         &self,
         isa: Isa,
         x: Floats,
         dy: Floats,
-        tile: &Tile,
+        part: &Part,
         sums: &mut Sums,
         mut scratch: &mut [f32],
     ) {
         let windows = self.windows();
         let inputs = self.conv.input.channels;
         let outputs = self.conv.features.channels;
-        let columns = tile.inputs.len() * self.conv.taps();
-        let left_room = take(&mut scratch, Left::len([tile.outputs.len(), CHUNK_PIXELS]));
-        let right_room = take(&mut scratch, Right::len([CHUNK_PIXELS, columns.max(tile.outputs.len())]));
+        let columns = part.inputs.len() * self.conv.taps();
+        let left_room = take(&mut scratch, Left::len([part.outputs.len(), CHUNK_PIXELS]));
+        let right_room = take(&mut scratch, Right::len([CHUNK_PIXELS, columns.max(part.outputs.len())]));
         let multiplier = Multiplier::new(self.unit);
-        for first in tile.pixels.clone().step_by(CHUNK_PIXELS) {
-            let count = CHUNK_PIXELS.min(tile.pixels.end - first);
-            let gradients = View { values: dy, step: outputs }.from(first, tile.outputs.start);
-            let paired = Right::new(isa, gradients, [count, tile.outputs.len()], right_room);
+        for first in part.places.clone().step_by(CHUNK_PIXELS) {
+            let count = CHUNK_PIXELS.min(part.places.end - first);
+            let gradients = View { values: dy, step: outputs }.from(first, part.outputs.start);
+            let paired = Right::new(isa, gradients, [count, part.outputs.len()], right_room);
             let left = Left::transposing(isa, paired, left_room);
             let right = if windows.is_pointwise() {
-                let pixels = View { values: x, step: inputs }.from(first, tile.inputs.start);
+                let pixels = View { values: x, step: inputs }.from(first, part.inputs.start);
                 Right::new(isa, pixels, [count, columns], right_room)
             } else {
-                self.pair_windows(isa, x, first..first + count, tile.inputs.clone(), scratch, right_room)
+                self.pair_windows(isa, x, first..first + count, part.inputs.clone(), scratch, right_room)
             };
-            // Only a tile that has all channels finds its next pixels in one run.
+            // Only a part that has all channels finds its next pixels in one run.
             let next = |tensor: Floats<'_>, width: usize, is_whole: bool| {
                 if is_whole {
                     (first + count) * width..(first + 2 * count) * width
@@ -142,11 +154,11 @@ impl Bf16Conv {
                     tensor.len()..tensor.len()
                 }
             };
-            let next_x = next(x, inputs, tile.inputs.len() == inputs && windows.window.stride == [1, 1]);
-            let next_dy = next(dy, outputs, tile.outputs.len() == outputs);
+            let next_x = next(x, inputs, part.inputs.len() == inputs && windows.window.stride == [1, 1]);
+            let next_dy = next(dy, outputs, part.outputs.len() == outputs);
             let next =
                 [x.up_to(next_x.start, next_x.len()).bytes(), dy.up_to(next_dy.start, next_dy.len()).bytes()];
-            multiplier.add_if(first > tile.pixels.start, sums, left, right, next);
+            multiplier.add_if(first > part.places.start, sums, left, right, next);
         }
     }
 
@@ -179,6 +191,19 @@ impl Bf16Conv {
         }
         Right { rows, depth: pixels.len(), columns }
     }
+}
+
+/// The floats that `values` take in bf16, unless they are in it already.
+fn room_to_round(values: Floats) -> usize {
+    if matches!(values, Floats::F32(_)) { values.len().div_ceil(2) } else { 0 }
+}
+
+/// `values` in bf16 if there is `room` to round them, and otherwise as they are.
+fn rounded<'a>(cpu: &Cpu, values: Floats<'a>, room: &'a mut [f32]) -> Floats<'a> {
+    if room.is_empty() {
+        return values;
+    }
+    Floats::Bf16(bytemuck::cast_slice(input(values).narrow_into(cpu, size_of::<u16>(), room)))
 }
 
 /// Adds sums that lie tap after tap to weights that lie channel after channel.

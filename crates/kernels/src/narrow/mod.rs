@@ -115,7 +115,11 @@ pub(crate) struct Places<'a> {
     pub lead: usize,
 }
 
-impl Places<'_> {
+impl<'a> Places<'a> {
+    pub(crate) fn new(offsets: &'a [usize], columns: Range<usize>, lead: usize) -> Self {
+        Self { offsets, first_column: columns.start, columns: columns.len(), lead }
+    }
+
     /// Shows `visit` each row's offset in the output, and its columns. Those of a whole panel have a constant length there.
     #[inline(always)]
     pub(crate) fn each_row(self, rows: &mut [Row], mut visit: impl FnMut(usize, &mut [f32])) {
@@ -324,8 +328,7 @@ impl NarrowConv {
                     if sweep + 1 == sweeps {
                         let offsets = &band.offsets[rows.start..rows.end.min(count)];
                         let lead = rows.len() * self.placement.pixel_step;
-                        let places =
-                            Places { offsets, first_column: columns.start, columns: columns.len(), lead };
+                        let places = Places::new(offsets, columns.clone(), lead);
                         finish(Piece { sums: &mut sums.as_chunks_mut().0[..offsets.len()], header, places });
                     }
                 }

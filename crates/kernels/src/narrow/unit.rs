@@ -131,11 +131,30 @@ impl Unit {
             Self::Vectors(Factors::Bytes) => unsafe { vectors::vnni(operands, ahead, sums, step) },
             #[cfg(target_arch = "x86_64")]
             // SAFETY: as above.
-            Self::Vectors(Factors::Bf16) => unsafe { vectors::bf16(operands, ahead, sums, step) },
+            Self::Vectors(Factors::Bf16) => unsafe { vectors::bf16::<GROUP>(operands, ahead, sums, step) },
             #[cfg(target_arch = "x86_64")]
             // SAFETY: as above.
             Self::Avx2 => unsafe { vectors::avx2(operands, ahead, sums, step) },
         }
+    }
+
+    /// The same for an `A` that lies as `B` does: in a panel, with a row for each group. Only AVX-512 BF16 reads that.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub(crate) fn multiply_transposed(
+        self,
+        operands: Operands,
+        ahead: &mut Streams,
+        sums: &mut [f32],
+        step: usize,
+    ) {
+        #[cfg(target_arch = "x86_64")]
+        if self == Self::Vectors(Factors::Bf16) {
+            // SAFETY: the CPU has the instructions of any unit that is made.
+            return unsafe {
+                vectors::bf16::<{ size_of::<crate::tiles::Row>() }>(operands, ahead, sums, step)
+            };
+        }
+        panic!("{self:?} reads the rows of `A` in order");
     }
 }
 

@@ -10,10 +10,12 @@ use crate::parts::{PANEL, even_parts};
 use crate::tiles::{GROUP, Operands};
 
 /// Checks all that the loops below read and write.
-fn check(operands: &Operands, group_bytes: usize, sums: &[f32], step: usize) {
+fn check(operands: &Operands, group_bytes: usize, group_step: usize, sums: &[f32], step: usize) {
     let Operands { a, a_step, rows, b, groups, columns, .. } = *operands;
     let last = rows.strict_sub(1);
-    assert!(a_step.strict_mul(last).strict_add(groups.strict_mul(group_bytes)) <= a.len());
+    let row_bytes =
+        groups.checked_sub(1).map_or(0, |last| last.strict_mul(group_step).strict_add(group_bytes));
+    assert!(a_step.strict_mul(last).strict_add(row_bytes) <= a.len());
     assert!(groups <= b.len() && columns <= PANEL && step.strict_mul(last).strict_add(PANEL) <= sums.len());
 }
 
@@ -21,19 +23,24 @@ fn check(operands: &Operands, group_bytes: usize, sums: &[f32], step: usize) {
 #[target_feature(enable = "avx512f,avx512vnni")]
 pub(super) fn vnni(operands: Operands, ahead: &mut Streams, sums: &mut [f32], step: usize) {
     // SAFETY: this function has AVX-512.
-    unsafe { tiles(&operands, ahead, sums, step, |sum, a, b| _mm512_dpbusd_epi32(sum, a, b)) };
+    unsafe { tiles::<GROUP>(&operands, ahead, sums, step, |sum, a, b| _mm512_dpbusd_epi32(sum, a, b)) };
 }
 
-/// `vdpbf16ps` adds two products to each sum.
+/// `vdpbf16ps` adds two products to each sum. The groups in a row of `A` lie `GROUP_STEP` bytes apart.
 #[target_feature(enable = "avx512f,avx512bf16")]
-pub(super) fn bf16(operands: Operands, ahead: &mut Streams, sums: &mut [f32], step: usize) {
+pub(super) fn bf16<const GROUP_STEP: usize>(
+    operands: Operands,
+    ahead: &mut Streams,
+    sums: &mut [f32],
+    step: usize,
+) {
     let dot = |sum, a, b| {
         // SAFETY: both are registers of 64 bytes, of any value.
         let [a, b] = unsafe { std::mem::transmute::<[__m512i; 2], [__m512bh; 2]>([a, b]) };
         _mm512_castps_si512(_mm512_dpbf16_ps(_mm512_castsi512_ps(sum), a, b))
     };
     // SAFETY: this function has AVX-512.
-    unsafe { tiles(&operands, ahead, sums, step, dot) };
+    unsafe { tiles::<GROUP_STEP>(&operands, ahead, sums, step, dot) };
 }
 
 /// Cuts the rows into tiles of nearly equal height.
@@ -41,14 +48,14 @@ pub(super) fn bf16(operands: Operands, ahead: &mut Streams, sums: &mut [f32], st
 /// # Safety
 /// The CPU must have AVX-512.
 #[inline(always)]
-unsafe fn tiles(
+unsafe fn tiles<const GROUP_STEP: usize>(
     operands: &Operands,
     ahead: &mut Streams,
     sums: &mut [f32],
     step: usize,
     dot: impl Fn(__m512i, __m512i, __m512i) -> __m512i + Copy,
 ) {
-    check(operands, GROUP, sums, step);
+    check(operands, GROUP, GROUP_STEP, sums, step);
     for rows in even_parts(operands.rows, TILE_ROWS) {
         let a = operands.a[rows.start * operands.a_step..].as_ptr();
         let sums = sums[rows.start * step..].as_mut_ptr();
@@ -57,10 +64,10 @@ unsafe fn tiles(
                 // SAFETY: the caller's promise, and the lengths were checked.
                 unsafe {
                     match (rows.len(), operands.columns.div_ceil(BLOCK)) {
-                        $(($height, 1) => tile::<$height, 1>(operands, a, ahead, sums, step, dot),
-                        ($height, 2) => tile::<$height, 2>(operands, a, ahead, sums, step, dot),
-                        ($height, 3) => tile::<$height, 3>(operands, a, ahead, sums, step, dot),
-                        ($height, 4) => tile::<$height, 4>(operands, a, ahead, sums, step, dot),)*
+                        $(($height, 1) => tile::<$height, 1, GROUP_STEP>(operands, a, ahead, sums, step, dot),
+                        ($height, 2) => tile::<$height, 2, GROUP_STEP>(operands, a, ahead, sums, step, dot),
+                        ($height, 3) => tile::<$height, 3, GROUP_STEP>(operands, a, ahead, sums, step, dot),
+                        ($height, 4) => tile::<$height, 4, GROUP_STEP>(operands, a, ahead, sums, step, dot),)*
                         _ => unreachable!(),
                     }
                 }
@@ -72,7 +79,7 @@ unsafe fn tiles(
 
 /// The rows from `a` on, with all their sums in registers.
 #[inline(always)]
-unsafe fn tile<const ROWS: usize, const VECTORS: usize>(
+unsafe fn tile<const ROWS: usize, const VECTORS: usize, const GROUP_STEP: usize>(
     operands: &Operands,
     a: *const u8,
     ahead: &mut Streams,
@@ -104,7 +111,8 @@ unsafe fn tile<const ROWS: usize, const VECTORS: usize>(
                     columns[vector] = b.add(group).cast::<__m512i>().add(vector).read_unaligned();
                 }
                 for row in 0..ROWS {
-                    let factors = _mm512_set1_epi32(rows[row].cast::<i32>().add(group).read_unaligned());
+                    let factors =
+                        _mm512_set1_epi32(rows[row].add(group * GROUP_STEP).cast::<i32>().read_unaligned());
                     for vector in 0..VECTORS {
                         totals[row][vector] = dot(totals[row][vector], factors, columns[vector]);
                     }
@@ -134,7 +142,7 @@ unsafe fn tile<const ROWS: usize, const VECTORS: usize>(
 #[target_feature(enable = "avx2")]
 pub(super) fn avx2(operands: Operands, ahead: &mut Streams, sums: &mut [f32], step: usize) {
     const COLUMNS: usize = 8;
-    check(&operands, 2 * GROUP, sums, step);
+    check(&operands, 2 * GROUP, 2 * GROUP, sums, step);
     assert!(operands.rows.is_multiple_of(TILE_ROWS));
     for top in (0..operands.rows).step_by(TILE_ROWS) {
         let a = operands.a[top * operands.a_step..].as_ptr();

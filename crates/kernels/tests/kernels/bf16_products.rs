@@ -1,8 +1,8 @@
 //! The kernels that keep bf16 in memory, against those for `f32` on numbers that bf16 holds.
 
 use fatwood_kernels::{
-    Activation, Attention, Bf16Attention, Bf16Conv, Conv, ConvGradient, Cpu, Ending, Image, PackedConv,
-    Window, scalar,
+    Activation, Attention, Bf16Attention, Bf16Conv, Conv, ConvGradient, Cpu, Ending, Floats, FloatsMut,
+    Image, PackedConv, Window, scalar,
 };
 use rand::RngExt;
 use rand::rngs::ChaCha8Rng;
@@ -35,8 +35,17 @@ impl Case {
         Self { batch: pick(rng, &[0, 1, 1, 2, 3]), input, outputs, size, stride, padding }
     }
 
+    /// One that may go by Winograd's method.
+    fn three_by_three(rng: &mut ChaCha8Rng) -> Self {
+        let channels = pick(rng, &[32, 48, 64, 80, 144]);
+        let input = Image { height: rng.random_range(3..13), width: rng.random_range(3..13), channels };
+        let outputs = pick(rng, &[32, 48, 64, 112, 144]);
+        let padding = [(); 2].map(|()| rng.random_range(0..3));
+        Self { batch: rng.random_range(0..4), input, outputs, size: [3, 3], stride: [1, 1], padding }
+    }
+
     /// Several bands, sweeps, groups of pixels and tiles of the weight.
-    fn large() -> [Self; 4] {
+    fn large() -> [Self; 6] {
         let case = |batch, [height, width, channels]: [usize; 3], outputs, side: usize, stride| Self {
             batch,
             input: Image { height, width, channels },
@@ -48,9 +57,15 @@ impl Case {
         [
             case(2, [75, 61, 3], 20, 7, 2),
             case(2, [5, 6, 150], 200, 3, 1),
+            case(3, [29, 31, 32], 32, 3, 1),
+            case(1, [7, 8, 272], 208, 3, 1),
             case(301, [1, 1, 601], 270, 1, 1),
             case(3, [30, 31, 32], 40, 1, 1),
         ]
+    }
+
+    fn kernel(&self, cpu: &Cpu) -> Bf16Conv {
+        Bf16Conv::new(cpu.isa(), self.input, self.outputs, self.window()).unwrap()
     }
 
     fn window(&self) -> Window {
@@ -83,10 +98,16 @@ fn sum(a: &[f32], b: &[f32]) -> Vec<f32> {
     a.iter().zip(b).map(|(a, b)| a + b).collect()
 }
 
+/// For values up to 1, so coarse that bf16 also holds the sums of nine, which Winograd's transforms make.
+fn in_sixteenths(values: &[f32]) -> Vec<f32> {
+    values.iter().map(|value| (16.0 * value).round() / 16.0).collect()
+}
+
 #[test]
 fn convolutions_are_exact_in_each_direction_with_each_ending() {
     let rng = &mut rng(16);
-    let cases: Vec<_> = (0..60).map(|_| Case::random(rng)).chain(Case::large()).collect();
+    let mut cases: Vec<_> = (0..60).map(|_| Case::random(rng)).chain(Case::large()).collect();
+    cases.extend((0..24).map(|_| Case::three_by_three(rng)));
     // They are not cleared, so a kernel that reads what it should have written meets another case's numbers.
     let mut packed = PackedConv::default();
     let cpus: Vec<_> = cpus(3).into_iter().zip(cpus(1)).collect();
@@ -95,15 +116,17 @@ fn convolutions_are_exact_in_each_direction_with_each_ending() {
         let inputs = case.batch * case.input.size();
         let outputs = case.batch * conv.output().size();
         let weights = case.outputs * case.input.channels * case.size[0] * case.size[1];
+        let is_winograd = cpus.iter().any(|(cpu, _)| case.kernel(cpu).is_winograd());
+        let exact = if is_winograd { in_sixteenths } else { rounded };
         let [x, weight, bias, dy, y_addend, dx_addend] =
-            [inputs, weights, case.outputs, outputs, outputs, inputs].map(|len| rounded(&random(rng, len)));
+            [inputs, weights, case.outputs, outputs, outputs, inputs].map(|len| exact(&random(rng, len)));
         let plain = Plain::new(conv, &x, &weight, &bias, &dy);
         let [halves_x, halves_dy, halves_results, is_in_place, is_relu] = rng.random();
         let x_tensor = Tensor::new(&x, halves_x);
         let dy = Tensor::new(&dy, halves_dy);
 
         let run = |cpu: &Cpu, packed: &mut PackedConv| {
-            let kernel = Bf16Conv::new(cpu.isa(), case.input, case.outputs, case.window()).unwrap();
+            let kernel = case.kernel(cpu);
             let activation = if is_relu { Activation::Relu } else { Activation::Gelu };
             let addend = Tensor::new(&y_addend, halves_x);
             let mut y = Tensor::new(&poisoned(outputs), halves_results);
@@ -142,6 +165,42 @@ fn convolutions_are_exact_in_each_direction_with_each_ending() {
             assert!(got == run(one, &mut packed), "the threads change {case:?}");
         }
     }
+}
+
+#[test]
+fn winograds_method_loses_about_one_bit() {
+    let case = Case::large()[2];
+    let cpus = cpus(2);
+    let Some(own) = cpus.iter().find(|cpu| case.kernel(cpu).is_winograd()) else {
+        return crate::skipped("Winograd's method in bf16, which is for AVX-512 BF16 alone");
+    };
+    let rng = &mut rng(5);
+    let conv = Conv::new(case.input, case.outputs, case.window()).unwrap();
+    let x = random(rng, case.batch * case.input.size());
+    let weight = random(rng, case.outputs * case.input.channels * 9);
+    let dy = random(rng, case.batch * conv.output().size());
+    let plain = Plain::new(conv, &x, &weight, &vec![0.0; case.outputs], &dy);
+    let errors = |cpu: &Cpu| {
+        let kernel = case.kernel(cpu);
+        let mut packed = PackedConv::default();
+        let mut got = Plain { y: poisoned(dy.len()), dx: poisoned(x.len()), dw: vec![1.0; weight.len()] };
+        kernel.pack(cpu, &weight, None, None, &mut packed);
+        kernel.forward(cpu, Floats::F32(&x), &packed, Ending::default(), FloatsMut::F32(&mut got.y));
+        kernel.pack_flipped(cpu, &weight, &mut packed);
+        kernel.input_gradient(cpu, Floats::F32(&dy), &packed, Ending::default(), FloatsMut::F32(&mut got.dx));
+        kernel.add_weight_gradient(cpu, Floats::F32(&x), Floats::F32(&dy), &mut got.dw);
+        [distance(&got.y, &plain.y), distance(&got.dx, &plain.dx), distance(&got.dw, &plain.dw)]
+    };
+    let direct = errors(&cpus[0]);
+    let winograd = errors(own);
+    assert!(
+        winograd.iter().zip(direct).all(|(&error, direct)| error < 2.3 * direct),
+        "{winograd:?} and {direct:?}"
+    );
+}
+
+fn distance(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt()
 }
 
 #[test]

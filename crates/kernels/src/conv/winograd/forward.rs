@@ -2,13 +2,14 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
-use super::transforms::{self, both_axes};
+use super::transforms;
 use super::weights::{Taps, are_few};
-use super::{POINTS, Points, SIDE, Tile, inlined};
+use super::{POINTS, Points, SIDE, Tile};
 use crate::block::padded;
 use crate::conv::{Conv, Destination};
 use crate::parts::{PANEL, even_parts, panel_columns};
 use crate::product::{Addend, Product, Repeat, Walk};
+use crate::separable::{both_axes, inlined};
 use crate::simd::Lanes;
 use crate::{Cpu, Isa};
 
@@ -98,7 +99,7 @@ impl WithSimd for Task<'_> {
                 let cell = sums.cell(simd, row, column);
                 let bias = S::as_simd_f32s(&bias[column..]).0[0];
                 both_axes(
-                    simd,
+                    Lanes::zero(simd),
                     inlined!(transforms::output),
                     #[inline(always)]
                     |i, j| cell.get(i, j),

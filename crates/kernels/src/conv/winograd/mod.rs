@@ -18,6 +18,7 @@ use pulp::Simd;
 use super::Conv;
 use crate::Image;
 use crate::block::{BLOCK, padded};
+use crate::separable::both_axes;
 use crate::simd::Lanes;
 
 /// Outputs along a tile's side.
@@ -116,8 +117,8 @@ impl<'a> Points<'a> {
             let left = tile.left.wrapping_sub(margin[1]);
             for channel in channels.clone().step_by(S::F32_LANES) {
                 let mut cell = self.cell(simd, row, channel - channels.start);
-                transforms::both_axes(
-                    simd,
+                both_axes(
+                    Lanes::zero(simd),
                     map,
                     #[inline(always)]
                     |i, j| match (top.wrapping_add(i), left.wrapping_add(j)) {
@@ -162,14 +163,3 @@ impl<S: Simd> Cell<'_, S> {
         unsafe { value.write(self.values.as_mut_ptr().add(self.offset(i, j)), S::F32_LANES) }
     }
 }
-
-/// Passes a function where a closure's attribute is needed for it to be inlined.
-macro_rules! inlined {
-    ($function:path) => {
-        crate::isa::inlined(
-            #[inline(always)]
-            |line| $function(line),
-        )
-    };
-}
-use inlined;

@@ -1,4 +1,4 @@
-//! The five linear maps of Winograd's F(4×4, 3×3), along one axis and along both.
+//! The five linear maps of Winograd's F(4×4, 3×3), along one axis.
 //!
 //! They evaluate polynomials at 0, ±`A`, ±`B` and infinity, and interpolate back. With the usual ±1 and ±2, the
 //! rounding error is several times larger.
@@ -96,32 +96,4 @@ pub(super) fn output_gradient<S: Simd>(y: [Lanes<S>; 4]) -> [Lanes<S>; 6] {
     let even_b = y[0].plus(BB, y[2]);
     let odd_b = y[1].plus(BB, y[3]);
     [y[0], even_a.plus(A, odd_a), even_a.plus(-A, odd_a), even_b.plus(B, odd_b), even_b.plus(-B, odd_b), y[3]]
-}
-
-/// Applies `map` along both axes of the square whose values `get(row, column)` gives, and shows `put` each result.
-#[inline(always)]
-pub(super) fn both_axes<S: Simd, const FROM: usize, const TO: usize>(
-    simd: S,
-    map: impl Fn([Lanes<S>; FROM]) -> [Lanes<S>; TO],
-    get: impl Fn(usize, usize) -> Lanes<S>,
-    mut put: impl FnMut(usize, usize, Lanes<S>),
-) {
-    let zero = Lanes::zero(simd);
-    let mut half = [[zero; FROM]; TO];
-    for row in 0..FROM {
-        let mut line = [zero; FROM];
-        for column in 0..FROM {
-            line[column] = get(row, column);
-        }
-        let line = map(line);
-        for column in 0..TO {
-            half[column][row] = line[column];
-        }
-    }
-    for column in 0..TO {
-        let line = map(half[column]);
-        for row in 0..TO {
-            put(row, column, line[row]);
-        }
-    }
 }

@@ -2,11 +2,12 @@ use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
 
-use super::transforms::{self, both_axes};
-use super::{POINTS, Points, inlined};
+use super::transforms;
+use super::{POINTS, Points};
 use crate::conv::Conv;
 use crate::parts::{PANEL, even_parts};
 use crate::product::{Addend, Product, Repeat, Walk};
+use crate::separable::{both_axes, inlined};
 use crate::simd::Lanes;
 use crate::{Cpu, Isa};
 
@@ -118,7 +119,7 @@ impl WithSimd for ToTaps<'_> {
             for vector in 0..vectors {
                 let cell = self.sums.cell(simd, input, vector * S::F32_LANES);
                 both_axes(
-                    simd,
+                    Lanes::zero(simd),
                     inlined!(transforms::weight_gradient),
                     #[inline(always)]
                     |i, j| cell.get(i, j),
