@@ -1,4 +1,5 @@
 use crate::block::{BLOCK, Block, each_block, lanes, load, store};
+use crate::convert::Converter;
 use crate::shared::Shared;
 use crate::window::Pooling;
 use crate::{Cpu, Floats, FloatsMut, Image, Window};
@@ -22,62 +23,72 @@ impl MaxPool {
 
     /// Overwrites `y`, and `argmax` (as long as `y`) with each maximum's position in its window.
     pub fn forward(&self, cpu: &Cpu, x: &[f32], y: &mut [f32], argmax: &mut [u16]) {
-        let input = self.0.input;
-        let output = self.0.output;
-        let batch = input.batch(x.len(), output, y.len());
-        assert_eq!(argmax.len(), y.len(), "each output needs a winner");
-        let y = Shared::new(y);
-        let argmax = Shared::new(argmax);
-        cpu.run(batch * output.height, 0, |task, _| {
-            let x = &x[task / output.height * input.size()..][..input.size()];
-            let to = Pooled { y: &y, argmax: &argmax, start: task * output.row(), channels: output.channels };
-            // SAFETY: each task has its own row of the output.
-            cpu.isa().run(
-                #[inline(always)]
-                || unsafe { self.pool_row(x, task % output.height, &to) },
-            );
-        });
+        self.forward_mixed(cpu, Floats::F32(x), FloatsMut::F32(y), Some(argmax));
     }
 
-    /// Overwrites `y` alone, as inference does. Both tensors may have either precision.
-    pub fn forward_mixed(&self, cpu: &Cpu, x: Floats, y: FloatsMut) {
+    /// The same for tensors of either precision. Inference needs no `argmax`.
+    pub fn forward_mixed(&self, cpu: &Cpu, x: Floats, y: FloatsMut, argmax: Option<&mut [u16]>) {
         let Pooling { input, output, .. } = self.0;
         let y = y.shared();
+        let argmax = argmax.map(Shared::new);
+        assert!(argmax.as_ref().is_none_or(|argmax| argmax.len() == y.len()), "each output needs a winner");
         cpu.run(input.batch(x.len(), output, y.len()) * output.height, 0, |task, _| {
             let x = x.up_to(task / output.height * input.size(), input.size());
+            let row = task % output.height;
+            let start = task * output.row();
             // SAFETY: each task has its own row of the output.
-            let mut y = unsafe { y.part(task * output.row(), output.row()) };
+            let mut y = unsafe { y.part(start, output.row()) };
+            // SAFETY: as above.
+            let mut argmax = argmax.as_ref().map(|argmax| unsafe { argmax.part(start, output.row()) });
             cpu.isa().run_converting(
                 #[inline(always)]
-                |converter| {
+                move |converter| {
                     for column in 0..output.width {
                         each_block(
                             output.channels,
                             #[inline(always)]
                             |channel, len| {
-                                let mut best = [f32::NEG_INFINITY; BLOCK];
-                                self.0.each_position(
-                                    task % output.height,
+                                let at = column * output.channels + channel;
+                                let (best, winner) = self.largest(
+                                    row,
                                     column,
                                     #[inline(always)]
-                                    |_, pixel| {
-                                        let value = x.load(converter, pixel + channel, len);
-                                        best = lanes(|i| {
-                                            if (value[i] > best[i]) | value[i].is_nan() {
-                                                value[i]
-                                            } else {
-                                                best[i]
-                                            }
-                                        });
-                                    },
+                                    |pixel| x.load(converter, pixel + channel, len),
                                 );
-                                y.store(converter, column * output.channels + channel, len, best);
+                                y.store(converter, at, len, best);
+                                if let Some(argmax) = &mut argmax {
+                                    store(argmax, at, len, winner);
+                                }
                             },
                         );
                     }
                 },
             );
         });
+    }
+
+    /// The largest of the blocks that `load` finds at the pixels under one window, and each value's position in it.
+    #[inline(always)]
+    fn largest(&self, row: usize, column: usize, load: impl Fn(usize) -> Block) -> (Block, Block<u16>) {
+        let Pooling { input, window, .. } = self.0;
+        let first = window.inside(0, row, input.height).start * window.size[1]
+            + window.inside(1, column, input.width).start;
+        let mut best = [f32::NEG_INFINITY; BLOCK];
+        let mut winner = [first as u32; BLOCK];
+        self.0.each_position(
+            row,
+            column,
+            #[inline(always)]
+            |position, pixel| {
+                let value = load(pixel);
+                for i in 0..BLOCK {
+                    let wins = (value[i] > best[i]) | value[i].is_nan();
+                    best[i] = if wins { value[i] } else { best[i] };
+                    winner[i] = if wins { position as u32 } else { winner[i] };
+                }
+            },
+        );
+        (best, lanes(|i| winner[i] as u16))
     }
 
     /// Overwrites `y` alone, where both tensors are bytes on the same [`Levels`](crate::Levels).
@@ -126,43 +137,67 @@ impl MaxPool {
 
     /// Overwrites `dx` with the input's gradient.
     pub fn backward(&self, cpu: &Cpu, dy: &[f32], argmax: &[u16], dx: &mut [f32]) {
-        let Pooling { input, output, .. } = self.0;
-        input.batch(dx.len(), output, dy.len());
+        self.backward_mixed(cpu, Floats::F32(dy), argmax, FloatsMut::F32(dx));
+    }
+
+    /// The same for tensors of either precision. The sums are `f32`.
+    pub fn backward_mixed(&self, cpu: &Cpu, dy: Floats, argmax: &[u16], dx: FloatsMut) {
+        let Pooling { input, output, window } = self.0;
+        let dx = dx.shared();
+        let batch = input.batch(dx.len(), output, dy.len());
         assert_eq!(argmax.len(), dy.len(), "each output needs a winner");
-        cpu.for_chunks(
-            dx,
-            input.size(),
-            #[inline(always)]
-            |start, dx| {
-                dx.fill(0.0);
-                let mut at = start / input.size() * output.size();
-                for row in 0..output.height {
-                    for column in 0..output.width {
-                        each_block(
-                            output.channels,
-                            #[inline(always)]
-                            |channel, len| {
-                                let dy = load(dy, at + channel, len);
-                                let winner = load(argmax, at + channel, len);
-                                self.0.each_position(
-                                    row,
-                                    column,
-                                    #[inline(always)]
-                                    |position, pixel| {
-                                        let sum = load(dx, pixel + channel, len);
-                                        let sum = lanes(|i| {
-                                            sum[i] + if winner[i] == position as u16 { dy[i] } else { 0.0 }
-                                        });
-                                        store(dx, pixel + channel, len, sum);
-                                    },
-                                );
-                            },
-                        );
-                        at += output.channels;
+        cpu.run(batch * input.height, input.row(), |task, sums| {
+            let padded_row = task % input.height + window.padding[0];
+            // The rows of the output whose windows reach this one of the input.
+            let first = (padded_row + 1).saturating_sub(window.size[0]).div_ceil(window.stride[0]);
+            let rows = first..output.height.min(padded_row / window.stride[0] + 1);
+            // SAFETY: each task has its own row of the input.
+            let mut dx = unsafe { dx.part(task * input.row(), input.row()) };
+            sums.fill(0.0);
+            cpu.isa().run_converting(
+                #[inline(always)]
+                move |converter| {
+                    for row in rows {
+                        let start = task / input.height * output.size() + row * output.row();
+                        let line = padded_row - row * window.stride[0];
+                        let dy = dy.up_to(start, output.row());
+                        self.add_line(converter, dy, &argmax[start..], line, sums);
                     }
-                }
-            },
-        );
+                    each_block(
+                        sums.len(),
+                        #[inline(always)]
+                        |at, len| dx.store(converter, at, len, load(sums, at, len)),
+                    );
+                },
+            );
+        });
+    }
+
+    /// Adds to a row of the input's `sums` those gradients of a row of the output that were won in this `line` of their window.
+    #[inline(always)]
+    fn add_line(&self, converter: Converter, dy: Floats, argmax: &[u16], line: usize, sums: &mut [f32]) {
+        let Pooling { input, output, window } = self.0;
+        for column in 0..output.width {
+            for j in window.inside(1, column, input.width) {
+                let position = (line * window.size[1] + j) as u16;
+                let pixel = (column * window.stride[1] + j - window.padding[1]) * input.channels;
+                let sums = &mut sums[pixel..][..input.channels];
+                let start = column * input.channels;
+                let dy = dy.part(start..start + input.channels);
+                let argmax = &argmax[start..][..input.channels];
+                each_block(
+                    input.channels,
+                    #[inline(always)]
+                    |channel, len| {
+                        let dy = dy.load(converter, channel, len);
+                        let winner = load(argmax, channel, len);
+                        let sum = load(sums, channel, len);
+                        let sum = lanes(|i| sum[i] + if winner[i] == position { dy[i] } else { 0.0 });
+                        store(sums, channel, len, sum);
+                    },
+                );
+            }
+        }
     }
 
     /// Computes one row of the output from the image `x`.
@@ -175,29 +210,18 @@ impl MaxPool {
             let start = to.start + column * self.0.output.channels;
             // SAFETY: the caller's promise.
             let (y, argmax) = unsafe { (to.y.part(start, to.channels), to.argmax.part(start, to.channels)) };
-            let first = self.0.window.inside(0, row, self.0.input.height).start * self.0.window.size[1]
-                + self.0.window.inside(1, column, self.0.input.width).start;
             each_block(
                 to.channels,
                 #[inline(always)]
                 |channel, len| {
-                    let mut best = [f32::NEG_INFINITY; BLOCK];
-                    let mut winner = [first as u32; BLOCK];
-                    self.0.each_position(
+                    let (best, winner) = self.largest(
                         row,
                         column,
                         #[inline(always)]
-                        |position, pixel| {
-                            let value = load(x, pixel + channel, len);
-                            for i in 0..BLOCK {
-                                let wins = (value[i] > best[i]) | value[i].is_nan();
-                                best[i] = if wins { value[i] } else { best[i] };
-                                winner[i] = if wins { position as u32 } else { winner[i] };
-                            }
-                        },
+                        |pixel| load(x, pixel + channel, len),
                     );
                     store(y, channel, len, best);
-                    store(argmax, channel, len, lanes(|i| winner[i] as u16));
+                    store(argmax, channel, len, winner);
                 },
             );
         }

@@ -21,26 +21,26 @@ pub(super) fn max_pool(site: &Site, op: &ops::MaxPool) -> Result<Step, Unfit> {
             kernel.forward_bytes(call.cpu(), x, &mut bytemuck::cast_slice_mut(y)[..y_len]);
         }));
     }
-    let argmax = site.node.outputs[1];
-    if !site.graph.nodes().iter().any(|node| node.inputs.contains(&argmax)) {
-        let y = site.result();
-        let step = Step::new(move |call, [first, ..]| {
-            kernel.forward_mixed(call.cpu(), call.floats(x), call.output(y, first))
-        });
-        return Ok(step.halving([x, y]));
-    }
-    Ok(Step::new(move |call, [y, pooled, _]| {
-        kernel.forward(call.cpu(), call.read(x), y, argmax_mut(pooled, y.len()));
-    }))
+    let y = site.result();
+    let len = site.output().size();
+    let is_argmax_read = site.graph.nodes().iter().any(|node| node.inputs.contains(&site.node.outputs[1]));
+    let step = Step::new(move |call, [first, pooled, _]| {
+        let argmax = is_argmax_read.then(|| argmax_mut(pooled, len));
+        kernel.forward_mixed(call.cpu(), call.floats(x), call.output(y, first), argmax);
+    });
+    Ok(step.halving([x, y]))
 }
 
 pub(super) fn max_pool_gradient(site: &Site, op: &ops::MaxPoolGradient) -> Result<Step, Unfit> {
     let [dy, pooled] = site.inputs();
+    let dx = site.result();
+    let len = site.graph[dy].size();
     let kernel = max_kernel(op.window, &op.input)?;
-    Ok(Step::new(move |call, [dx, ..]| {
-        let dy = call.read(dy);
-        kernel.backward(call.cpu(), dy, argmax(call.read(pooled), dy.len()), dx);
-    }))
+    let step = Step::new(move |call, [first, ..]| {
+        let argmax = argmax(call.read(pooled), len);
+        kernel.backward_mixed(call.cpu(), call.floats(dy), argmax, call.output(dx, first));
+    });
+    Ok(step.halving([dy, dx]))
 }
 
 fn average_kernel(pool: Window, input: &[usize]) -> Result<kernels::AveragePool, Unfit> {

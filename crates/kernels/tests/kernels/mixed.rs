@@ -79,7 +79,7 @@ fn batch_normalization() {
 }
 
 #[test]
-fn max_pooling_with_no_argmax() {
+fn max_pooling() {
     let input = Image { height: 7, width: 9, channels: 21 };
     let pool = MaxPool::new(input, Window::new([3, 2], [2, 1], [1, 1])).unwrap();
     let mut x = rounded(&random(&mut rng(6), 2 * input.size()));
@@ -88,11 +88,21 @@ fn max_pooling_with_no_argmax() {
     let mut argmax = vec![0; want.len()];
     pool.forward(&Cpu::new(), &x, &mut want, &mut argmax);
     assert!(want.iter().any(|y| y.is_nan()));
+    let dy = rounded(&random(&mut rng(7), want.len()));
+    let mut want_dx = poisoned(x.len());
+    pool.backward(&Cpu::new(), &dy, &argmax, &mut want_dx);
     for cpu in cpus() {
         for is_bf16 in [false, true] {
-            let mut y = Tensor::new(&vec![9.0; want.len()], true);
-            pool.forward_mixed(&cpu, Tensor::new(&x, is_bf16).floats(), y.floats_mut());
-            assert_eq!(y, Tensor::new(&want, true), "{cpu:?}");
+            let mut winners = vec![9; want.len()];
+            for winners in [None, Some(&mut winners[..])] {
+                let mut y = Tensor::new(&vec![9.0; want.len()], true);
+                pool.forward_mixed(&cpu, Tensor::new(&x, is_bf16).floats(), y.floats_mut(), winners);
+                assert_eq!(y, Tensor::new(&want, true), "{cpu:?}");
+            }
+            assert_eq!(winners, argmax, "{cpu:?}");
+            let mut dx = Tensor::new(&vec![9.0; x.len()], true);
+            pool.backward_mixed(&cpu, Tensor::new(&dy, is_bf16).floats(), &winners, dx.floats_mut());
+            assert_eq!(dx, Tensor::new(&want_dx, true), "{cpu:?}");
         }
     }
 }
