@@ -106,8 +106,10 @@ fn the_gradient_rules_agree_with_finite_differences() {
 
 #[test]
 fn a_graph_that_can_be_rebatched_gives_the_same_outputs_in_parts() {
+    // Few graphs can be split, and no interpreter runs here, so an emulator has time for all.
+    let count = graphs().max(GRAPHS) / 2;
     let mut split = 0;
-    for seed in 0..graphs() / 2 {
+    for seed in 0..count {
         let mut graph = random_graph(seed);
         passes::prune(&mut graph);
         let batch = graph[graph.inputs()[0].value].shape[0];
@@ -130,5 +132,5 @@ fn a_graph_that_can_be_rebatched_gives_the_same_outputs_in_parts() {
             assert!(error(whole.iter().map(|&value| value.into()), &joined) < TOLERANCE, "seed {seed}");
         }
     }
-    assert!(split > graphs() / 20, "only {split} graphs could be split");
+    assert!(split > count / 10, "only {split} graphs could be split");
 }
