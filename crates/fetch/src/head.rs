@@ -6,7 +6,7 @@ use crate::Source;
 
 const MAX_EXPLANATION_CHARS: usize = 400;
 
-/// A server's answer to [`Fetcher::head`].
+/// A server's answer to [`Fetcher::head`](crate::Fetcher::head).
 #[derive(Clone)]
 pub struct Head {
     pub(crate) status: u16,

@@ -8,8 +8,8 @@ pub enum Precision {
     /// No rounding.
     #[default]
     F32,
-    /// Eight significant bits, wherever that is faster: see [`Isa::bf16_instructions`]. A network then also keeps
-    /// the activations between its products in 16 bits.
+    /// Eight significant bits, wherever that is faster: see [`Isa::bf16_instructions`](crate::Isa::bf16_instructions).
+    /// A network then also keeps the activations between its products in 16 bits.
     Bf16,
 }
 

@@ -29,7 +29,7 @@ impl AnswerOptions {
     }
 }
 
-/// What an [`Answer`] holds. Start from the default and set fields.
+/// What an [`Answer`](crate::Answer) holds. Start from the default and set fields.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct AnswerOptions {
@@ -42,7 +42,7 @@ pub struct AnswerOptions {
     pub clips: bool,
     /// Also cuts each clip into segments, which last so many seconds or more. It implies `clips`.
     pub segments: Option<f64>,
-    /// Whether [`Answers::write_to`] gives an input that failed a row.
+    /// Whether [`Answers::write_to`](crate::Answers::write_to) gives an input that failed a row.
     pub failed_rows: bool,
     /// Copies each file into a subfolder of this that is named after its label. It implies `clips`.
     pub sort_into: Option<PathBuf>,

@@ -7,7 +7,7 @@ use super::writing::{Layout, Writer};
 use super::{Answer, AnswerFormat};
 use crate::answer_options::AnswerOptions;
 
-/// The iterator of [`Predictor::answer_all`].
+/// The iterator of [`Predictor::answer_all`](crate::Predictor::answer_all).
 #[derive(Debug)]
 pub struct Answers<'a> {
     stream: Box<dyn Stream + 'a>,

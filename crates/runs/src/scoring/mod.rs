@@ -53,7 +53,7 @@ pub struct Scoring {
     /// threshold at which to give the [coverage](Evaluation::coverage). For a detector, what a box must pass to count
     /// as given; the mAP does not depend on it.
     pub threshold: Option<f64>,
-    /// A new folder, or an `.onnx` file, for a copy of the model that is [calibrated](Training::calibrate) on these
+    /// A new folder, or an `.onnx` file, for a copy of the model that is [calibrated](crate::Training::calibrate) on these
     /// samples, which by default are then the validation split. The scores are the copy's.
     pub calibrate: Option<PathBuf>,
     /// Whether faulty rows and unreadable samples are left out and counted in the log. By default they are errors.
