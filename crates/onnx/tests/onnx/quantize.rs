@@ -60,8 +60,7 @@ fn a_trunk_of_convolutions_stays_in_integers_and_the_report_is_true_of_the_file(
     };
     let agreed = best(&wanted).into_iter().zip(best(&got)).filter(|(a, b)| a == b).count();
     assert_eq!(outcome.agreement, Some(agreed as f64 / 40.0));
-    let trunk =
-        ["quantize", "int8 conv+relu", "max pool", "quantize", "int8 conv+relu", "int8 conv+add+relu"];
+    let trunk = ["quantize", "int8 conv+relu", "max pool", "int8 conv+relu", "int8 conv+add+relu"];
     assert_eq!(kinds(&graph), [&trunk[..], &["quantize", "int8 linear"]].concat());
 }
 
