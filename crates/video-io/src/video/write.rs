@@ -219,6 +219,11 @@ impl Track {
                 Err(error) if error == ffmpeg_next::Error::Eof || is_starved(error) => return Ok(()),
                 received => received.map_err(unwritable)?,
             }
+            // x265 learns its delay from the third frame. Without one, its decoding times come from uninitialised memory.
+            // Two frames are never reordered.
+            if self.frames < 3 && self.encoder.id() == codec::Id::HEVC {
+                packet.set_dts(packet.pts());
+            }
             // Without a duration, the last frame would fall outside the clip.
             let stamp = packet.pts().unwrap_or(0);
             let next = self

@@ -11,6 +11,8 @@ mod looks;
 #[cfg(feature = "motion")]
 mod motion;
 mod photos;
+#[cfg(feature = "video")]
+mod short_clips;
 mod support;
 #[cfg(feature = "video")]
 mod video_faults;
