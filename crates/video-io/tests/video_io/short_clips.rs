@@ -19,10 +19,12 @@ fn hevc_takes_one_frame_or_two() {
         return assert!(printed.contains("1 passed"), "{printed}");
     }
     let scratch = tempdir().unwrap();
+    // At this rate a frame is one tick of MP4's clock. At a lower one, so wild a time would overflow and count as unknown.
+    let options = WriteOptions::new().codec("hevc").fps(10_000.0).channels(Channels::Last);
     for frames in 1..=3 {
         let path = scratch.path().join(format!("{frames}.mp4"));
         let clip = Array4::from_elem((frames, 64, 64, 3), 90_u8);
-        write_video(&path, &clip, &WriteOptions::new().codec("hevc").channels(Channels::Last)).unwrap();
+        write_video(&path, &clip, &options).unwrap();
         assert_eq!(Reader::open(&path).unwrap().info().frames, frames);
     }
 }
