@@ -88,7 +88,6 @@ impl Streams {
         }
     }
 
-    #[cfg(target_arch = "x86_64")]
     pub(crate) fn none() -> Self {
         Self::new([&[]; 2], 0)
     }

@@ -13,19 +13,18 @@ fn max_kernel(pool: Window, input: &[usize]) -> Result<kernels::MaxPool, Unfit> 
 pub(super) fn max_pool(site: &Site, op: &ops::MaxPool) -> Result<Step, Unfit> {
     let [x] = site.inputs();
     let kernel = max_kernel(op.window, site.shape(x))?;
+    let y_len = site.output().size();
     if matches!(site.output().dtype, DType::U8(_)) {
         let x_len = site.graph[x].size();
-        let y_len = site.output().size();
         return Ok(Step::new(move |call, [y, ..]| {
             let x = &bytemuck::cast_slice(call.read(x))[..x_len];
             kernel.forward_bytes(call.cpu(), x, &mut bytemuck::cast_slice_mut(y)[..y_len]);
         }));
     }
     let y = site.result();
-    let len = site.output().size();
     let is_argmax_read = site.graph.nodes().iter().any(|node| node.inputs.contains(&site.node.outputs[1]));
     let step = Step::new(move |call, [first, pooled, _]| {
-        let argmax = is_argmax_read.then(|| argmax_mut(pooled, len));
+        let argmax = is_argmax_read.then(|| argmax_mut(pooled, y_len));
         kernel.forward_mixed(call.cpu(), call.floats(x), call.output(y, first), argmax);
     });
     Ok(step.halving([x, y]))

@@ -4,6 +4,7 @@ mod attention;
 mod finish;
 mod input_gradient;
 mod matrices;
+mod part;
 mod weight_gradient;
 mod winograd;
 

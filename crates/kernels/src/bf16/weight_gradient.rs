@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use super::matrices::{Left, Multiplier, Right, Sums, View, padded_groups, pair_rows, take};
+use super::part::Part;
 use super::winograd::Winograd;
 use super::{Bf16Conv, input};
 use crate::ahead::prefetch_run;
@@ -28,14 +29,6 @@ const TILE_SUMS: usize = 80 << 10;
 const GROUP_PIXELS: usize = 1024;
 /// Tasks to aim for. The groups decide the order of summation, so their number follows from the shapes alone.
 const TASKS: usize = 16;
-
-/// One task's part.
-pub(super) struct Part {
-    /// Pixels of the output, or Winograd's tiles.
-    pub places: Range<usize>,
-    pub inputs: Range<usize>,
-    pub outputs: Range<usize>,
-}
 
 impl Bf16Conv {
     /// Adds to the weight's gradient.

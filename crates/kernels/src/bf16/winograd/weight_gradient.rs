@@ -7,7 +7,7 @@ use super::{ALL_POINTS, Halves, POINTS, Source, Square, Winograd};
 use crate::Isa;
 use crate::ahead::{Streams, prefetch_run};
 use crate::bf16::matrices::{Sums, take};
-use crate::bf16::weight_gradient::Part;
+use crate::bf16::part::Part;
 use crate::block::{BLOCK, load, store};
 use crate::parts::{PANEL, even_parts};
 use crate::separable::{both_axes, inlined};
@@ -63,12 +63,7 @@ impl Winograd {
                     columns: part.inputs.len(),
                     accumulate: chunk.start > 0,
                 };
-                self.unit.multiply_transposed(
-                    operands,
-                    &mut Streams::new([&[]; 2], 0),
-                    sums.values,
-                    sums.step,
-                );
+                self.unit.multiply_transposed(operands, &mut Streams::none(), sums.values, sums.step);
             }
         }
         to_taps(isa, &points, part, sums);
